@@ -1,0 +1,41 @@
+"""Short ways to write the model's pods, Workloads and groups. A pod's UID is its name."""
+
+from podfinalizer.model import Group, GroupKey, Pod, Workload
+
+NOW = 10_000.0
+KEY = GroupKey("ml", "g")
+
+
+def running(name, **fields):
+    defaults = {"uid": name, "group": "g", "role": "main", "phase": "Running", "node": "node-1"}
+    return Pod("ml", name, **{**defaults, "has_finalizer": True, **fields})
+
+
+def stopping(name, **fields):
+    return running(name, **{"deleted_at": NOW + 30, "in_grace_period": True, **fields})
+
+
+def succeeded(name, **fields):
+    return running(name, phase="Succeeded", **fields)
+
+
+def failed(name, **fields):
+    return running(name, phase="Failed", **fields)
+
+
+def withdrawn(name, **fields):
+    return running(name, **{"phase": "Pending", "node": "", "deleted_at": NOW, **fields})
+
+
+def exited(name, **fields):
+    """A serving pod that was deleted and exited 0, and that its kubelet is done with."""
+    return succeeded(name, **{"serving": True, "deleted_at": NOW, **fields})
+
+
+def workload(size=1, owners="", **fields):
+    defaults = {"roles": (("main", size),), "made_for_group": True}
+    return Workload("ml", "g", owners=tuple(owners.split()), **{**defaults, **fields})
+
+
+def group(*pods, workload=None, **fields):
+    return Group(pods[0].key if pods else KEY, pods, workload, **fields)
