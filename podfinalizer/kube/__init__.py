@@ -1,0 +1,1 @@
+"""Talking to Kubernetes. Only `cluster` and `decode` know of Kueue."""

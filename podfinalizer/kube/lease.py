@@ -1,0 +1,134 @@
+"""Leader election on a Lease.
+
+Clocks are never compared across machines. A standby takes over once it has seen the Lease
+unchanged for its duration, and the leader stops trusting it well before that.
+"""
+
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+import structlog
+
+from podfinalizer.kube.api import Api, micro_time, parse, path
+from podfinalizer.kube.errors import ApiError
+from podfinalizer.kube.workqueue import backoff
+from podfinalizer.telemetry import logs
+
+ROOT = "/apis/coordination.k8s.io/v1"
+
+_DURATION = 15
+_TRUSTED_FOR = 10.0
+_PERIOD = 2.0
+_TIMEOUT = 3.0
+
+log = structlog.get_logger()
+
+
+class Election:
+    def __init__(self, api: Api, namespace: str, name: str, on_elected: Callable[[], None]) -> None:
+        self._api = api
+        self._namespace = namespace
+        self._name = name
+        self._on_elected = on_elected
+        self._identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
+        self._lease: dict[str, Any] | None = None  # as last read or written
+        self._unchanged_since = 0.0
+        self._leads_until = 0.0
+
+    @property
+    def leading(self) -> bool:
+        return time.monotonic() < self._leads_until
+
+    def run(self, stop: threading.Event) -> None:
+        failures = 0
+        while not stop.is_set():
+            led = self._leads_until > 0
+            try:
+                self._contend()
+                failures = 0
+            except Exception as error:
+                failures += 1
+                logs.failure("cannot take or renew the Lease", error, resource="leases")
+            if led and not self.leading:
+                self._leads_until = 0.0
+                log.warning("lost the Lease, standing by", lease=self._name)
+            stop.wait(_PERIOD if self.leading else max(_PERIOD, backoff(failures)))
+
+    def resign(self) -> None:
+        """Frees the Lease for the next replica. Call it once `run` has returned."""
+        self._leads_until = 0.0
+        try:
+            if self._holder() == self._identity:
+                self._write(holderIdentity="")
+        except ApiError as error:
+            logs.failure("cannot hand the Lease over", error, resource="leases")
+
+    def _contend(self) -> None:
+        started = time.monotonic()
+        if self._holder() != self._identity:
+            self._read()
+        try:
+            if self._holder() == self._identity:
+                self._write(renewTime=micro_time())
+            elif self._vacant():
+                self._take()
+            else:
+                self._leads_until = 0.0
+                return
+        except ApiError as error:
+            if error.code not in (404, 409):
+                raise
+            # Someone else has written or deleted it.
+            self._lease, self._leads_until = None, 0.0
+            if error.code == 404 and not error.says_missing("leases", self._name):
+                raise
+            return
+        elected = not self.leading
+        self._leads_until = started + _TRUSTED_FOR
+        if elected:
+            log.info("leading", lease=self._name, identity=self._identity)
+            self._on_elected()
+
+    def _spec(self) -> dict[str, Any]:
+        return (self._lease or {}).get("spec") or {}
+
+    def _holder(self) -> str:
+        return self._spec().get("holderIdentity") or ""
+
+    def _vacant(self) -> bool:
+        duration = self._spec().get("leaseDurationSeconds") or _DURATION
+        return not self._holder() or time.monotonic() - self._unchanged_since > duration
+
+    def _read(self) -> None:
+        try:
+            lease = self._send("get", self._name)
+        except ApiError as error:
+            if not error.says_missing("leases", self._name):
+                raise
+            lease = None
+        if lease != self._lease:
+            self._lease, self._unchanged_since = lease, time.monotonic()
+
+    def _take(self) -> None:
+        self._write(
+            holderIdentity=self._identity,
+            leaseDurationSeconds=_DURATION,
+            leaseTransitions=self._spec().get("leaseTransitions", -1) + 1,
+            acquireTime=micro_time(),
+            renewTime=micro_time(),
+        )
+
+    def _write(self, **changes: object) -> None:
+        # An update carries the version last seen, so of two writers only one succeeds.
+        body = {"metadata": {"name": self._name}, **(self._lease or {})}
+        body["spec"] = self._spec() | changes
+        verb, name = ("update", self._name) if self._lease else ("create", "")
+        self._lease = self._send(verb, name, body)
+
+    def _send(self, verb: str, name: str, body: object = None) -> dict[str, Any]:
+        target = path(ROOT, self._namespace, "leases", name)
+        return parse(self._api.request(verb, target, body=body, timeout=_TIMEOUT), dict[str, Any])

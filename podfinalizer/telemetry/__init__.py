@@ -1,0 +1,1 @@
+"""What the running controller tells the world: logs, metrics, Events and health."""

@@ -1,0 +1,55 @@
+import pytest
+
+from podfinalizer.kube.store import Store
+from podfinalizer.kube.watch import Changed, Interrupted, Listed, Listing, Watching
+
+A, B = ("ns", "a"), ("ns", "b")
+
+
+@pytest.fixture
+def changes():
+    return []
+
+
+@pytest.fixture
+def store(changes):
+    store = Store(index=lambda value: value[0])
+    store.on_change = lambda old, new: changes.append((old, new))
+    return store
+
+
+def feed(store, *events):
+    for event in events:
+        store.apply(event)
+
+
+def test_the_index_follows_an_object_and_keeps_no_empty_entry(store):
+    feed(store, Changed(A, "x1"), Changed(B, "x2"), Changed(A, "y1"))
+    assert (store.indexed("x"), store.indexed("y")) == (("x2",), ("y1",))
+    feed(store, Changed(A, None), Changed(B, None))
+    assert (len(store), store._index) == (0, {})
+
+
+def test_an_event_that_changes_nothing_is_dropped(store, changes):
+    feed(store, Changed(A, "x1"), Changed(A, "x1"), Changed(B, None))
+    assert changes == [(None, "x1")]
+
+
+def test_a_list_notices_what_was_deleted_meanwhile(store, changes):
+    feed(store, Changed(A, "x1"), Changed(B, "x2"), Listing(), Changed(B, "x2"), Listed("9"))
+    assert changes[2:] == [("x1", None)]
+
+
+def test_a_list_that_is_cut_short_deletes_nothing_and_the_next_starts_over(store):
+    feed(store, Changed(A, "x1"), Changed(B, "x2"), Listing(), Changed(A, "x1"), Interrupted())
+    assert len(store) == 2
+    feed(store, Listing(), Changed(B, "x2"), Listed("9"))
+    assert store.values() == ["x2"]
+
+
+def test_it_is_in_sync_only_while_a_watch_is_open(store):
+    states = []
+    for event in (Listing(), Listed("1"), Watching("1"), Interrupted(), Watching("1"), Listing()):
+        store.apply(event)
+        states.append(store.synced)
+    assert states == [False, False, True, False, True, False]

@@ -1,0 +1,101 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from podfinalizer.kube.workqueue import FIRST_BACKOFF, LONGEST_BACKOFF, WorkQueue, backoff
+
+
+@pytest.fixture
+def now():
+    return [0.0]
+
+
+@pytest.fixture
+def queue(now):
+    return WorkQueue(lambda: now[0])
+
+
+def test_keys_come_once_each_in_order(queue):
+    for key in "abab":
+        queue.add(key)
+    assert len(queue) == 2
+    assert [queue.poll(), queue.poll(), queue.poll()] == ["a", "b", None]
+
+
+def test_a_key_added_while_taken_waits_for_its_worker(queue):
+    queue.add("a")
+    queue.poll()
+    queue.add("a")
+    assert queue.poll() is None
+    queue.done("a")
+    assert queue.poll() == "a"
+
+
+def test_the_earliest_delay_wins_and_fires_once(queue, now):
+    for delay in (5, 2, 9):
+        queue.add_after("a", delay)
+    now[0] = 1.9
+    assert queue.poll() is None
+    now[0] = 2
+    assert queue.poll() == "a"
+    queue.done("a")
+    now[0] = 10
+    assert queue.poll() is None
+
+
+def test_backoff_grows_for_each_key_until_it_is_forgotten(queue):
+    delays = [queue.retry("a") for _ in range(6)]
+    assert delays == sorted(delays)
+    assert delays[-1] > 20 * FIRST_BACKOFF
+    assert queue.retry("b") <= FIRST_BACKOFF
+    queue.forget("a")
+    assert queue.retry("a") <= FIRST_BACKOFF
+    assert queue.retry("a", at_least=40) == 40
+
+
+def test_backoff_has_a_ceiling_and_jitter():
+    delays = {backoff(10**6) for _ in range(20)}
+    assert len(delays) > 1
+    assert max(delays) <= LONGEST_BACKOFF
+
+
+def test_forgotten_keys_leave_nothing_behind(queue):
+    for key in range(1000):
+        queue.retry(key, at_least=86400)
+        queue.forget(key)
+    assert (queue._timers, queue._due, queue._failures) == ([], {}, {})
+
+
+def test_a_waiting_worker_wakes_for_a_delayed_key_and_for_closing():
+    queue = WorkQueue()
+    with ThreadPoolExecutor(1) as pool:
+        first = pool.submit(queue.get)
+        queue.add_after("never", 1e12)
+        queue.add_after("a", 0.001)
+        assert first.result(10) == "a"
+        second = pool.submit(queue.get)
+        queue.close()
+        assert second.result(10) is None
+
+
+def test_no_two_workers_ever_hold_one_key():
+    queue, held, rounds = WorkQueue(), [threading.Lock() for _ in range(3)], iter(range(5000))
+
+    def work():
+        clashes = 0
+        while (key := queue.get()) is not None:
+            alone = held[key].acquire(blocking=False)
+            clashes += not alone
+            queue.add(key)
+            if next(rounds, None) is None:
+                queue.close()
+            if alone:
+                held[key].release()
+            queue.done(key)
+        return clashes
+
+    for key in range(3):
+        queue.add(key)
+    with ThreadPoolExecutor(8) as pool:
+        assert [worker.result(60) for worker in [pool.submit(work) for _ in range(8)]] == [0] * 8
