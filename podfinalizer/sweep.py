@@ -1,0 +1,74 @@
+"""`run --once`: runs the controller until each group that had work at the start has settled."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from podfinalizer.controller import Controller
+from podfinalizer.kube.errors import ApiError
+from podfinalizer.model import GroupKey, Pod
+from podfinalizer.reconciler import Release
+from podfinalizer.rules import decide
+
+_LOOK_AGAIN = 0.05
+_PATIENCE = 60.0
+_ROUTINE_FAILURES = 4
+
+
+class SweepError(Exception):
+    """The sweep could not see the cluster, or could not write to it."""
+
+
+class Summary(Struct, frozen=True):
+    released: Counter[str]  # by rule
+    held: Counter[str]  # by reason
+    failed: int  # pods that could not be patched, and groups that could not be decided
+
+
+def sweep(controller: Controller, show_progress: Callable[[int, int], None]) -> Summary:
+    """`show_progress` is told how many groups have settled, of how many."""
+    released: list[Release] = []
+    failed: set[GroupKey | str] = set()
+
+    def note_release(release: Release) -> None:
+        released.append(release)
+        failed.difference_update([release.verdict.pod.uid, release.verdict.pod.key])
+
+    def note_failure(what: GroupKey | Pod) -> None:
+        failed.add(what.uid if isinstance(what, Pod) else what)
+
+    controller.on_released, controller.on_failed = note_release, note_failure
+    controller.start()
+    while not (controller.cache.synced and controller.leading):
+        _pause(controller)
+    # Only these, so that the sweep ends on a busy cluster too.
+    remaining = controller.reconciler.unsettled()
+    total = len(remaining)
+    while remaining:
+        _pause(controller)
+        if controller.cache.synced:
+            remaining &= controller.reconciler.unsettled() - failed
+        show_progress(total - len(remaining), total)
+    controller.stop(_PATIENCE)
+    rules = Counter(str(release.verdict.reason) for release in released)
+    return Summary(rules, _held(controller), len(failed))
+
+
+def _pause(controller: Controller) -> None:
+    for informer in controller.informers:
+        if (error := informer.error) is None:
+            continue
+        # Even a healthy server says "later" and "list again" now and then.
+        routine = isinstance(error, ApiError) and error.code in (410, 429)
+        if not routine or informer.failures > _ROUTINE_FAILURES:
+            cure = f"; {error.cure}" if isinstance(error, ApiError) else ""
+            raise SweepError(f"cannot read {informer.resource.name}: {error}{cure}")
+    time.sleep(_LOOK_AGAIN)
+
+
+def _held(controller: Controller) -> Counter[str]:
+    policy, now = controller.settings.policy, time.time()
+    verdicts = (v for group in controller.cache.groups() for v in decide(group, policy, now))
+    return Counter(str(verdict.reason) for verdict in verdicts if not verdict.releases)

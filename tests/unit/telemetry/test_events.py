@@ -1,0 +1,13 @@
+from podfinalizer.rules import Rule, Verdict
+from podfinalizer.telemetry import events, metrics
+from tests.support.builders import exited
+
+
+def test_a_storm_of_events_is_bounded_and_never_blocks():
+    def dropped():
+        return metrics.REGISTRY.get_sample_value("podfinalizer_events_dropped_total")
+
+    recorder, before = events.Recorder(api=None, qps=0, releasing=lambda: True), dropped()
+    for _ in range(events.BACKLOG + 7):
+        recorder.record(Verdict(exited("a"), Rule.EVICTED))
+    assert dropped() - before == 7
