@@ -1,0 +1,3 @@
+from podfinalizer.cli import main
+
+main()

@@ -1,0 +1,63 @@
+"""The command line: the only code that prints. Each command imports what it needs when it runs."""
+
+import signal
+import sys
+
+import click
+
+from podfinalizer import __version__
+from podfinalizer.cli.check import check
+from podfinalizer.cli.demo import demo
+from podfinalizer.cli.explain import explain
+from podfinalizer.cli.run import run
+from podfinalizer.text import printable
+
+_HELP = ["-h", "--help"]
+
+
+@click.group(commands=[run, explain, check, demo], context_settings={"help_option_names": _HELP})
+@click.version_option(__version__, prog_name="podfinalizer")
+def commands() -> None:
+    """Lifts Kueue's finalizer from pods that Kueue no longer needs.
+
+    With no command, `podfinalizer` is `podfinalizer run`. For a safe first look, try
+    `podfinalizer explain` or `podfinalizer --dry-run --once`. Each command has its own --help.
+    """
+
+
+def main() -> None:
+    _invoke("podfinalizer", _command_first(sys.argv[1:]))
+
+
+def kubectl_plugin() -> None:
+    # Someone who tries a plugin out does not expect it to start writing to the cluster.
+    _invoke("kubectl podfinalizer", _command_first(sys.argv[1:] or ["--help"], default=None))
+
+
+def _command_first(args: list[str], default: str | None = "run") -> list[str]:
+    """Allows flags before the command, as kubectl does."""
+    takes_value = {
+        flag
+        for command in commands.commands.values()
+        for option in command.params
+        if isinstance(option, click.Option) and not option.is_flag
+        for flag in option.opts
+    }
+    for at, word in enumerate(args):
+        if not word.startswith("-") and (at == 0 or args[at - 1] not in takes_value):
+            return [word, *args[:at], *args[at + 1 :]]
+    asks_about_us = args[:1] in (["-h"], ["--help"], ["--version"])
+    return args if asks_about_us or default is None else [default, *args]
+
+
+def _invoke(name: str, args: list[str]) -> None:
+    # Both signals raise KeyboardInterrupt, so every command cleans up through `finally`.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        sys.exit(commands.main(args, name, standalone_mode=False))
+    except click.ClickException as error:
+        click.echo(f"podfinalizer: {printable(error.format_message())}", err=True)
+        sys.exit(error.exit_code)
+    except click.Abort:
+        sys.exit(130)

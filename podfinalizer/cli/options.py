@@ -1,0 +1,145 @@
+"""The flags that commands share, and their types."""
+
+import math
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from podfinalizer.rules import Rule
+
+if TYPE_CHECKING:
+    from podfinalizer.kube.api import Api
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_LABEL = r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?"
+_DURATION_PART = r"([0-9]{1,9}(?:\.[0-9]+)?)(ms|s|m|h|d)"
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def duration(text: str) -> float:
+    # A bare number is refused: whether 10 is seconds or minutes matters too much to guess.
+    if text != "0" and not re.fullmatch(f"(?:{_DURATION_PART})+", text):
+        raise ValueError(f"{text!r} is not a duration such as 5s, 10m or 1h30m")
+    return sum(float(n) * _SECONDS[unit] for n, unit in re.findall(_DURATION_PART, text))
+
+
+def rate(text: str) -> float:
+    if not re.fullmatch(r"[0-9]+(\.[0-9]{1,3})?", text) or not math.isfinite(float(text)):
+        raise ValueError(f"{text!r} is not a number of 0 or more")
+    return float(text)
+
+
+def address(text: str) -> tuple[str, int]:
+    found = re.fullmatch(r"(?:\[([^\]]+)\]|([-.\w]*)):([0-9]{1,5})", text, re.ASCII)
+    if not found or int(found[3]) > 65535:
+        raise ValueError(f"{text!r} is not HOST:PORT, such as 127.0.0.1:9464 or :9464")
+    return found[1] or found[2], int(found[3])
+
+
+def _namespace(text: str) -> str:
+    if not re.fullmatch(_LABEL, text):
+        raise ValueError(f"{text!r} is not a namespace's name")
+    return text
+
+
+def _lease(text: str) -> tuple[str, str]:
+    found = re.fullmatch(f"(?:({_LABEL})/)?({_LABEL})", text)
+    if not found:
+        raise ValueError(f"{text!r} is not NAME or NAMESPACE/NAME")
+    return found[1] or "", found[2]
+
+
+def _rule(text: str) -> Rule:
+    if text not in set(Rule):
+        raise ValueError(f"{text!r} is not one of {', '.join(Rule)}")
+    return Rule(text)
+
+
+class _Parsed(click.ParamType):  # type: ignore[type-arg, unused-ignore]
+    def __init__(self, parse: Callable[[str], object]) -> None:
+        self.name = parse.__name__.lstrip("_")
+        self._parse = parse
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._parse(value)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+    def split_envvar_value(self, rv: str) -> list[str]:
+        return rv.replace(",", " ").split()
+
+
+def flag(
+    *names: str, parse: Callable[[str], object] | None = None, **rest: Any
+) -> Callable[[F], F]:
+    """An option that is also read from PODFINALIZER_<FLAG>."""
+    long = next(name for name in names if name.startswith("--"))
+    variable = "PODFINALIZER_" + long[2:].upper().replace("-", "_")
+    if parse:
+        rest["type"] = _Parsed(parse)
+    return click.option(*names, envvar=variable, show_default=True, **rest)
+
+
+def _all_of(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+    def decorate(command: F) -> F:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+cluster_flags = _all_of(
+    flag(
+        "--kubeconfig",
+        type=click.Path(exists=True, dir_okay=False),
+        help="Default: $KUBECONFIG, else the pod's service account, else ~/.kube/config.",
+    ),
+    flag("--context", metavar="NAME", help="The kubeconfig's context to use."),
+    flag(
+        "-n",
+        "--namespace",
+        "namespaces",
+        parse=_namespace,
+        multiple=True,
+        help="Repeats. Default: all namespaces.",
+    ),
+    flag(
+        "--disable-rule",
+        "disabled",
+        parse=_rule,
+        multiple=True,
+        help=f"Repeats. One of: {', '.join(Rule)}.",
+    ),
+    flag(
+        "--abandoned-after",
+        parse=duration,
+        help="Release a group whose pods have all been gone this long. Default: never.",
+    ),
+)
+
+election_flags = _all_of(
+    flag("--leader-elect", is_flag=True, help="Act only while holding the Lease."),
+    flag(
+        "--lease",
+        parse=_lease,
+        default="podfinalizer",
+        metavar="[NAMESPACE/]NAME",
+        help="The Lease, by default in the pod's or the context's namespace.",
+    ),
+)
+
+
+def connect(kubeconfig: str | None, context: str | None, connections: int = 1) -> "Api":
+    from podfinalizer.kube import config
+    from podfinalizer.kube.api import Api
+
+    try:
+        return Api(partial(config.load, kubeconfig, context), connections)
+    except config.ConfigError as error:
+        raise click.UsageError(str(error)) from None

@@ -1,0 +1,146 @@
+"""`podfinalizer run`."""
+
+import contextlib
+import signal
+import sys
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from podfinalizer import __version__
+from podfinalizer.cli import options
+from podfinalizer.cli.options import flag
+from podfinalizer.rules import Policy
+from podfinalizer.text import counted
+
+if TYPE_CHECKING:
+    from podfinalizer.controller import Controller
+
+_PATIENCE = 0.4  # for each of the three steps of stopping, which must fit in 2 s
+
+
+@click.command()
+@options.cluster_flags
+@flag("--once", is_flag=True, help="Sweep once and summarize. Exit 1 if a release failed.")
+@flag("--dry-run", is_flag=True, help="Log what would be released, and write nothing.")
+@flag(
+    "--head-start",
+    parse=options.duration,
+    default="5s",
+    help="The longest wait for the kubelet or Kueue to move first.",
+)
+@flag("--workers", type=click.IntRange(1, 256), default=8, help="Patches in flight at once.")
+@flag("--qps", parse=options.rate, default="50", help="Patches and reads a second; 0 is no limit.")
+@flag("--managed-only", is_flag=True, help="Watch only the pods with Kueue's `managed` label.")
+@options.election_flags
+@flag("--listen", parse=options.address, metavar="HOST:PORT", help="Serve health and /metrics.")
+@flag(
+    "--log-format",
+    type=click.Choice(["json", "console"]),
+    help="Default: console on a terminal, else json.",
+)
+@flag(
+    "--log-level",
+    type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
+    default="info",
+)
+def run(once: bool, **flags: Any) -> int:
+    """Run the controller until SIGTERM or SIGINT.
+
+    Each flag is also read from PODFINALIZER_<FLAG>, as in PODFINALIZER_DRY_RUN=true.
+    """
+    controller = None
+    try:
+        controller = _build(flags)
+        if once:
+            return _sweep(controller)
+        controller.start()
+        while True:
+            # Wakes now and then, since a signal that lands on another thread does not end a wait.
+            threading.Event().wait(0.25)
+    except KeyboardInterrupt:
+        if once:
+            raise click.ClickException("interrupted before the sweep had ended") from None
+        return 0
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        if controller:
+            controller.stop(_PATIENCE)
+
+
+def _build(flags: dict[str, Any]) -> "Controller":
+    import structlog
+
+    from podfinalizer.controller import Controller, Settings
+    from podfinalizer.telemetry import logs, server
+
+    logs.configure(flags["log_format"], flags["log_level"])
+    namespaces = tuple(dict.fromkeys(flags["namespaces"]))
+    # One for each worker and each watch, and one each for Events and the Lease.
+    connections = flags["workers"] + 2 * max(len(namespaces), 1) + 2
+    api = options.connect(flags["kubeconfig"], flags["context"], connections)
+    lease_namespace, lease_name = flags["lease"]
+    # A dry run must not keep the Lease from a replica that would act.
+    elects = flags["leader_elect"] and not flags["dry_run"]
+    settings = Settings(
+        policy=Policy(frozenset(flags["disabled"]), flags["abandoned_after"]),
+        namespaces=namespaces,
+        managed_only=flags["managed_only"],
+        head_start=flags["head_start"],
+        workers=flags["workers"],
+        qps=flags["qps"],
+        dry_run=flags["dry_run"],
+        lease=(lease_namespace or api.namespace, lease_name) if elects else None,
+    )
+    controller = Controller(api, settings)
+    if listen := flags["listen"]:
+        try:
+            server.serve(listen[0], listen[1], controller)
+        except OSError as error:
+            raise click.UsageError(f"cannot listen on {listen[0]}:{listen[1]}: {error}") from None
+    structlog.get_logger().info(
+        "starting",
+        version=__version__,
+        server=api.host,
+        namespaces=",".join(namespaces) or "all",
+        dry_run=settings.dry_run,
+    )
+    return controller
+
+
+def _sweep(controller: "Controller") -> int:
+    from podfinalizer.sweep import SweepError, sweep
+
+    try:
+        with _progress() as show:
+            summary = sweep(controller, show)
+    except SweepError as error:
+        raise click.ClickException(str(error)) from None
+    verb = "Would release" if controller.settings.dry_run else "Released"
+    click.echo(
+        f"{verb} {_tally(summary.released)}, held {_tally(summary.held)}, {summary.failed} failed."
+    )
+    return 1 if summary.failed else 0
+
+
+def _tally(pods: Counter[str]) -> str:
+    kinds = ", ".join(f"{number} {kind}" for kind, number in pods.most_common())
+    return counted(pods.total(), "pod") + (f" ({kinds})" if kinds else "")
+
+
+@contextlib.contextmanager
+def _progress() -> Iterator[Callable[[int, int], None]]:
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = [*Progress.get_default_columns()[:2], MofNCompleteColumn()]
+    with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
+        task = progress.add_task("Groups", total=None)
+        yield lambda done, total: progress.update(task, completed=done, total=total)

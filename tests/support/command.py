@@ -1,0 +1,96 @@
+"""Runs podfinalizer as a user does: as a process of its own."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from podfinalizer.sandbox import wait_for
+
+ROOT = Path(__file__).parents[2]
+MODULE = (sys.executable, "-m", "podfinalizer")
+
+
+def environment(**variables):
+    """Nothing of the developer's own may lead a test to a real cluster."""
+    ours = ("PODFINALIZER_", "KUBE")
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+    chosen = {"KUBECONFIG": "/nonexistent", **variables}
+    return kept | {name: str(value) for name, value in chosen.items() if value is not None}
+
+
+def podfinalizer(*args, stdin=None, **variables):
+    return subprocess.run(
+        [*MODULE, *map(str, args)],
+        env=environment(**variables),
+        input=stdin or "",
+        capture_output=True,
+        text=True,
+        timeout=90,
+    )
+
+
+class Running:
+    """A controller process, with its log as a list of dicts."""
+
+    def __init__(self, command, env, cwd=None):
+        self.process = subprocess.Popen(
+            command, env=env, cwd=cwd, stderr=subprocess.PIPE, text=True
+        )
+        self.lines = []
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
+
+    def _read(self):
+        with self.process.stderr:
+            for line in self.process.stderr:
+                self.lines.append(line)
+
+    def logged(self, event, **fields):
+        wanted = {"event": event, **fields}.items()
+        return [entry for entry in map(json.loads, self.lines[:]) if wanted <= entry.items()]
+
+    def await_log(self, event, **fields):
+        return wait_for(lambda: self.logged(event, **fields), f"the log line {event} {fields}")[0]
+
+    def released(self):
+        return sorted((entry["pod"], entry["rule"]) for entry in self.logged("released"))
+
+    def get(self, route):
+        url = f"http://127.0.0.1:{self.await_log('listening')['port']}{route}"
+        try:
+            with urllib.request.urlopen(url, timeout=60) as reply:
+                return reply.status, reply.read().decode()
+        except urllib.error.HTTPError as error:
+            with error:
+                return error.code, error.read().decode()
+
+    def await_ready(self, ready=True):
+        wait_for(lambda: (self.get("/readyz")[0] == 200) == ready, f"readiness to be {ready}")
+        return self
+
+    def samples(self):
+        families = text_string_to_metric_families(self.get("/metrics")[1])
+        return [sample for family in families for sample in family.samples]
+
+    def metric(self, name, **labels):
+        """The sum of the series that have these labels."""
+        return sum(
+            sample.value
+            for sample in self.samples()
+            if sample.name == f"podfinalizer_{name}" and labels.items() <= sample.labels.items()
+        )
+
+    def await_metric(self, name, value, **labels):
+        wait_for(lambda: self.metric(name, **labels) == value, f"{name}{labels} to be {value}")
+
+    def end(self):
+        self.process.kill()
+        self.process.wait()
+        self._reader.join()

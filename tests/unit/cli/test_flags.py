@@ -1,0 +1,49 @@
+import json
+
+import pytest
+
+from podfinalizer.cli import options
+from tests.support import cases
+from tests.support.command import podfinalizer
+
+
+@pytest.mark.parametrize(
+    ("args", "variables", "cause"),
+    [
+        (["--nonsense"], {}, "--nonsense"),
+        (["explian"], {}, "explian"),
+        (["--disable-rule", "live"], {}, "serving-gone"),
+        (["--abandoned-after", "10"], {}, "10m"),
+        (["--head-start=-1s"], {}, "--head-start"),
+        (["--workers", "0"], {}, "--workers"),
+        (["--qps", "nan"], {}, "--qps"),
+        (["-n", ""], {}, "namespace"),
+        (["-n", "a/../b"], {}, "namespace"),
+        (["--listen", "8080"], {}, "HOST:PORT"),
+        (["--kubeconfig", "/none"], {}, "/none"),
+        ([], {}, "--kubeconfig"),
+        ([], {"PODFINALIZER_DRY_RUN": "maybe"}, "--dry-run"),
+        (["explain", "-f", "/none"], {}, "/none: No such file"),
+    ],
+)
+def test_a_usage_error_is_one_line_and_exit_2(args, variables, cause):
+    result = podfinalizer(*args, **variables)
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
+    assert cause in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"), [("0", 0), ("1h30m", 5400), ("250ms", 0.25), ("1.5s", 1.5)]
+)
+def test_durations(text, seconds):
+    assert options.duration(text) == seconds
+
+
+def test_flags_may_come_first_or_from_the_environment_and_a_dump_from_a_pipe():
+    path = cases.case("rule-disabled")
+    result = podfinalizer(
+        *("-n", "rule-disabled", "explain", "-f", "-", "-o", "json"),
+        stdin=path.read_text(),
+        PODFINALIZER_DISABLE_RULE="evicted,statefulset",
+    )
+    assert cases.given(json.loads(result.stdout)) == cases.answers(path)
