@@ -32,7 +32,7 @@ class Unreadable(Struct, frozen=True):
 
 class _Head(Struct, rename="camel"):
     api_version: str = ""
-    kind: str = ""
+    kind: str | None = None
     items: list[Raw] | None = None
 
 
@@ -87,7 +87,7 @@ def _objects(value: Raw, within: _Head) -> Iterator[Pod | Workload | Unreadable]
     else:
         head = msgspec.json.decode(value, type=_Head)
     # The items of the API server's own lists have no kind.
-    kind = head.kind or within.kind.removesuffix("List")
+    kind = head.kind or (within.kind or "").removesuffix("List")
     api_version = head.api_version or within.api_version
     if not kind or (head.items and not kind.endswith("List")):
         raise DumpError(f"an object has no `kind`, so it is cut short or is no dump; {_HOW}")
