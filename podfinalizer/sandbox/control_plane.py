@@ -136,6 +136,9 @@ class ControlPlane:
     def install_workload_api(self, versions: Sequence[str] = ("v1beta2", "v1beta1")) -> None:
         self.client.create("customresourcedefinitions", "", workload_crd(versions))
         self.client.roots["workloads"] = f"/apis/kueue.x-k8s.io/{versions[0]}"
+        self.await_workload_api()
+
+    def await_workload_api(self) -> None:
         self._await("the Workload API", lambda: self.client.items("workloads", ""))
 
     def _start(self) -> None:

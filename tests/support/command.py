@@ -52,9 +52,12 @@ class Running:
             for line in self.process.stderr:
                 self.lines.append(line)
 
+    def entries(self):
+        return [json.loads(line) for line in self.lines[:]]
+
     def logged(self, event, **fields):
         wanted = {"event": event, **fields}.items()
-        return [entry for entry in map(json.loads, self.lines[:]) if wanted <= entry.items()]
+        return [entry for entry in self.entries() if wanted <= entry.items()]
 
     def await_log(self, event, **fields):
         return wait_for(lambda: self.logged(event, **fields), f"the log line {event} {fields}")[0]

@@ -1,0 +1,132 @@
+"""Sets scenes in one namespace of the sandbox."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+from podfinalizer.kube.errors import ApiError
+from podfinalizer.model import FINALIZER
+from podfinalizer.sandbox import objects, wait_for
+from podfinalizer.sandbox.stand_in import StandIn
+
+POD_RULE = {"apiGroups": [""], "resources": ["pods"], "verbs": ["list", "watch", "patch"]}
+WORKLOAD_RULE = {
+    "apiGroups": ["kueue.x-k8s.io"],
+    "resources": ["workloads"],
+    "verbs": ["get", "list", "watch"],
+}
+EVENT_RULE = {"apiGroups": ["events.k8s.io"], "resources": ["events"], "verbs": ["create"]}
+ALL_RULES = [POD_RULE, WORKLOAD_RULE, EVENT_RULE]
+
+
+def each(function, items):
+    with ThreadPoolExecutor(8) as pool:
+        return list(pool.map(function, items))
+
+
+def token_for(client, namespace, account, **spec):
+    target = client.path("serviceaccounts", namespace, account) + "/token"
+    return json.loads(client.api.request("create", target, body={"spec": spec}))["status"]["token"]
+
+
+class Stage:
+    def __init__(self, plane, namespace):
+        self.plane = plane
+        self.client = plane.client
+        self.cast = StandIn(plane.client)
+        self.namespace = namespace
+        self.cast.open_namespace(namespace)
+
+    def add_pod(self, name, group="g", size=1, serving=True, **metadata):
+        pod = self.cast.submitted(objects.pod_template(group, size, serving=serving))
+        pod["metadata"] |= {"name": name, **metadata}
+        return self.client.create("pods", self.namespace, pod)
+
+    def add_group(self, *names, group="g", serving=True):
+        each(lambda name: self.add_pod(name, group, len(names), serving), names)
+        self.cast.admit(self.namespace, group, list(names))
+
+    def add_stuck(self, *names, group="g"):
+        """Serving pods that have exited, beside a live one that keeps their Workload."""
+        self.add_group(*names, f"{group}-live", group=group)
+        self.exit(*names)
+
+    def exit(self, *names):
+        def one(name):
+            self.delete(name)
+            self.cast.stop(self.namespace, name)
+
+        each(one, names)
+
+    def fail_and_delete(self, name):
+        self.cast.fail(self.namespace, name)
+        self.delete(name)
+
+    def delete(self, name):
+        self.client.delete("pods", self.namespace, name)
+
+    def pod(self, name):
+        return self.client.get("pods", self.namespace, name)
+
+    def workload(self, name="g"):
+        return self.client.get("workloads", self.namespace, name)
+
+    def held(self):
+        pods = (pod["metadata"] for pod in self.client.items("pods", self.namespace))
+        return {meta["name"] for meta in pods if FINALIZER in meta.get("finalizers", [])}
+
+    def await_released(self, *names, timeout=60):
+        wait_for(lambda: self.held().isdisjoint(names), f"the release of {names[:5]}", timeout)
+
+    def events(self):
+        found = self.client.items("events", self.namespace)
+        return [event for event in found if event.get("reportingComponent") == "podfinalizer"]
+
+    def add_account(self, rules=ALL_RULES, name="tester"):
+        """A ServiceAccount with these permissions here. Returns a token."""
+        metadata = {"metadata": {"name": name}}
+        self.client.create("serviceaccounts", self.namespace, metadata)
+        self.client.create("roles", self.namespace, {**metadata, "rules": rules})
+        binding = {
+            "roleRef": {"kind": "Role", "name": name},
+            "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": self.namespace}],
+        }
+        self.client.create("rolebindings", self.namespace, {**metadata, **binding})
+        self.grant(rules, name)
+        return token_for(self.client, self.namespace, name)
+
+    def grant(self, rules, name="tester"):
+        """Replaces the account's permissions, and waits until the server goes by them."""
+        self.client.patch("roles", self.namespace, name, {"rules": rules})
+        user = f"system:serviceaccount:{self.namespace}:{name}"
+        for rule in ALL_RULES:
+            asked = (rule["apiGroups"][0], rule["resources"][0], rule["verbs"][-1])
+            await_access(self.client, user, self.namespace, *asked, allowed=rule in rules)
+
+    def patch_is_refused(self, name):
+        target = self.client.path("pods", self.namespace, name)
+        patch = {"metadata": {"annotations": {"probe": "x"}}}
+        try:
+            self.client.api.request(
+                "patch", target, {"dryRun": "All"}, patch, "application/merge-patch+json"
+            )
+        except ApiError:
+            return True
+        return False
+
+
+def await_access(client, user, namespace, group, resource, verb, allowed, name=""):
+    asked = {
+        "namespace": namespace,
+        "group": group,
+        "resource": resource,
+        "verb": verb,
+        "name": name,
+    }
+    review = {"spec": {"user": user, "resourceAttributes": asked}}
+
+    def settled():
+        target = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+        answer = json.loads(client.api.request("create", target, body=review))
+        return answer["status"]["allowed"] == allowed
+
+    wait_for(settled, f"{verb} {resource} to be allowed: {allowed}")
