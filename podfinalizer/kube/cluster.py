@@ -114,12 +114,10 @@ class Cluster:
 
     def release(self, pod: Pod, dry_run: bool = False) -> bool:
         """Lifts Kueue's finalizer from this very pod. False if the pod had already vanished."""
-        # The server removes the one entry atomically, and refuses to change a UID.
-        patch = {"metadata": {"uid": pod.uid, "$deleteFromPrimitiveList/finalizers": [FINALIZER]}}
         query: Query = {"dryRun": "All"} if dry_run else {}
         target = path(CORE, pod.namespace, "pods", pod.name)
         try:
-            reply = self.api.request("patch", target, query, patch, STRATEGIC_MERGE)
+            reply = self.api.request("patch", target, query, release_patch(pod), STRATEGIC_MERGE)
         except ApiError as error:
             if error.says_missing("pods", pod.name) or error.says_other_uid():
                 return False
@@ -127,6 +125,11 @@ class Cluster:
         if FINALIZER in parse(reply, _Patched).metadata.finalizers:
             raise ApiError(409, "a mutating webhook put the finalizer back")
         return True
+
+
+def release_patch(pod: Pod) -> dict[str, object]:
+    # The server removes the one entry atomically, and refuses to change a UID.
+    return {"metadata": {"uid": pod.uid, "$deleteFromPrimitiveList/finalizers": [FINALIZER]}}
 
 
 def _workload_path(version: str, namespace: str, name: str = "") -> str:

@@ -1,0 +1,124 @@
+"""Seeded runs of the real controller's core against the world. STEPS sets how many steps in all."""
+
+import os
+from collections import Counter
+from functools import partial
+from random import Random
+
+from hypothesis import HealthCheck, given, seed, settings
+from hypothesis import strategies as st
+
+from podfinalizer.model import Group
+from podfinalizer.rules import Policy, Rule, decide
+from tests.simulation import replica, world
+from tests.simulation.judge import Judge
+from tests.simulation.replica import Replica
+from tests.simulation.world import Shape, World, deleted, ended
+
+STEPS = int(os.environ.get("STEPS", 400_000))
+SEED = int(os.environ.get("SEED", 1))
+RUN_LENGTH = 1000
+TROUBLE = {action.__name__: action for action in [*world.SOMETIMES, *replica.SOMETIMES]}
+
+
+def shapes(name):
+    roles = st.sampled_from([(("a", 1),), (("a", 2),), (("a", 3),), (("a", 1), ("b", 2))])
+    parents = st.sampled_from(["", "", "ReplicaSet", "StatefulSet"])
+    return st.builds(Shape, st.just(name), roles, st.booleans(), parents, st.booleans())
+
+
+runs = st.fixed_dictionaries(
+    {
+        "luck": st.integers(0, 2**32),
+        "groups": st.one_of(
+            st.tuples(shapes("g")), st.tuples(shapes("g"), shapes("h"), shapes(""))
+        ),
+        "trouble": st.fixed_dictionaries(dict.fromkeys(TROUBLE, st.booleans())),
+        "watch_speeds": st.tuples(*[st.sampled_from([12, 3, 0.5])] * 2),
+        "replicas": st.sampled_from([1, 1, 1, 2]),
+        "head_start": st.sampled_from([0, 5]),
+        "policy": st.builds(
+            Policy, st.frozensets(st.sampled_from(Rule), max_size=1), st.sampled_from([None, 60])
+        ),
+    }
+)
+
+
+def play(luck, groups, trouble, watch_speeds, replicas, head_start, policy):
+    cluster = World(Random(luck), groups)
+    judge = Judge(cluster, sole_controller=replicas == 1)
+    controllers = [Replica(cluster, judge, policy, head_start) for _ in range(replicas)]
+    watches = dict(zip([Replica.see_pods, Replica.see_workloads], watch_speeds, strict=True))
+    actors = [(cluster, world.ALWAYS | world.SOMETIMES)]
+    actors += [(each, replica.ALWAYS | replica.SOMETIMES | watches) for each in controllers]
+    actions = {
+        partial(action, actor): weight
+        for actor, weights in actors
+        for action, weight in weights.items()
+        if trouble.get(action.__name__, True)
+    }
+    for step in cluster.random.choices(list(actions), list(actions.values()), k=RUN_LENGTH):
+        step()
+    assert_catches_up(cluster, controllers, policy)
+    assert_forgets(cluster, controllers)
+    return judge.releases
+
+
+def let_time_pass(cluster, controllers):
+    for _ in range(12):
+        for controller in controllers * 2:
+            controller.catch_up()
+        cluster.now += 20
+
+
+def assert_catches_up(cluster, controllers, policy):
+    let_time_pass(cluster, controllers)
+    for key in {pod.key for pod in cluster.pods.values()}:
+        pods = tuple(pod for pod in cluster.pods.values() if pod.key == key)
+        verdicts = decide(Group(key, pods, cluster.workloads.get(key.group)), policy, cluster.now)
+        assert not [verdict for verdict in verdicts if verdict.releases], "left a pod stuck"
+    if not policy.disabled:
+        assert not [pod for pod in cluster.pods.values() if blocks_a_service(cluster, pod)]
+    sent = [controller.requests for controller in controllers]
+    let_time_pass(cluster, controllers)
+    assert [controller.requests for controller in controllers] == sent, "sent requests when idle"
+
+
+def blocks_a_service(cluster, pod):
+    """The harm that the controller exists to end, told without asking `decide`."""
+    workload = cluster.workloads.get(pod.group)
+    if not (pod.has_finalizer and deleted(pod)) or (workload and not workload.active):
+        return False
+    return pod.of_statefulset or (pod.serving and ended(pod) and pod.has_controller)
+
+
+def assert_forgets(cluster, controllers):
+    for name in list(cluster.pods):
+        cluster._store("pods", name, None)
+    let_time_pass(cluster, controllers)
+    for controller in controllers:
+        reconciler, queue = controller.reconciler, controller.queue
+        assert (reconciler._groups, reconciler._ledger._attempts, queue._failures) == ({}, {}, {})
+
+
+def test_it_does_no_harm_and_always_catches_up():
+    released, played = Counter(), []
+
+    @seed(SEED)
+    @settings(
+        max_examples=-(-STEPS // RUN_LENGTH),
+        database=None,
+        deadline=None,
+        report_multiple_bugs=False,
+        phases=["generate"],  # a run is no simpler for having another `luck`
+        suppress_health_check=list(HealthCheck),
+    )
+    @given(runs)
+    def each_run(run):
+        released.update(play(**run))
+        played.append(RUN_LENGTH)
+
+    each_run()
+    print(f"{sum(played):,} steps, {released.total():,} releases")
+    assert sum(played) >= STEPS
+    assert set(released) == set(Rule), "the world never gave some rule a chance"

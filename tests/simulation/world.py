@@ -1,0 +1,260 @@
+"""A small cluster in which anything that users, kubelets and Kueue can do happens in any order.
+
+It keeps the model's structs as its objects, but reads only their fields, never their predicates.
+Each action does nothing if it has nothing to act on.
+"""
+
+import itertools
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from podfinalizer.kube.watch import Changed
+from podfinalizer.model import FINALIZER, Pod, Workload
+
+NAMESPACE = "ml"
+OTHER = "example.com/other"
+ENDED = ("Succeeded", "Failed")
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What one group is like."""
+
+    name: str  # empty for pods in no group
+    roles: tuple[tuple[str, int], ...]
+    serving: bool
+    parent: str  # "", "ReplicaSet" or "StatefulSet"
+    prebuilt: bool
+
+
+def ended(pod):
+    return pod.phase in ENDED
+
+
+def deleted(pod):
+    return pod.deleted_at is not None
+
+
+class World:
+    def __init__(self, random, shapes):
+        self.random = random
+        self.shapes = {shape.name: shape for shape in shapes}
+        self.now = 1000.0
+        self.pods, self.workloads = {}, {}
+        self.incarnation = {}  # by name: stands for a Workload's UID
+        self.feeds = {"pods": [], "workloads": []}  # the open watches
+        self.on_finalizer_lost = lambda pod: None
+        self._numbers = itertools.count()
+
+    # The API server
+
+    def store_pod(self, pod):
+        old = self.pods.get(pod.name)
+        vanishes = deleted(pod) and not (
+            pod.in_grace_period or pod.has_finalizer or pod.other_finalizers
+        )
+        self._store("pods", pod.name, None if vanishes else pod)
+        if old and old.has_finalizer and not pod.has_finalizer:
+            self.on_finalizer_lost(old)
+
+    def _store(self, resource, name, value):
+        objects = getattr(self, resource)
+        objects.pop(name, None)
+        if value:
+            objects[name] = value
+        for feed in self.feeds[resource]:
+            feed.append(Changed((NAMESPACE, name), value))
+
+    def patch(self, name, patch):
+        """Applies a strategic merge patch of a pod's finalizers."""
+        pod, meta = self.pods.get(name), patch["metadata"]
+        if pod is None or meta.get("uid", pod.uid) != pod.uid:
+            return
+        before = [FINALIZER] * pod.has_finalizer + list(pod.other_finalizers)
+        kept = before if meta.get("finalizers", ()) is not None else []
+        after = [f for f in kept if f not in meta.get("$deleteFromPrimitiveList/finalizers", ())]
+        others = tuple(f for f in after if f != FINALIZER)
+        self.store_pod(replace(pod, has_finalizer=FINALIZER in after, other_finalizers=others))
+
+    def _delete(self, pod, **marks):
+        grace = bool(pod.node) and not ended(pod)
+        self.store_pod(
+            replace(pod, deleted_at=self.now + 30 * grace, in_grace_period=grace, **marks)
+        )
+
+    def _a_pod(self, fits):
+        found = [pod for pod in self.pods.values() if fits(pod)]
+        return self.random.sample(found, min(1, len(found)))
+
+    def _change_workload(self, fits, **changes):
+        found = [workload for workload in self.workloads.values() if fits(workload)]
+        if found:
+            workload = self.random.choice(found)
+            self._store("workloads", workload.name, replace(workload, **changes))
+
+    def _members(self, group):
+        return [pod for pod in self.pods.values() if pod.group == group]
+
+    # Users, and the controllers that make pods
+
+    def create_pod(self):
+        shape = self.random.choice(list(self.shapes.values()))
+        room = sum(size for _, size in shape.roles) + 2
+        name = f"{shape.name or 'single'}-{self.random.randrange(room)}"
+        if name not in self.pods:
+            pod = Pod(
+                NAMESPACE,
+                name,
+                uid=f"uid-{next(self._numbers)}",
+                group=shape.name,
+                role=self.random.choice(shape.roles)[0] if self.random.random() < 0.97 else "odd",
+                phase="Pending",
+                has_finalizer=True,
+                serving=shape.serving,
+                prebuilt=shape.prebuilt,
+                has_controller=bool(shape.parent),
+                of_statefulset=shape.parent == "StatefulSet",
+                created_at=self.now,
+            )
+            self.store_pod(pod)
+
+    def delete_pod(self):
+        for pod in self._a_pod(lambda pod: not deleted(pod)):
+            self._delete(pod)
+
+    def move_pod(self):
+        for pod in self._a_pod(lambda pod: not deleted(pod) and not ended(pod)):
+            shape = self.random.choice(list(self.shapes.values()))
+            self.store_pod(
+                replace(pod, group=shape.name, serving=shape.serving, prebuilt=shape.prebuilt)
+            )
+
+    def toggle_other_finalizer(self):
+        for pod in self._a_pod(lambda pod: pod.other_finalizers or not deleted(pod)):
+            self.store_pod(replace(pod, other_finalizers=() if pod.other_finalizers else (OTHER,)))
+
+    def deactivate(self):
+        self._change_workload(lambda workload: workload.active, active=False, evicted=True)
+
+    def reactivate(self):
+        self._change_workload(lambda workload: not workload.active, active=True)
+
+    def delete_workload(self):
+        self._change_workload(lambda workload: True, deleting=True)
+
+    # The scheduler and the kubelet
+
+    def start_pod(self):
+        for pod in self._a_pod(lambda pod: not pod.node and not deleted(pod)):
+            self.store_pod(replace(pod, node="node-1", phase="Running"))
+
+    def end_pod(self):
+        for pod in self._a_pod(lambda pod: pod.phase == "Running"):
+            phase = self.random.choice(ENDED)
+            self.store_pod(
+                replace(pod, phase=phase, failed_at=self.now if phase == "Failed" else None)
+            )
+
+    def final_delete(self):
+        for pod in self._a_pod(lambda pod: pod.in_grace_period and ended(pod)):
+            self._delete(pod)
+
+    # Kueue
+
+    def create_workload(self):
+        shape = self.random.choice(list(self.shapes.values()))
+        owners = tuple(pod.uid for pod in self._members(shape.name) if pod.phase != "Failed")
+        if shape.name and shape.name not in self.workloads and owners:
+            foreign = not shape.prebuilt and self.random.random() < 0.1
+            controlled = foreign or (shape.prebuilt and self.random.random() < 0.3)
+            workload = Workload(
+                NAMESPACE,
+                shape.name,
+                roles=shape.roles,
+                owners=() if foreign else owners[: self.random.randint(1, 4)],
+                has_other_owners=controlled,
+                has_controller=controlled,
+                made_for_group=not foreign and not shape.prebuilt,
+            )
+            self.incarnation[shape.name] = next(self._numbers)
+            self._store("workloads", shape.name, workload)
+
+    def adopt(self):
+        for pod in self._a_pod(lambda pod: pod.group in self.workloads and pod.phase != "Failed"):
+            workload = self.workloads[pod.group]
+            if pod.uid not in workload.owners and (workload.made_for_group or pod.prebuilt):
+                self._store(
+                    "workloads", pod.group, replace(workload, owners=(*workload.owners, pod.uid))
+                )
+
+    def evict(self):
+        self._change_workload(lambda workload: True, evicted=True)
+
+    def readmit(self):
+        self._change_workload(lambda workload: workload.active, evicted=False)
+
+    def stop_evicted_pod(self):
+        evicted = {name for name, workload in self.workloads.items() if workload.evicted}
+        for pod in self._a_pod(
+            lambda p: p.group in evicted and p.phase == "Running" and not deleted(p)
+        ):
+            self._delete(pod, termination_target=True, marked_evicted=True)
+
+    def finish_workload(self):
+        self._change_workload(lambda workload: True, finished=True)
+
+    def delete_excess_pod(self):
+        for pod in self._a_pod(lambda pod: pod.group and not deleted(pod) and not ended(pod)):
+            self._delete(pod, has_finalizer=False)
+
+    def lift_finalizer(self):
+        for pod in self._a_pod(lambda pod: pod.has_finalizer and (deleted(pod) or ended(pod))):
+            self.store_pod(replace(pod, has_finalizer=False))
+
+    def remove_deleted_workload(self):
+        for name in [name for name, workload in self.workloads.items() if workload.deleting][:1]:
+            self._store("workloads", name, None)
+
+    # The garbage collector, and time
+
+    def collect_garbage(self):
+        present = {pod.uid for pod in self.pods.values()}
+        for name, workload in list(self.workloads.items()):
+            owners = tuple(uid for uid in workload.owners if uid in present)
+            if owners != workload.owners:
+                orphaned = not owners and not workload.has_other_owners
+                changed = replace(workload, owners=owners, deleting=workload.deleting or orphaned)
+                self._store("workloads", name, changed)
+
+    def tick(self):
+        self.now += self.random.choice((0.1, 1, 1, 6, 40))
+
+
+# How often each action is tried.
+ALWAYS = {
+    World.create_pod: 8,
+    World.start_pod: 6,
+    World.end_pod: 6,
+    World.delete_pod: 4,
+    World.final_delete: 5,
+    World.create_workload: 3,
+    World.adopt: 4,
+    World.remove_deleted_workload: 3,
+    World.collect_garbage: 2,
+    World.tick: 5,
+}
+# A run uses only some of these: trouble that one causes is often hidden by another.
+SOMETIMES = {
+    World.move_pod: 1,
+    World.toggle_other_finalizer: 1,
+    World.deactivate: 1,
+    World.reactivate: 1,
+    World.delete_workload: 1,
+    World.evict: 1,
+    World.readmit: 1,
+    World.stop_evicted_pod: 4,
+    World.finish_workload: 1,
+    World.delete_excess_pod: 1,
+    World.lift_finalizer: 2,
+}
