@@ -1,28 +1,7 @@
-"""Says when a release is too costly to rest on the cache, and what to read from the server first.
-
-Most releases rest on facts that never revert (deleting, terminated), so a lagging cache only
-delays them. These are the others.
-"""
+"""Names the pod that must be read from the server before some releases are sent."""
 
 from podfinalizer.model import Group, Pod
 from podfinalizer.rules import Rule, Verdict
-
-
-def needs_fresh_workload(group: Group, releases: list[Verdict]) -> bool:
-    if not group.key.group or not releases:
-        return False
-    workload = group.workload
-    if workload is None:
-        return True  # not knowing is not absence
-    owners = set(workload.owners)
-    return any(
-        verdict.pod.uid not in owners  # the cached Workload may be an earlier one of that name
-        or verdict.last_owner  # it may have been deactivated just now
-        or verdict.reason is Rule.REPLACED  # its sizes and owners may have changed
-        or (verdict.pod.succeeded and not verdict.pod.serving)  # a lost success is lost for good
-        or not workload.active
-        for verdict in releases
-    )
 
 
 def owner_relied_on(group: Group, verdicts: list[Verdict], releases: list[Verdict]) -> Pod | None:

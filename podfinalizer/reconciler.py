@@ -32,6 +32,9 @@ _LARGE_GROUP = 50
 _REST_PER_POD = 0.0002
 _LONGEST_REST = 2.0
 _PLAN_LIFETIME = 10.0  # bounds the age of a direct read
+# Releases in a row before a group goes to the back of the queue. Most groups finish within one
+# turn, while their read is fresh.
+_TURN = 16
 
 
 class Reader(Protocol):
@@ -99,7 +102,7 @@ class Reconciler:
         self._wait_turn()
         if not self._has_plan(key, progress):  # the wait may have outlasted it
             return None
-        self._queue.add(key)
+        self._queue.add(key, first=len(progress.plan) % _TURN != 1)
         with self._lock:
             while progress.plan:
                 release = progress.plan.pop()
@@ -150,8 +153,9 @@ class Reconciler:
 
     def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
         if workload := new or old:
+            foreseen = old is not None and new is not None and _only_lost_owners(old, new)
             with self._lock:
-                self._wake(workload.key)
+                self._wake(workload.key, outdated=not foreseen)
 
     def _pods_listing(self, pods: Store[Pod]) -> None:
         # The coming list shows every patch that has landed. A finalizer in it was put back.
@@ -187,7 +191,8 @@ class Reconciler:
         now = self._wall_clock()
         verdicts = decide(group, self._policy, now)
         ready, next_at = self._ready(verdicts, progress)
-        if confirm.needs_fresh_workload(group, ready):
+        if ready and key.group:
+            # The cached Workload may be an earlier one of that name, or deactivated by now.
             self._wait_turn()
             group = replace(group, namesake=self._reader.read_workload(key))
             verdicts = decide(group, self._policy, now)
@@ -233,9 +238,8 @@ class Reconciler:
                     ready.append(verdict)
                 else:
                     next_at = min(next_at, at)
-            ready.sort(key=lambda verdict: self._ledger.failures(verdict.pod.uid))
-        # The last owner goes after the others, on a decision and a read of its own.
-        return [verdict for verdict in ready if not verdict.last_owner] or ready, next_at
+            ready.sort(key=lambda v: (v.last_owner, self._ledger.failures(v.pod.uid)))
+        return ready, next_at
 
     def _may_send(self, pod: Pod) -> bool:
         cached = self._cache.pod(pod.namespace, pod.name)
@@ -252,6 +256,11 @@ class Reconciler:
         with self._lock:
             if self._groups.get(key) is progress:
                 progress.rests_until = self._clock() + self._queue.retry(key, at_least)
+
+
+def _only_lost_owners(old: Workload, new: Workload) -> bool:
+    """As the garbage collector does after each pod vanishes, which the pods' watch tells too."""
+    return replace(old, owners=new.owners) == new and set(new.owners) <= set(old.owners)
 
 
 def _is_candidate(pod: Pod | None) -> bool:

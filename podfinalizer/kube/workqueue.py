@@ -28,9 +28,9 @@ class WorkQueue(Generic[K]):
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
         self._changed = threading.Condition()
-        self._wanted: set[K] = set()  # keys that need a worker
+        self._wanted: dict[K, bool] = {}  # keys that need a worker, and whether they go first
         self._taken: set[K] = set()  # keys that a worker has
-        self._line: deque[K] = deque()  # exactly the wanted keys that are not taken, oldest first
+        self._line: deque[K] = deque()  # exactly the wanted keys that are not taken
         self._due: dict[K, float] = {}  # the earliest time asked for each delayed key
         self._timers: list[tuple[float, int, K]] = []  # a heap; entries not in _due are dead
         self._failures: dict[K, int] = {}
@@ -41,9 +41,11 @@ class WorkQueue(Generic[K]):
         """How many keys wait for a worker now."""
         return len(self._line)
 
-    def add(self, key: K) -> None:
+    def add(self, key: K, first: bool = False) -> None:
+        """With `first`, a key that is taken returns to the front of the line when it is done."""
         with self._changed:
             self._want(key)
+            self._wanted[key] |= first
 
     def add_after(self, key: K, delay: float) -> None:
         with self._changed:
@@ -93,7 +95,7 @@ class WorkQueue(Generic[K]):
             if not self._line:
                 return None
             key = self._line.popleft()
-            self._wanted.remove(key)
+            del self._wanted[key]
             self._taken.add(key)
             return key
 
@@ -101,7 +103,7 @@ class WorkQueue(Generic[K]):
         with self._changed:
             self._taken.remove(key)
             if key in self._wanted:
-                self._line.append(key)
+                self._line.insert(0 if self._wanted[key] else len(self._line), key)
                 self._changed.notify()
 
     def close(self) -> None:
@@ -111,7 +113,7 @@ class WorkQueue(Generic[K]):
 
     def _want(self, key: K) -> None:
         if key not in self._wanted:
-            self._wanted.add(key)
+            self._wanted[key] = False
             if key not in self._taken:
                 self._line.append(key)
                 self._changed.notify()

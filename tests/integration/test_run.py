@@ -41,7 +41,7 @@ def test_a_release_is_one_patch_one_line_and_one_event(stage, run, proxy):
     about = {"pod": "a", "uid": pod["metadata"]["uid"], "group": "g", "rule": "serving-gone"}
     assert about.items() <= line.items()
     named = [(r["verb"], r["name"]) for r in proxy.requests if r["name"] or r["verb"] == "create"]
-    assert named == [("patch", "a"), ("create", "")]
+    assert named == [("get", "g"), ("patch", "a"), ("create", "")]
 
 
 def test_an_evicted_pod_waits_for_its_kubelets_final_delete(stage, run):

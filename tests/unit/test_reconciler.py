@@ -86,7 +86,7 @@ def test_a_pod_is_patched_once_however_long_the_cache_lags():
     assert bench.drain() == ["a"]
     bench.put(running("other"))
     assert bench.drain(after=3600) == []
-    assert bench.reads == []
+    assert bench.reads == ["g"]
 
 
 def test_a_pod_recreated_under_its_name_is_a_new_pod():
@@ -134,11 +134,12 @@ def test_an_abandoned_group_is_released_on_time_with_no_event():
     assert bench.drain(after=1) == ["a"]
 
 
-def test_a_missing_workload_is_read_once_for_the_group():
-    bench = Bench(*(failed(name, deleted_at=NOW) for name in "abc"))
-    for name in "abc":
+def test_the_workload_is_read_once_for_the_group_while_its_pods_and_owners_vanish():
+    bench = rollout(*map(exited, "abc"))
+    for name, owners in {"a": "live b c", "b": "live c", "c": "live"}.items():
         assert bench.claim().verdict.pod.name == name
         bench.pods.apply(Changed(("ml", name), None))
+        bench.put(workload(4, owners))
     assert bench.reads == ["g"]
 
 
@@ -161,6 +162,12 @@ def test_a_deactivation_that_the_cache_has_missed_still_holds_the_last_owner():
     bench = Bench(workload(2, "a b"), exited("a"), exited("b"))
     bench.server["g"] = workload(2, "a b", active=False)
     assert bench.drain() + bench.drain(after=5) == ["a"]
+
+
+def test_a_deactivation_survives_when_both_caches_are_behind():
+    bench = rollout(exited("a"))
+    bench.server |= {"g": workload(2, "a live", active=False), "live": None}
+    assert bench.drain() + bench.drain(after=5) == []
 
 
 @pytest.mark.parametrize(
@@ -240,7 +247,7 @@ def test_a_small_group_takes_turns_with_a_large_one():
     bench = rollout(*(exited(f"big-{number}") for number in range(500)))
     assert bench.claim()
     bench.put(exited("small", group=""))
-    assert "small" in bench.drain()[:2]
+    assert "small" in bench.drain()[:17]
 
 
 def test_a_large_group_is_not_decided_for_each_of_its_events(monkeypatch):

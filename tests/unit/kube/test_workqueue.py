@@ -32,6 +32,15 @@ def test_a_key_added_while_taken_waits_for_its_worker(queue):
     assert queue.poll() == "a"
 
 
+def test_a_taken_key_can_keep_its_place_at_the_front(queue):
+    queue.add("a")
+    queue.add("b")
+    for first, expected in ((True, "a"), (False, "a"), (False, "b")):
+        assert queue.poll() == expected
+        queue.add(expected, first)
+        queue.done(expected)
+
+
 def test_the_earliest_delay_wins_and_fires_once(queue, now):
     for delay in (5, 2, 9):
         queue.add_after("a", delay)
