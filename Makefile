@@ -1,27 +1,61 @@
 PYTHON ?= python3
 BIN := .venv/bin
-
-# The sandbox's Kubernetes version, such as 1.29. Empty is the newest that is supported.
-export K8S
+CLUSTER ?= kind
+STEPS ?= 5000000
 
 .DEFAULT_GOAL := help
-.PHONY: help demo test lint
+.PHONY: help demo test lint e2e need-docker alerts mutants soak bench lock image push deploy undeploy
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-10s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-9s %s\n", $$1, $$2 }' Makefile
 
+# One stamp for each of pyproject.toml's extras.
 .venv/.%: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	@touch $@
 
 demo: .venv/.sandbox ## Free stuck pods on a real local control plane
-	$(BIN)/podfinalizer demo
+	@$(BIN)/podfinalizer demo
 
 test: .venv/.dev ## Run the tests (K8S=1.29 for another Kubernetes)
-	$(BIN)/pytest $(ARGS)
+	CLUSTER=sandbox $(BIN)/pytest $(ARGS)
 
 lint: .venv/.dev ## Check style and types
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy --strict
+
+e2e: $(if $(filter kind,$(CLUSTER)),need-docker) .venv/.dev ## Play the stories through the shipped sidecar, on kind or CLUSTER=sandbox
+	CLUSTER=$(CLUSTER) $(BIN)/pytest tests/e2e $(ARGS)
+
+need-docker:
+	$(if $(shell docker info >/dev/null 2>&1 && echo up),,$(error kind needs Docker, which is not running; without it, run `make e2e CLUSTER=sandbox`))
+
+alerts: ## Test the alert rules (needs promtool)
+	promtool test rules tests/alerts.yaml
+
+mutants: .venv/.dev ## Break each guard in turn, and see a test go red
+	$(BIN)/python -m tests.mutants
+
+soak: .venv/.dev ## Run the simulation at length (STEPS=, SEED=)
+	STEPS=$(STEPS) $(BIN)/pytest tests/simulation --capture=no
+
+bench: .venv/.bench ## Measure speed and memory beside a bare client and kopf
+	$(BIN)/python -m bench $(ARGS)
+
+lock: ## Pin the image's dependencies afresh (needs uv)
+	uv pip compile pyproject.toml --upgrade --universal --python-version 3.11 --generate-hashes \
+		--no-header --no-annotate --quiet --output-file requirements.lock
+
+image: ## Build the image (IMAGE=)
+	docker build --tag '$(or $(IMAGE),podfinalizer:dev)' .
+
+push: ## Push the image (IMAGE=)
+	docker push '$(or $(IMAGE),$(error set IMAGE to the name that the image was built with))'
+
+deploy: ## Add the sidecar to Kueue, and roll back if that fails (IMAGE=, DRY_RUN=true)
+	@scripts/sidecar.sh deploy
+
+undeploy: ## Take the sidecar out of Kueue
+	@scripts/sidecar.sh undeploy

@@ -18,7 +18,11 @@ def demo() -> None:
     It touches no other cluster. Exits 1 if a story does not come true.
     """
     from podfinalizer.kube.errors import ApiError
-    from podfinalizer.sandbox import SandboxError
+
+    try:
+        from podfinalizer.sandbox import SandboxError
+    except ImportError:
+        raise click.UsageError("the image has no sandbox: run `make demo` in a clone") from None
 
     try:
         _play()

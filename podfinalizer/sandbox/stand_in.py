@@ -31,8 +31,12 @@ class StandIn:
         return pod
 
     def admit(self, namespace: str, group: str, names: list[str]) -> None:
-        """Kueue makes the Workload if need be, adopts the pods and admits them, and they start."""
-        pods = [self._pod(namespace, name) for name in names]
+        self.admit_pods(namespace, group, [self._pod(namespace, name) for name in names])
+        for name in names:
+            self.set_pod_status(namespace, name, {"phase": "Running"})
+
+    def admit_pods(self, namespace: str, group: str, pods: list[Object]) -> None:
+        """Kueue makes the Workload if need be, adopts the pods, and books their quota."""
         size = int(pods[0]["metadata"]["annotations"][KUEUE + "pod-group-total-count"])
         if not self.client.get("workloads", namespace, group):
             workload = objects.workload(group, size)
@@ -40,8 +44,6 @@ class StandIn:
             self.client.create("workloads", namespace, workload)
         self.adopt(namespace, group, pods)
         self.reserve(namespace, group, size)
-        for name in names:
-            self.set_pod_status(namespace, name, {"phase": "Running"})
 
     def adopt(self, namespace: str, group: str, pods: list[Object]) -> None:
         workload = self.client.get("workloads", namespace, group) or {"metadata": {}}

@@ -36,6 +36,12 @@ def podfinalizer(*args, stdin=None, **variables):
     )
 
 
+def memory(running, kind):
+    """In bytes. `kind` is VmRSS for the present, or VmHWM for the peak."""
+    status = Path(f"/proc/{running.process.pid}/status").read_text()
+    return int(status.partition(f"{kind}:")[2].split()[0]) * 1024
+
+
 class Running:
     """A controller process, with its log as a list of dicts."""
 

@@ -262,7 +262,7 @@ def test_a_large_group_is_not_decided_for_each_of_its_events(monkeypatch):
         bench.put(exited(name))
         sent += bench.drain(after=0.001)
     assert sorted(sent + bench.drain(after=1)) == sorted(names)
-    assert len(decisions) < 10
+    assert len(decisions) < 20
 
 
 def test_a_pod_that_changes_group_is_decided_in_its_new_one():

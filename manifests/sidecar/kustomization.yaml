@@ -1,0 +1,7 @@
+# Add this to the `components` of a kustomization that has Kueue among its `resources`.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+resources:
+  - rbac
+patches:
+  - path: patch.yaml

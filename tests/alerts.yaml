@@ -1,0 +1,28 @@
+# For `promtool test rules`. Each alert is silent in a near miss, and fires in the real thing.
+rule_files: [../manifests/monitoring/alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - interval: 1m
+    input_series:
+      - {series: podfinalizer_oldest_stuck_pod_age_seconds, values: 0+60x60}
+      # One failure, and from minute 30 a failure every minute.
+      - {series: podfinalizer_queue_retries_total, values: 0 1+0x29 2+1x30}
+      - {series: 'podfinalizer_watch_age_seconds{resource="pods"}', values: 30+0x60}
+      - {series: 'podfinalizer_watch_age_seconds{resource="workloads"}', values: 30+0x30 90+60x30}
+      - {series: 'podfinalizer_leader{pod="a"}', values: 1+0x30 0+0x30}
+      - {series: 'podfinalizer_leader{pod="b"}', values: 0+0x60}
+    promql_expr_test:
+      - expr: count(count_over_time(ALERTS{alertstate="firing"}[30m]))
+        eval_time: 30m
+        exp_samples: []
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 50m
+        exp_samples:
+          - labels: ALERTS{alertname="PodfinalizerPodsStuck", alertstate="firing", severity="warning"}
+            value: 1
+          - labels: ALERTS{alertname="PodfinalizerReleasesFailing", alertstate="firing", severity="warning"}
+            value: 1
+          - labels: ALERTS{alertname="PodfinalizerWatchStale", alertstate="firing", severity="warning", resource="workloads"}
+            value: 1
+          - labels: ALERTS{alertname="PodfinalizerNotLeading", alertstate="firing", severity="warning"}
+            value: 1

@@ -1,0 +1,129 @@
+import json
+import os
+import re
+
+import pytest
+import yaml
+
+from podfinalizer.sandbox import wait_for
+from tests.support import shipped
+from tests.support.shipped import MANIFESTS
+from tests.support.stage import await_access, token_for
+
+
+def rules_of(name):
+    return next(yaml.safe_load_all((MANIFESTS / "rbac" / name / "rbac.yaml").read_text()))["rules"]
+
+
+RULES = rules_of("cluster") + rules_of("lease")
+GRANTS = [(rule, verb) for rule in RULES for verb in rule["verbs"]]
+
+
+@pytest.fixture
+def install(plane, stage, tmp_path):
+    """Applies a kustomization with Pod Security enforced, and returns its Deployment."""
+
+    def install(name):
+        labels = {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}
+        if name == "standalone":
+            objects = shipped.render(MANIFESTS / name)
+        else:
+            plane.client.patch("namespaces", "", stage.namespace, labels)
+            overlay = {
+                "namespace": stage.namespace,
+                "resources": [os.path.relpath(MANIFESTS / name, tmp_path)],
+            }
+            (tmp_path / "kustomization.yaml").write_text(yaml.safe_dump(overlay))
+            objects = shipped.render(tmp_path)
+        shipped.apply(plane.kubeconfig, objects)
+        deployment = shipped.one(objects, "Deployment")
+        namespace = deployment["metadata"]["namespace"]
+        wait_for(lambda: plane.client.items("pods", namespace), "Pod Security to admit its pod")
+        labels["metadata"]["labels"] = None  # the scenes' pods are not restricted
+        plane.client.patch("namespaces", "", stage.namespace, labels)
+        return deployment
+
+    return install
+
+
+def test_the_sidecar_cannot_take_kueue_out_of_service(tmp_path):
+    deployment = shipped.one(shipped.kueue_with_component(tmp_path), "Deployment")
+    manager, sidecar = deployment["spec"]["template"]["spec"]["containers"]
+    assert not [key for key in sidecar if key.endswith("Probe")]
+    [port] = [entry["containerPort"] for entry in sidecar["ports"]]
+    assert port not in [entry["containerPort"] for entry in manager["ports"]]
+    assert {f"--listen=:{port}", "--leader-elect"} <= set(sidecar["args"])
+    assert sidecar["resources"]["limits"]["memory"]
+
+
+def test_one_namespace_gets_the_same_rules_as_all():
+    assert rules_of("namespace") == rules_of("cluster")
+
+
+@pytest.mark.parametrize("name", ["standalone", "single-namespace"])
+def test_it_runs_as_shipped_and_follows_its_rotating_token(
+    name, install, plane, stage, launch, image, tmp_path
+):
+    deployment = install(name)
+    namespace = deployment["metadata"]["namespace"]
+    controller = launch(*shipped.as_a_pod(plane, deployment, image, tmp_path), cwd=tmp_path)
+    stage.add_stuck("a")
+    wait_for(stage.events, "the first release's Event")
+
+    plane.client.delete("serviceaccounts", namespace, "podfinalizer")  # and its tokens with it
+    controller.await_log("cannot take or renew the Lease", code=401)
+    stage.add_stuck("b", group="later")
+    plane.client.create("serviceaccounts", namespace, {"metadata": {"name": "podfinalizer"}})
+    (tmp_path / "token").write_text(token_for(plane.client, namespace, "podfinalizer"))
+    controller.await_log("released", pod="b")
+    assert not [entry for entry in controller.entries() if entry.get("code") == 403]
+
+
+@pytest.mark.parametrize(
+    ("rule", "verb"), GRANTS, ids=[f"{verb} {rule['resources'][0]}" for rule, verb in GRANTS]
+)
+def test_each_granted_verb_is_needed(rule, verb, stage, run, tmp_path):
+    others = [{**each, "verbs": [v]} for each, v in GRANTS if (each, v) != (rule, verb)]
+    token = stage.add_account([])
+    stage.client.patch("roles", stage.namespace, "tester", {"rules": others})
+    user = f"system:serviceaccount:{stage.namespace}:tester"
+    await_access(stage.client, user, stage.namespace, "", "pods", others[0]["verbs"][0], True)
+    stage.add_pod("orphan")
+    stage.fail_and_delete("orphan")
+    kubeconfig = stage.plane.write_kubeconfig(tmp_path / "config", {"token": token})
+    controller = run(
+        "--leader-elect", f"--lease={stage.namespace}/podfinalizer", kubeconfig=kubeconfig
+    )
+
+    def refusals():
+        return [entry["cause"] for entry in controller.entries() if entry.get("code") == 403]
+
+    [cause] = wait_for(refusals, "a refusal")
+    assert f'cannot {verb} resource "{rule["resources"][0]}"' in cause
+    assert controller.process.poll() is None
+
+
+def test_alerts_dashboard_and_docs_name_the_real_metrics(stage, run):
+    stage.add_stuck("a")
+    stage.add_group("waits", group="secret-name", serving=False)
+    stage.fail_and_delete("waits")
+    controller = run()
+    controller.await_metric("releases_total", 1, rule="serving-gone")
+    controller.await_metric("api_requests_total", 1, verb="patch", code="200")
+    assert controller.metric("release_latency_seconds_count") == 1
+    assert controller.metric("oldest_stuck_pod_age_seconds") > 0
+    controller.await_metric("stuck_quota", 4, queue="gpus", resource="nvidia.com/gpu")
+    assert "secret-name" not in controller.get("/metrics")[1]
+
+    samples = [sample for sample in controller.samples() if sample.name.startswith("podfinalizer_")]
+    labels = {sample.name: set(sample.labels) for sample in samples}
+    panels = json.loads((MANIFESTS / "monitoring/dashboard.json").read_text())["panels"]
+    [alerts] = yaml.safe_load((MANIFESTS / "monitoring/alerts.yaml").read_text())["groups"]
+    for query in [*alerts["rules"], *(target for panel in panels for target in panel["targets"])]:
+        [name] = re.findall(r"podfinalizer_\w+", query["expr"])
+        grouped_by = re.findall(r"\w+", "".join(re.findall(r"by \((.*?)\)", query["expr"])))
+        assert set(grouped_by) <= labels[name]
+    documented = re.findall(
+        r"^\| `(podfinalizer_\w+)", (MANIFESTS / "../docs/monitoring.md").read_text(), re.M
+    )
+    assert set(documented) == {re.sub("_(bucket|sum|count)$", "", name) for name in labels}
