@@ -1,0 +1,1 @@
+"""The benchmark. docs/performance.md has its method and its current figures."""

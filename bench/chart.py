@@ -1,0 +1,26 @@
+"""Draws the side-by-side figures as an SVG bar chart."""
+
+_COLORS = {"floor": "#8c959f", "podfinalizer": "#0969da", "peer": "#bf8700"}
+_NAMES = {"floor": "bare client", "podfinalizer": "podfinalizer", "peer": "kopf"}
+
+
+def draw(panels):
+    """`panels` maps a title to each contender's value."""
+    parts, y = [], 8
+    for title, values in panels.items():
+        y += 24
+        parts.append(f'<text x="12" y="{y}" font-weight="bold">{title}</text>')
+        for who, value in values.items():
+            y += 20
+            width, color = round(440 * value / max(values.values())), _COLORS[who]
+            parts += [
+                f'<text x="104" y="{y}" text-anchor="end">{_NAMES[who]}</text>',
+                f'<rect x="112" y="{y - 12}" width="{width}" height="15" fill="{color}"/>',
+                f'<text x="{118 + width}" y="{y}">{value:.3g}</text>',
+            ]
+        y += 8
+    frame = f'width="620" height="{y + 8}"'
+    head = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" {frame} font-family="sans-serif" font-size="13">'
+    )
+    return "\n".join([head, f'<rect {frame} fill="white"/>', *parts, "</svg>\n"])

@@ -1,0 +1,77 @@
+"""Fills the sandbox with pods of a real size, in groups with real Workloads."""
+
+from podfinalizer.sandbox import objects
+from podfinalizer.sandbox.stand_in import condition
+from tests.support.stage import Stage, each
+
+_DIGEST = "sha256:" + "0123456789abcdef" * 4
+_CONDITIONS = (
+    "PodReadyToStartContainers",
+    "Initialized",
+    "Ready",
+    "ContainersReady",
+    "PodScheduled",
+)
+
+
+def _container(name):
+    return {
+        "name": name,
+        "image": f"registry.example.com/ml/{name}:2.4.1",
+        "args": ["--model=/models/large", "--port=8000", "--tensor-parallel-size=4"],
+        "env": [
+            {"name": f"SETTING_{n}", "value": f"a-value-of-usual-length-{n}"} for n in range(7)
+        ],
+        "ports": [{"name": name, "containerPort": 8000 + len(name)}],
+        "resources": {"requests": {"cpu": "4", "memory": "16Gi"}, "limits": {"memory": "16Gi"}},
+        "volumeMounts": [{"name": "models", "mountPath": "/models"}],
+    }
+
+
+def status(phase):
+    containers = [
+        {
+            "name": name,
+            "image": f"registry.example.com/ml/{name}:2.4.1",
+            "imageID": f"registry.example.com/ml/{name}@{_DIGEST}",
+            "containerID": f"containerd://{_DIGEST[7:]}",
+            "ready": True,
+            "restartCount": 0,
+            "state": {"running": {"startedAt": "2026-01-05T10:00:00Z"}},
+        }
+        for name in ("server", "metrics")
+    ]
+    conditions = [condition(kind, "Observed") for kind in _CONDITIONS]
+    return {"phase": phase, "conditions": conditions, "containerStatuses": containers}
+
+
+class Scene(Stage):
+    def add_groups(self, count, size, prefix="g"):
+        """Running serving groups. Returns the pods' names, by group."""
+        groups = {f"{prefix}{g}": [f"{prefix}{g}-{n}" for n in range(size)] for g in range(count)}
+
+        def add(name):
+            template = objects.pod_template(name.rpartition("-")[0], size, serving=True)
+            template["spec"]["containers"] = [_container("server"), _container("metrics")]
+            template["spec"]["volumes"] = [{"name": "models", "emptyDir": {}}]
+            pod = objects.named(name, self.cast.submitted(template))
+            self.client.create("pods", self.namespace, pod)
+            return self.cast.set_pod_status(self.namespace, name, status("Running"))
+
+        names = [name for members in groups.values() for name in members]
+        self.pods = dict(zip(names, each(add, names), strict=True))
+        for group, members in groups.items():
+            self.cast.admit_pods(self.namespace, group, [self.pods[name] for name in members])
+        return groups
+
+    def add_evicted(self, count, size):
+        """Groups whose pods have all exited after an eviction. Returns the pods' UIDs, by name."""
+        for group in self.add_groups(count, size):
+            self.cast.evict(self.namespace, group, [], "Preempted")
+
+        def finish(name):
+            self.cast.set_pod_status(self.namespace, name, {"phase": "Succeeded"})
+            self.delete(name)  # a pod that has terminated gets no grace period
+
+        each(finish, self.pods)
+        return {name: pod["metadata"]["uid"] for name, pod in self.pods.items()}
