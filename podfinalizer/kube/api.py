@@ -4,15 +4,16 @@ Each request has a timeout, and each failure is an ApiError. Retrying is the cal
 """
 
 import contextlib
+import math
+import time
 from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import TypeVar
 from urllib.parse import quote, urlencode
 
 import msgspec
 import urllib3
-from kubernetes.client.api_client import ApiClient
-from kubernetes.client.exceptions import ApiException
+from kubernetes.client.rest import RESTClientObject
 from kubernetes.config.config_exception import ConfigException
 
 from podfinalizer import __version__
@@ -28,7 +29,10 @@ STRATEGIC_MERGE = "application/strategic-merge-patch+json"
 
 _CONNECT_TIMEOUT = 5.0
 _READ_TIMEOUT = 15.0  # above a webhook's default of 10 s, so that we hear which one is down
+_TOKEN_KEPT_FOR = 5.0  # asking the client for it costs a twentieth of a release
 _METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}
+_HEADERS = {"Accept": JSON, "User-Agent": f"podfinalizer/{__version__}"}
+_NO_CREDENTIAL_YET: tuple[dict[str, str], float] = {}, -math.inf
 
 
 def path(root: str, namespace: str, resource: str, name: str = "") -> str:
@@ -50,13 +54,14 @@ def parse(reply: bytes, shape: type[T]) -> T:
 
 
 class Api:
-    def __init__(self, connect: Callable[[], Connection], connections: int = 4) -> None:
+    def __init__(self, connect: Callable[[], Connection], connections: int) -> None:
         self._connect = connect
         self._connections = connections
         first = connect()
         self.host = first.configuration.host
         self.namespace = first.namespace
-        self._client = self._new_client(first)
+        self._credential = _NO_CREDENTIAL_YET  # the header, and when the client gave it
+        self._use(first)
 
     def request(
         self,
@@ -76,35 +81,35 @@ class Api:
         """Opens a stream now, and returns its lines. Silence for `timeout` is an error."""
         return self._lines(self._open("watch", target, query, None, JSON, timeout))
 
-    def _lines(self, reply: urllib3.HTTPResponse) -> Iterator[bytes]:
+    def _lines(self, reply: urllib3.BaseHTTPResponse) -> Iterator[bytes]:
         unfinished = b""
         with self._translating(), contextlib.closing(reply):
-            while chunk := reply.read1(1 << 18):
-                *lines, unfinished = (unfinished + chunk).split(b"\n")
-                yield from lines
+            for chunk in reply.stream(None, decode_content=False):
+                text, start = unfinished + chunk, 0
+                while end := text.find(b"\n", start) + 1:  # several times faster than split
+                    yield text[start:end]
+                    start = end
+                unfinished = text[start:]
         if unfinished:
             raise ApiError(0, "the stream ended in mid-line")
 
     def _open(
         self, verb: str, target: str, query: Query | None, body: object, kind: str, timeout: float
-    ) -> urllib3.HTTPResponse:
-        url = f"{self.host}{target}?{urlencode(query)}" if query else self.host + target
-        headers = {
-            "Accept": JSON,
-            "Content-Type": kind,
-            "User-Agent": f"podfinalizer/{__version__}",
-        }
-        client, code, credential = self._client, "error", ""
+    ) -> urllib3.BaseHTTPResponse:
+        code = "error"
         try:
             with self._translating():
-                if auth := client.configuration.auth_settings().get("BearerToken"):
-                    # A token file may end in a newline, which no header can hold.
-                    credential = headers["Authorization"] = (auth["value"] or "").strip()
-                limits = (min(_CONNECT_TIMEOUT, timeout), timeout)
-                method = _METHODS.get(verb, "GET")
-                reply: urllib3.HTTPResponse = client.call_api(
-                    method, url, headers, body, _request_timeout=limits
-                ).response
+                credential = self._authorization()
+                reply = self._pools.urlopen(
+                    _METHODS.get(verb, "GET"),
+                    f"{self.host}{target}?{urlencode(query)}" if query else self.host + target,
+                    body=None if body is None else msgspec.json.encode(body),
+                    headers={**_HEADERS, **credential, "Content-Type": kind},
+                    timeout=urllib3.Timeout(connect=min(_CONNECT_TIMEOUT, timeout), read=timeout),
+                    retries=False,
+                    redirect=False,
+                    preload_content=False,
+                )
                 code = str(reply.status)
                 if reply.status < 300:
                     return reply
@@ -113,8 +118,8 @@ class Api:
             metrics.API_REQUESTS.labels(verb, code).inc()
         if reply.status == 401:
             self._renew_credentials()
-        if credential:  # a proxy's error page may repeat the request
-            answer = answer.replace(credential.split()[-1].encode(), b"[token]")
+        for value in credential.values():  # a proxy's error page may repeat the request
+            answer = answer.replace(value.split()[-1].encode(), b"[token]")
         raise ApiError.from_reply(answer, reply.status, reply.headers.get("Retry-After", ""))
 
     @contextlib.contextmanager
@@ -122,17 +127,25 @@ class Api:
         try:
             yield
         except urllib3.exceptions.ReadTimeoutError:
-            # Idle connections have probably gone silent too, and each would cost a timeout.
-            self._client.rest_client.close()
+            self._pools.clear()  # idle connections have probably gone silent too
             raise ApiError(0, f"{self.host} did not answer in time") from None
         except (urllib3.exceptions.HTTPError, OSError) as error:
             raise ApiError(0, f"cannot reach {self.host}: {error.__cause__ or error}") from None
-        except ApiException as error:
-            raise ApiError(0, f"TLS with {self.host} failed: {error.reason}") from None
-        except (ConfigException, ValueError):  # the message would quote the token
-            raise ApiError(
-                401, "the token is empty, or holds characters that no token has"
-            ) from None
+
+    def _authorization(self) -> dict[str, str]:
+        header, asked_at = self._credential
+        if time.monotonic() > asked_at + _TOKEN_KEPT_FOR:
+            try:
+                # A token file may end in a newline, which no header can hold.
+                value = (self._configuration.get_api_key_with_prefix("BearerToken") or "").strip()
+            except (ConfigException, OSError):
+                raise ApiError(401, "the token file is empty or unreadable") from None
+            if not (value.isascii() and value.isprintable()):  # http.client would quote it
+                self._renew_credentials()
+                raise ApiError(401, "the token holds characters that no token has")
+            header = {"Authorization": value} if value else {}
+            self._credential = header, time.monotonic()
+        return header
 
     def _renew_credentials(self) -> None:
         """The client reads a pod's token once a minute, and a kubeconfig's never again."""
@@ -140,10 +153,10 @@ class Api:
             fresh = self._connect()
             # A kubeconfig's current context may have moved to another cluster.
             if fresh.configuration.host == self.host:
-                self._client = self._new_client(fresh)
+                self._use(fresh)
 
-    def _new_client(self, connection: Connection) -> Any:
-        configuration = connection.configuration
-        configuration.retries = False
-        configuration.connection_pool_maxsize = self._connections
-        return ApiClient(configuration)
+    def _use(self, connection: Connection) -> None:
+        self._configuration = connection.configuration
+        self._configuration.connection_pool_maxsize = self._connections
+        self._pools = RESTClientObject(self._configuration).pool_manager
+        self._credential = _NO_CREDENTIAL_YET
