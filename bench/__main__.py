@@ -8,7 +8,6 @@ import click
 
 from bench import chart, speed
 from bench.replay import Recording, footprint
-from podfinalizer.sandbox.control_plane import ControlPlane
 from tests.support.command import ROOT
 
 PODS = 2000
@@ -18,8 +17,9 @@ CONTENDERS = ("floor", "podfinalizer", "peer")
 CHART = ROOT / "build/performance.svg"
 
 
-def report(measure, figures, goal, met):
-    print(f"| {measure} | {figures} | {goal} | {'met' if met else '**missed**'} |", flush=True)
+def report(measure, figures, goal="", met=False):
+    outcome = "" if not goal else "met" if met else "**missed**"
+    print(f"| {measure} | {figures} | {goal} | {outcome} |", flush=True)
 
 
 def side_by_side(values, form, unit):
@@ -27,12 +27,12 @@ def side_by_side(values, form, unit):
     return ", ".join([f"{values['podfinalizer']:{form}}{unit}", *others])
 
 
-def drains(plane, rounds, panels):
+def drains(_plane, rounds, panels):
     for shape, (groups, size) in {"groups of 10": (PODS // 10, 10), "one group": (1, PODS)}.items():
         runs = defaultdict(list)
         for turn in range(rounds):
             for who in CONTENDERS[turn % 3 :] + CONTENDERS[: turn % 3]:
-                runs[who].append(speed.drain(plane, who, groups, size))
+                runs[who].append(speed.drain(who, groups, size))
         rate = {who: statistics.median(run["rate"] for run in runs[who]) for who in CONTENDERS}
         panels[f"Draining {PODS:,} pods in {shape} (pods a second; more is better)"] = rate
         pairs = zip(runs["podfinalizer"], runs["floor"], strict=True)
@@ -41,6 +41,11 @@ def drains(plane, rounds, panels):
         rates = side_by_side(rate, ".0f", "/s")
         figures = f"{ratio:.2f} of the floor ({ratios[0]:.2f} to {ratios[-1]:.2f}); {rates}"
         report(f"Drain, {shape}", figures, "0.9", ratio >= 0.9)
+
+        server = {
+            who: statistics.median(run["server cpu"] for run in runs[who]) for who in CONTENDERS
+        }
+        report("API server's CPU for that drain", side_by_side(server, ".1f", " s"))
 
         made = runs["podfinalizer"][0]["requests"]
         figures = f"{made['patch']} patches, {made['create']} Events, {made['get']} reads"
@@ -52,7 +57,7 @@ def drains(plane, rounds, panels):
         )
 
         tenth = (groups // 10, size) if groups > 1 else (1, size // 10)
-        small = [speed.drain(plane, "podfinalizer", *tenth) for _ in range(rounds)]
+        small = [speed.drain("podfinalizer", *tenth) for _ in range(rounds)]
         big, small = (
             statistics.median(run["cpu"] for run in of) for of in (runs["podfinalizer"], small)
         )
@@ -132,9 +137,8 @@ def main(only, rounds):
     """Measure podfinalizer beside a bare client (the floor) and a kopf operator (the peer)."""
     panels = {}
     print("| Measure | Result | Goal | |\n|---|---|---|---|")
-    # No controller manager: the garbage collector's writes would only add noise to all three.
-    with ControlPlane(controllers=False) as plane:
-        for name in only or MEASURES:
+    for name in only or MEASURES:
+        with speed.sandbox() as plane:
             MEASURES[name](plane, rounds, panels)
     CHART.parent.mkdir(exist_ok=True)
     CHART.write_text(chart.draw(panels))

@@ -6,11 +6,13 @@ import statistics
 import time
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 from bench.floor import Floor
 from bench.instruments import Disappearances, await_idle, cpu, ours, peer
 from bench.scene import Scene
 from podfinalizer.sandbox import wait_for
+from podfinalizer.sandbox.control_plane import ControlPlane
 from tests.support.stage import each
 
 _numbers = itertools.count()
@@ -32,11 +34,23 @@ def requests(controller):
     return made
 
 
-def drain(plane, contender, groups, size):
+def sandbox():
+    # No controller manager: the garbage collector's writes would only add noise to all three.
+    return ControlPlane(controllers=False)
+
+
+def drain(contender, groups, size):
     """Pods a second, from the first disappearance to the last, so that start-up does not count."""
+    with sandbox() as plane:  # a fresh one, since a server slows as its history grows
+        return _drain(plane, contender, groups, size)
+
+
+def _drain(plane, contender, groups, size):
     scene, result = new_scene(plane), {}
     uids = scene.add_evicted(groups, size)
     with watching(scene) as gone, contextlib.ExitStack() as stack:
+        server = SimpleNamespace(process=plane.processes["kube-apiserver"])
+        server_started = cpu(server)
         if contender == "floor":
             Floor(plane).release_all(scene.namespace, uids)
         elif contender == "peer":
@@ -47,6 +61,7 @@ def drain(plane, contender, groups, size):
             controller.await_log("starting")
             started = cpu(controller)
         times = [gone.next() for _ in uids]
+        result["server cpu"] = cpu(server) - server_started
         if contender == "podfinalizer":
             result["cpu"] = cpu(controller) - started
             await_idle(controller)

@@ -74,7 +74,7 @@ class ControlPlane:
         self._with_controllers = controllers
         self._bin = binaries.control_plane()
         self._cleanup = contextlib.ExitStack()
-        self._running: dict[str, subprocess.Popen[bytes]] = {}
+        self.processes: dict[str, subprocess.Popen[bytes]] = {}
         self._etcd_port, self._peer_port, self.port = free_ports(3)
         self.token = secrets.token_hex(16)
 
@@ -131,7 +131,7 @@ class ControlPlane:
         self._await("the API server", self._connect)
 
     def kill_api_server(self) -> None:
-        stop(self._running.pop("kube-apiserver"), patience=0)
+        stop(self.processes.pop("kube-apiserver"), patience=0)
 
     def install_workload_api(self, versions: Sequence[str] = ("v1beta2", "v1beta1")) -> None:
         self.client.create("customresourcedefinitions", "", workload_crd(versions))
@@ -180,11 +180,11 @@ class ControlPlane:
 
     def _spawn(self, program: str, *flags: str) -> None:
         with (self.directory / f"{program}.log").open("ab") as log:
-            self._running[program] = spawn([self._bin / program, *flags], stdout=log, stderr=log)
+            self.processes[program] = spawn([self._bin / program, *flags], stdout=log, stderr=log)
 
     def _await(self, what: str, attempt: Callable[[], object]) -> None:
         def succeeds() -> bool:
-            for program, process in self._running.items():
+            for program, process in self.processes.items():
                 if process.poll() is not None:
                     log = (self.directory / f"{program}.log").read_text(errors="replace")
                     raise SandboxError(f"{program} has exited: {log[-600:]}")
@@ -197,5 +197,5 @@ class ControlPlane:
         wait_for(succeeds, what, timeout=120)
 
     def _kill_all(self) -> None:
-        while self._running:
-            stop(self._running.popitem()[1], patience=0)  # nothing of theirs is worth saving
+        while self.processes:
+            stop(self.processes.popitem()[1], patience=0)  # nothing of theirs is worth saving
