@@ -15,6 +15,7 @@ from podfinalizer.rules import decide
 _LOOK_AGAIN = 0.05
 _PATIENCE = 60.0
 _ROUTINE_FAILURES = 4
+_WAIT_FOR_LEASE = 20.0  # enough for a dead leader's to expire
 
 
 class SweepError(Exception):
@@ -41,22 +42,31 @@ def sweep(controller: Controller, show_progress: Callable[[int, int], None]) -> 
 
     controller.on_released, controller.on_failed = note_release, note_failure
     controller.start()
-    while not (controller.cache.synced and controller.leading):
-        _pause(controller)
+    _await_readiness(controller)
     # Only these, so that the sweep ends on a busy cluster too.
     remaining = controller.reconciler.unsettled()
     total = len(remaining)
     while remaining:
-        _pause(controller)
-        if controller.cache.synced:
-            remaining &= controller.reconciler.unsettled() - failed
+        _await_readiness(controller)
+        remaining &= controller.reconciler.unsettled() - failed
         show_progress(total - len(remaining), total)
     controller.stop(_PATIENCE)
     rules = Counter(str(release.verdict.reason) for release in released)
     return Summary(rules, _held(controller), len(failed))
 
 
-def _pause(controller: Controller) -> None:
+def _await_readiness(controller: Controller) -> None:
+    deadline = time.monotonic() + _WAIT_FOR_LEASE
+    while True:
+        time.sleep(_LOOK_AGAIN)
+        _fail_if_blind(controller)
+        if controller.cache.synced and controller.leading:
+            return
+        if not controller.leading and time.monotonic() > deadline:
+            raise SweepError("cannot take the Lease; another replica may be at work")
+
+
+def _fail_if_blind(controller: Controller) -> None:
     for informer in controller.informers:
         if (error := informer.error) is None:
             continue
@@ -65,7 +75,6 @@ def _pause(controller: Controller) -> None:
         if not routine or informer.failures > _ROUTINE_FAILURES:
             cure = f"; {error.cure}" if isinstance(error, ApiError) else ""
             raise SweepError(f"cannot read {informer.resource.name}: {error}{cure}")
-    time.sleep(_LOOK_AGAIN)
 
 
 def _held(controller: Controller) -> Counter[str]:

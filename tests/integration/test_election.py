@@ -1,6 +1,7 @@
 import pytest
 
 from podfinalizer.sandbox import wait_for
+from tests.support.command import podfinalizer
 
 
 @pytest.fixture
@@ -50,3 +51,13 @@ def test_a_leader_cut_off_from_the_lease_stops_first_and_lives_to_lead_again(sta
     standby.process.wait(10)
     stage.add_stuck("b", group="later")
     leader.await_log("released", pod="b")
+
+
+def test_once_does_not_wait_for_ever_behind_a_leader(stage, run):
+    flags = ("--leader-elect", f"--lease={stage.namespace}/podfinalizer")
+    run(*flags).await_log("leading")
+    result = podfinalizer(
+        "--once", "-n", stage.namespace, *flags, KUBECONFIG=stage.plane.kubeconfig
+    )
+    assert result.returncode == 1
+    assert "cannot take the Lease" in result.stderr
