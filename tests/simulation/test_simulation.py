@@ -60,15 +60,21 @@ def play(luck, groups, trouble, watch_speeds, replicas, head_start, policy):
     for step in cluster.random.choices(list(actions), list(actions.values()), k=RUN_LENGTH):
         step()
     assert_catches_up(cluster, controllers, policy)
+    # One change at a time to a still world: no later event can make up for a missed one.
+    for action in cluster.random.choices(list(world.ALWAYS | world.SOMETIMES), k=8):
+        action(cluster)
+        assert_catches_up(cluster, controllers, policy)
     assert_forgets(cluster, controllers)
     return judge.releases
 
 
 def let_time_pass(cluster, controllers):
-    for _ in range(12):
+    for _ in range(6):
         for controller in controllers * 2:
             controller.catch_up()
-        cluster.now += 20
+        cluster.now += 50
+    for controller in controllers * 2:
+        controller.catch_up()
 
 
 def assert_catches_up(cluster, controllers, policy):
