@@ -100,6 +100,12 @@ def events(plane, rounds, panels):
     )
 
 
+def over_rounds(runs):
+    """The median of each figure, but the highest peak."""
+    typical = {key: statistics.median(run[key] for run in runs) for key in runs[0]}
+    return typical | {"peak": max(run["peak"] for run in runs)}
+
+
 def memory(plane, rounds, panels):
     scene = speed.new_scene(plane)
     scene.add_groups(1, 10)
@@ -109,9 +115,11 @@ def memory(plane, rounds, panels):
         "in no group": (1,),
         "not Kueue's": (10, False),
     }.items():
-        tenth, whole = (
-            footprint(scene, Recording(scene, n, *options)) for n in (LIMIT // 10, LIMIT)
-        )
+        pairs = [
+            [footprint(scene, Recording(scene, n, *options)) for n in (LIMIT // 10, LIMIT)]
+            for _ in range(rounds)
+        ]
+        tenth, whole = map(over_rounds, zip(*pairs, strict=True))
         each = (whole["synced"] - tenth["synced"]) / (LIMIT * 0.9)
         goal, most = ("none", 32) if shape == "not Kueue's" else ("1 KiB", 1024)
         report(
