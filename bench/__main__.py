@@ -27,13 +27,17 @@ def side_by_side(values, form, unit):
     return ", ".join([f"{values['podfinalizer']:{form}}{unit}", *others])
 
 
+def median_of(runs, figure):
+    return statistics.median(run[figure] for run in runs)
+
+
 def drains(_plane, rounds, panels):
     for shape, (groups, size) in {"groups of 10": (PODS // 10, 10), "one group": (1, PODS)}.items():
         runs = defaultdict(list)
         for turn in range(rounds):
             for who in CONTENDERS[turn % 3 :] + CONTENDERS[: turn % 3]:
                 runs[who].append(speed.drain(who, groups, size))
-        rate = {who: statistics.median(run["rate"] for run in runs[who]) for who in CONTENDERS}
+        rate = {who: median_of(runs[who], "rate") for who in CONTENDERS}
         panels[f"Draining {PODS:,} pods in {shape} (pods a second; more is better)"] = rate
         pairs = zip(runs["podfinalizer"], runs["floor"], strict=True)
         ratios = sorted(mine["rate"] / floor["rate"] for mine, floor in pairs)
@@ -42,9 +46,7 @@ def drains(_plane, rounds, panels):
         figures = f"{ratio:.2f} of the floor ({ratios[0]:.2f} to {ratios[-1]:.2f}); {rates}"
         report(f"Drain, {shape}", figures, "0.9", ratio >= 0.9)
 
-        server = {
-            who: statistics.median(run["server cpu"] for run in runs[who]) for who in CONTENDERS
-        }
+        server = {who: median_of(runs[who], "server cpu") for who in CONTENDERS}
         report("API server's CPU for that drain", side_by_side(server, ".1f", " s"))
 
         made = runs["podfinalizer"][0]["requests"]
@@ -58,9 +60,7 @@ def drains(_plane, rounds, panels):
 
         tenth = (groups // 10, size) if groups > 1 else (1, size // 10)
         small = [speed.drain("podfinalizer", *tenth) for _ in range(rounds)]
-        big, small = (
-            statistics.median(run["cpu"] for run in of) for of in (runs["podfinalizer"], small)
-        )
+        big, small = median_of(runs["podfinalizer"], "cpu"), median_of(small, "cpu")
         figures = f"{big / small:.1f} times ({small:.2f} s to {big:.2f} s)"
         report(f"CPU to drain ten times the pods, {shape}", figures, "12 times", big / small <= 12)
 
@@ -102,7 +102,7 @@ def events(plane, rounds, panels):
 
 def over_rounds(runs):
     """The median of each figure, but the highest peak."""
-    typical = {key: statistics.median(run[key] for run in runs) for key in runs[0]}
+    typical = {figure: median_of(runs, figure) for figure in runs[0]}
     return typical | {"peak": max(run["peak"] for run in runs)}
 
 

@@ -5,9 +5,13 @@ from tests.support.command import podfinalizer
 
 
 @pytest.fixture
-def pair(stage, run, proxy):
+def flags(stage):
+    return ("--leader-elect", f"--lease={stage.namespace}/podfinalizer")
+
+
+@pytest.fixture
+def pair(run, proxy, flags):
     """A leader behind the proxy, and a standby."""
-    flags = ("--leader-elect", f"--lease={stage.namespace}/podfinalizer")
     leader = run(*flags, kubeconfig=proxy.kubeconfig).await_ready()
     leader.await_log("leading")
     return leader, run(*flags).await_ready()
@@ -53,8 +57,7 @@ def test_a_leader_cut_off_from_the_lease_stops_first_and_lives_to_lead_again(sta
     leader.await_log("released", pod="b")
 
 
-def test_once_does_not_wait_for_ever_behind_a_leader(stage, run):
-    flags = ("--leader-elect", f"--lease={stage.namespace}/podfinalizer")
+def test_once_does_not_wait_for_ever_behind_a_leader(stage, run, flags):
     run(*flags).await_log("leading")
     result = podfinalizer(
         "--once", "-n", stage.namespace, *flags, KUBECONFIG=stage.plane.kubeconfig

@@ -69,12 +69,10 @@ def play(luck, groups, trouble, watch_speeds, replicas, head_start, policy):
 
 
 def let_time_pass(cluster, controllers):
-    for _ in range(6):
+    for seconds in [0] + [50] * 6:
+        cluster.now += seconds
         for controller in controllers * 2:
             controller.catch_up()
-        cluster.now += 50
-    for controller in controllers * 2:
-        controller.catch_up()
 
 
 def assert_catches_up(cluster, controllers, policy):
