@@ -9,9 +9,9 @@ RUN pip wheel --no-deps --wheel-dir dist . \
  && pip --python /opt/podfinalizer/bin/python install --no-deps dist/*.whl
 
 FROM python:3.13-slim
-COPY --from=build /opt/podfinalizer /opt/podfinalizer
 # The base image ships no bytecode, and a read-only root could not keep any.
 RUN python -m compileall -q /usr/local/lib/python3.13
+COPY --from=build /opt/podfinalizer /opt/podfinalizer
 ENV PATH=/opt/podfinalizer/bin:$PATH
 USER 65532:65532
 ENTRYPOINT ["podfinalizer"]

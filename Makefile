@@ -19,18 +19,18 @@ demo: .venv/.sandbox ## Free stuck pods on a real local control plane
 	@$(BIN)/podfinalizer demo
 
 test: .venv/.dev ## Run the tests (K8S=1.29 for another Kubernetes)
-	CLUSTER=sandbox $(BIN)/pytest $(ARGS)
+	$(BIN)/pytest $(ARGS)
 
 lint: .venv/.dev ## Check style and types
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy --strict
 
-e2e: $(if $(filter kind,$(CLUSTER)),need-docker) .venv/.dev ## Play the stories through the shipped sidecar, on kind or CLUSTER=sandbox
-	CLUSTER=$(CLUSTER) $(BIN)/pytest tests/e2e $(ARGS)
+e2e: $(if $(filter kind,$(CLUSTER)),need-docker) .venv/.dev ## Play the stories through the shipped sidecar, with CLUSTER=kind, node or sandbox
+	CLUSTER=$(CLUSTER) $(BIN)/pytest tests/e2e $(if $(filter node,$(CLUSTER)),tests/harness) $(ARGS)
 
 need-docker:
-	$(if $(shell docker info >/dev/null 2>&1 && echo up),,$(error kind needs Docker, which is not running; without it, run `make e2e CLUSTER=sandbox`))
+	$(if $(shell docker info >/dev/null 2>&1 && echo up),,$(error kind needs Docker, which is not running; on Linux, `make e2e CLUSTER=node` or `make e2e CLUSTER=sandbox` needs none))
 
 alerts: ## Test the alert rules (needs promtool)
 	promtool test rules tests/alerts.yaml

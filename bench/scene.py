@@ -1,7 +1,7 @@
 """Fills the sandbox with pods of a real size, in groups with real Workloads."""
 
 from podfinalizer.sandbox import objects
-from podfinalizer.sandbox.stand_in import condition
+from podfinalizer.sandbox.objects import condition
 from tests.support.stage import Stage, each
 
 _DIGEST = "sha256:" + "0123456789abcdef" * 4
@@ -54,23 +54,23 @@ class Scene(Stage):
             template = objects.pod_template(name.rpartition("-")[0], size, serving=True)
             template["spec"]["containers"] = [_container("server"), _container("metrics")]
             template["spec"]["volumes"] = [{"name": "models", "emptyDir": {}}]
-            pod = objects.named(name, self.cast.submitted(template))
+            pod = objects.named(name, self.placed(template))
             self.client.create("pods", self.namespace, pod)
-            return self.cast.set_pod_status(self.namespace, name, status("Running"))
+            return self.kubelet.set_status(self.namespace, name, status("Running"))
 
         names = [name for members in groups.values() for name in members]
         self.pods = dict(zip(names, each(add, names), strict=True))
         for group, members in groups.items():
-            self.cast.admit_pods(self.namespace, group, [self.pods[name] for name in members])
+            self.kueue.admit(self.namespace, group, [self.pods[name] for name in members])
         return groups
 
     def add_evicted(self, count, size):
         """Groups whose pods have all exited after an eviction. Returns the pods' UIDs, by name."""
         for group in self.add_groups(count, size):
-            self.cast.evict(self.namespace, group, [], "Preempted")
+            self.kueue.evict(self.namespace, group, [], "Preempted")
 
         def finish(name):
-            self.cast.set_pod_status(self.namespace, name, {"phase": "Succeeded"})
+            self.kubelet.set_status(self.namespace, name, {"phase": "Succeeded"})
             self.delete(name)  # a pod that has terminated gets no grace period
 
         each(finish, self.pods)

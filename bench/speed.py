@@ -36,7 +36,7 @@ def requests(controller):
 
 def sandbox():
     # No controller manager: the garbage collector's writes would only add noise to all three.
-    return ControlPlane(controllers=False)
+    return ControlPlane(controllers=())
 
 
 def drain(contender, groups, size):
@@ -83,10 +83,10 @@ def idle_requests(plane, seconds):
 def _stop_one(scene, gone, name, floor=None):
     """Seconds from sending the kubelet's final delete to the pod's disappearance."""
     scene.delete(name)
-    pod = scene.cast.set_pod_status(scene.namespace, name, {"phase": "Succeeded"})
+    pod = scene.kubelet.set_status(scene.namespace, name, {"phase": "Succeeded"})
     time.sleep(0.03)  # a kubelet cleans up between its two steps
     started = time.perf_counter()
-    scene.cast.final_delete(pod)
+    scene.kubelet.final_delete(pod)
     if floor:
         floor.release(scene.namespace, name, pod["metadata"]["uid"])
     return gone.next() - started
@@ -154,7 +154,7 @@ def cpu_per_event(plane, events):
         for phase in itertools.islice(itertools.cycle(["Unknown", "Running"]), rounds):
             change = {"phase": phase}
             each(
-                lambda name, c=change: scene.cast.set_pod_status(scene.namespace, name, c),
+                lambda name, c=change: scene.kubelet.set_status(scene.namespace, name, c),
                 scene.pods,
             )
         sent = rounds * len(scene.pods)

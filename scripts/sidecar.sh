@@ -8,6 +8,8 @@ namespace=${KUEUE_NAMESPACE:-kueue-system}
 name=${KUEUE_DEPLOYMENT:-kueue-controller-manager}
 timeout=${TIMEOUT:-180s}
 deployment=("deployment/$name" --namespace "$namespace")
+steady=30
+revision_path='.metadata.annotations.deployment\.kubernetes\.io/revision'
 
 fail() {
   echo "$*" >&2
@@ -37,26 +39,100 @@ remove_our_objects() {
   kubectl delete --ignore-not-found lease/podfinalizer --namespace "$namespace"
 }
 
+# The pods of the Deployment's present revision.
+new_pods() {
+  local selector hash
+  # shellcheck disable=SC2016
+  selector=$(kubectl get "${deployment[@]}" --output \
+    'go-template={{range $key, $value := .spec.selector.matchLabels}}{{$key}}={{$value}},{{end}}')
+  hash=$(kubectl get replicasets --namespace "$namespace" --selector "${selector%,}" --output \
+    "jsonpath={.items[?(@$revision_path=='$(field "{$revision_path}")')].metadata.labels.pod-template-hash}")
+  kubectl get pods --namespace "$namespace" --selector "${selector}pod-template-hash=$hash" "$@"
+}
+
+of_sidecars() {
+  new_pods --output "jsonpath={.items[*].status.containerStatuses[?(@.name=='podfinalizer')].$1}"
+}
+
+rolled_out() {
+  [[ $(kubectl rollout status "${deployment[@]}" --watch=false) == *"successfully rolled out"* ]]
+}
+
+synced() {
+  local pod pods probe="import urllib.request as r
+r.build_opener(r.ProxyHandler({})).open('http://127.0.0.1:9464/readyz', timeout=5)"
+  pods=$(new_pods --output name) && [[ $pods ]] || return 1
+  for pod in $pods; do
+    kubectl exec "$pod" --namespace "$namespace" --container podfinalizer -- \
+      python -c "$probe" &>/dev/null || return 1
+  done
+}
+
+# The sidecar has no probes, so it counts as ready from its start. A rollout alone proves nothing.
+await_sidecar() {
+  local deadline=$((SECONDS + $1))
+  echo "Waiting for the sidecar to sync, and to stay up for $steady s."
+  while true; do
+    if [[ $(field "{$revision_path}") != "$revision" && $(of_sidecars restartCount) == *[1-9]* ]]; then
+      fail "The sidecar has exited."
+    fi
+    problem="The rollout has not finished. Can the cluster pull $IMAGE?"
+    if rolled_out; then
+      synced && return
+      problem="The sidecar has not synced, or kubectl exec cannot ask it."
+    fi
+    ((SECONDS < deadline)) || fail "$problem"
+    sleep 1
+  done
+}
+
+show_last_words() {
+  local pod
+  of_sidecars state.waiting.message && echo
+  for pod in $(new_pods --output name); do
+    echo "The last lines of the sidecar in $pod:"
+    set -- logs "$pod" --namespace "$namespace" --container podfinalizer --tail 15
+    kubectl "$@" --previous 2>/dev/null || kubectl "$@"
+  done
+}
+
+restore_pace() {
+  kubectl patch "${deployment[@]}" --patch "{\"spec\": {\"minReadySeconds\": ${pace:-null}}}"
+}
+
 roll_back() {
+  set +e
+  trap '' INT TERM
+  show_last_words >&2
   kubectl rollout undo "${deployment[@]}" --to-revision "$revision"
+  restore_pace
+  await_rollout || fail "$name is not healthy again. Look at it now."
   [[ $containers == *podfinalizer* ]] || remove_our_objects
-  fail "The rollout did not finish, so $name was rolled back. Can the cluster pull $IMAGE?"
+  fail "$name was rolled back."
 }
 
 deploy() {
   [[ ${IMAGE:-} =~ ^[a-zA-Z0-9][a-zA-Z0-9._:/@-]*$ ]] || fail "Set IMAGE to the image that you pushed."
   [[ ${DRY_RUN:=false} =~ ^(true|false)$ ]] || fail "DRY_RUN is true or false."
+  [[ $timeout =~ ^(([0-9]+)h)?(([0-9]+)m)?(([0-9]+)s)?$ ]] || fail "TIMEOUT is such as 180s or 5m."
+  patience=$((10#0${BASH_REMATCH[2]} * 3600 + 10#0${BASH_REMATCH[4]} * 60 + 10#0${BASH_REMATCH[6]}))
   await_rollout || fail "$name is not healthy, so there would be nothing to roll back to."
-  revision=$(field '{.metadata.annotations.deployment\.kubernetes\.io/revision}')
+  revision=$(field "{$revision_path}")
   containers=$(field '{.spec.template.spec.containers[*].name}')
   account=$(field '{.spec.template.spec.serviceAccountName}')
+  pace=$(field '{.spec.minReadySeconds}')
+  # With minReadySeconds, Kueue's old pod serves until the new one has been up for that long.
   patch=$(renamed "$name" <patch.yaml |
     sed -e "s|image: .*|image: \"$IMAGE\"|" -e "s/value: \"false\"/value: \"$DRY_RUN\"/")
+  patch+=$'\n'"  minReadySeconds: $((pace > steady ? pace : steady))"
   rbac "$account" | kubectl apply --filename -
   trap roll_back EXIT
+  trap exit INT TERM
   kubectl patch "${deployment[@]}" --patch "$patch"
-  await_rollout
+  await_sidecar "$patience"
+  restore_pace
   trap - EXIT
+  echo "The sidecar is up and in sync."
 }
 
 undeploy() {

@@ -25,8 +25,10 @@ jobs:
         with:
           python-version: "3.13"
       - run: make e2e
+        env:
+          KUEUE_MANIFEST: https://github.com/kubernetes-sigs/kueue/releases/download/v0.19.2/manifests.yaml
       - if: failure()
         uses: actions/upload-artifact@v4
         with:
-          name: kind-logs
-          path: build/kind-logs
+          name: e2e-logs
+          path: build/e2e-logs

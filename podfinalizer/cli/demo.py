@@ -31,8 +31,10 @@ def demo() -> None:
 
 
 def _play() -> None:
+    from podfinalizer.sandbox.cast import Cast
     from podfinalizer.sandbox.control_plane import ControlPlane
-    from podfinalizer.sandbox.stand_in import StandIn
+    from podfinalizer.sandbox.kubelet import KubeletStandIn
+    from podfinalizer.sandbox.kueue import KueueStandIn
     from podfinalizer.sandbox.stories import STORIES
 
     page.say(
@@ -40,13 +42,14 @@ def _play() -> None:
         "loopback. It has no kubelet and no Kueue: the demo writes what they would write."
     )
     with ControlPlane() as plane:
-        cast = StandIn(plane.client)
+        players = KueueStandIn(plane.client), KubeletStandIn(plane.client)
         scenes = []
         for name, story in STORIES.items():
             _act(f"Story: {name}")
             page.say(" ".join((story.__doc__ or "").split()))
-            cast.open_namespace(name)
-            scenes.append(story(cast, name))
+            cast = Cast(plane.client, *players, namespace=name)
+            cast.open_namespace()
+            scenes.append(story(cast))
             scenes[-1].confirm_stuck()
         environment = {k: v for k, v in os.environ.items() if not k.startswith("PODFINALIZER_")}
         environment["KUBECONFIG"] = str(plane.kubeconfig)

@@ -16,7 +16,7 @@ _ROOTS = {
         "mutatingwebhookconfigurations validatingwebhookconfigurations"
     ),
     "/apis/apiextensions.k8s.io/v1": "customresourcedefinitions",
-    "/apis/apps/v1": "deployments statefulsets",
+    "/apis/apps/v1": "deployments replicasets statefulsets",
     "/apis/coordination.k8s.io/v1": "leases",
     "/apis/kueue.x-k8s.io/v1beta2": "clusterqueues localqueues resourceflavors workloads",
     "/apis/rbac.authorization.k8s.io/v1": "clusterrolebindings clusterroles rolebindings roles",

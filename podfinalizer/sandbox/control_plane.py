@@ -19,15 +19,26 @@ from podfinalizer.sandbox.client import Client, Object
 
 WORKLOAD_CRD = "workloads.kueue.x-k8s.io"
 
+CONTROLLERS = (
+    "statefulset",
+    "deployment",
+    "replicaset",
+    "garbagecollector",
+    "namespace",
+    "serviceaccount",
+)
+
 _PR_SET_PDEATHSIG = 1
+# These two wait for controllers and kubelets that are not here.
+_WITHOUT_A_NODE = ("--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",)
 
 
 def spawn(command: Sequence[str | Path], **options: Any) -> "subprocess.Popen[bytes]":
     """Starts a process that the kernel ends if we are killed. Call it from a lasting thread."""
     prctl = ctypes.CDLL(None).prctl
+    options.setdefault("stdin", subprocess.DEVNULL)
     return subprocess.Popen(
         command,
-        stdin=subprocess.DEVNULL,
         start_new_session=True,  # Ctrl-C is for us, who end things in order
         preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
         **options,
@@ -70,12 +81,21 @@ def workload_crd(versions: Sequence[str] = ("v1beta2", "v1beta1")) -> Object:
 class ControlPlane:
     """A context manager. `client` and `kubeconfig` are the administrator's."""
 
-    def __init__(self, controllers: bool = True) -> None:
-        self._with_controllers = controllers
+    def __init__(
+        self,
+        controllers: Sequence[str] = CONTROLLERS,
+        workload_api: bool = True,
+        port: int | None = None,
+        api_flags: Sequence[str] = _WITHOUT_A_NODE,
+    ) -> None:
+        self._controllers = controllers
+        self._with_workload_api = workload_api
+        self._api_flags = api_flags
         self._bin = binaries.control_plane()
         self._cleanup = contextlib.ExitStack()
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
-        self._etcd_port, self._peer_port, self.port = free_ports(3)
+        self._etcd_port, self._peer_port, free = free_ports(3)
+        self.port = port or free
         self.token = secrets.token_hex(16)
 
     def __enter__(self) -> Self:
@@ -125,8 +145,7 @@ class ControlPlane:
             f"--service-account-signing-key-file={key}",
             "--service-account-issuer=https://127.0.0.1",
             "--service-cluster-ip-range=10.0.0.0/24",
-            # These two wait for controllers and kubelets that are not here.
-            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            *self._api_flags,
         )
         self._await("the API server", self._connect)
 
@@ -163,12 +182,14 @@ class ControlPlane:
         )
         self.start_api_server()
         # Before the garbage collector, which looks for new kinds only twice a minute.
-        self.install_workload_api()
-        if self._with_controllers:
+        if self._with_workload_api:
+            self.install_workload_api()
+        if self._controllers:
             self._spawn(
                 "kube-controller-manager",
                 f"--kubeconfig={self.kubeconfig}",
-                "--controllers=statefulset,deployment,replicaset,garbagecollector,namespace",
+                f"--controllers={','.join(self._controllers)}",
+                f"--root-ca-file={self.certificate}",
                 "--leader-elect=false",
                 "--secure-port=0",
                 "--kube-api-qps=200",

@@ -16,9 +16,9 @@ def test_an_hours_churn_leaves_memory_threads_and_sockets_flat(stage, run):
     def live_and_die(number):
         names = [f"g{number}-{member}" for member in range(GROUP_SIZE)]
         pods = [stage.add_pod(name, f"g{number}", GROUP_SIZE) for name in names]
-        stage.cast.admit_pods(stage.namespace, f"g{number}", pods)
+        stage.kueue.admit(stage.namespace, f"g{number}", pods)
         for name in names:
-            stage.cast.set_pod_status(stage.namespace, name, {"phase": "Succeeded"})
+            stage.kubelet.set_status(stage.namespace, name, {"phase": "Succeeded"})
             stage.delete(name)
 
     def churn(numbers):

@@ -12,7 +12,7 @@ CRDS = "customresourcedefinitions"
 
 @pytest.fixture(scope="module")
 def plane():
-    with ControlPlane(controllers=False) as plane:
+    with ControlPlane(controllers=()) as plane:
         yield plane
 
 

@@ -64,7 +64,7 @@ def test_nothing_is_decided_on_half_a_list_whose_continue_token_expired(stage, s
     # The first page alone shows a group that is all withdrawn, and so cancelled.
     stage.add_group("zz-running", serving=False)
     template = {"metadata": {}, "spec": stage.pod("live")["spec"]}
-    withdrawn = stage.cast.submitted({**template, "metadata": {"name": "a", "labels": {}}})
+    withdrawn = stage.placed({**template, "metadata": {"name": "a", "labels": {}}})
     withdrawn["metadata"]["labels"]["kueue.x-k8s.io/pod-group-name"] = "g"
     del withdrawn["spec"]["nodeName"]
     stage.client.create("pods", stage.namespace, withdrawn)
@@ -285,7 +285,7 @@ def test_another_controllers_finalizers_survive_a_race(stage, start, proxy):
         exchange.forward()
 
     stage.add_pod("a", finalizers=["a.example/old", FINALIZER])
-    stage.cast.fail(stage.namespace, "a")
+    stage.kubelet.fail(stage.namespace, "a")
     proxy.inject(meddle, verb="patch")
     start("--head-start=0")
     stage.await_released("a")

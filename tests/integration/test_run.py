@@ -31,7 +31,7 @@ def test_a_release_is_one_patch_one_line_and_one_event(stage, run, proxy):
     stage.add_group("live", group="g")
     other = "example.com/other"
     pod = stage.add_pod("a", finalizers=[other, FINALIZER])
-    stage.cast.adopt(stage.namespace, "g", [pod])
+    stage.kueue.adopt(stage.namespace, "g", [pod])
     controller = run(kubeconfig=proxy.kubeconfig).await_ready()
     stage.exit("a")
     [event] = wait_for(stage.events, "the Event")
@@ -47,11 +47,11 @@ def test_a_release_is_one_patch_one_line_and_one_event(stage, run, proxy):
 def test_an_evicted_pod_waits_for_its_kubelets_final_delete(stage, run):
     stage.add_group("a", "b")
     controller = run("--head-start=1h").await_ready()
-    stage.cast.evict(stage.namespace, "g", ["a", "b"], "Preempted")
-    pod = stage.cast.set_pod_status(stage.namespace, "a", {"phase": "Succeeded"})
+    stage.kueue.evict(stage.namespace, "g", ["a", "b"], "Preempted")
+    pod = stage.kubelet.set_status(stage.namespace, "a", {"phase": "Succeeded"})
     controller.await_metric("pods_due", 1)
     assert stage.held() == {"a", "b"}
-    stage.cast.final_delete(pod)
+    stage.kubelet.final_delete(pod)
     stage.await_released("a")
     assert stage.held() == {"b"}
 
@@ -63,7 +63,7 @@ def test_a_failed_pod_keeps_its_workload_until_the_replacement_is_adopted(stage,
     new = stage.add_pod("new", serving=False)
     controller = run("--head-start=0").await_ready()
     controller.await_metric("pods_held", 1, reason="last-owner")
-    stage.cast.adopt(stage.namespace, "g", [new])
+    stage.kueue.adopt(stage.namespace, "g", [new])
     stage.await_released("old")
     wait_for(lambda: len(stage.workload()["metadata"]["ownerReferences"]) == 1, "the collector")
     assert stage.workload()["metadata"]["uid"] == uid

@@ -6,12 +6,14 @@ import sys
 import pytest
 
 from podfinalizer.sandbox import SandboxError, binaries, stories, wait_for
+from podfinalizer.sandbox.cast import Cast
+from tests.support import shipped
 from tests.support.command import environment
 
 HOLDS_A_SANDBOX = """
 import signal
 from podfinalizer.sandbox.control_plane import ControlPlane
-with ControlPlane(controllers=False) as plane:
+with ControlPlane(controllers=()) as plane:
     print(plane.port, flush=True)
     signal.pause()
 """
@@ -34,14 +36,15 @@ def listening(port):
 
 
 def test_a_story_fails_if_a_pod_that_must_stay_loses_its_finalizer(stage):
-    scene = stories.eviction(stage.cast, stage.namespace)
+    scene = stories.eviction(Cast(stage.client, stage.kueue, stage.kubelet, stage.namespace))
     scene.confirm_stuck()
     stage.client.patch("pods", stage.namespace, "train-0", {"metadata": {"finalizers": None}})
     with pytest.raises(SandboxError, match="train-0 should still have its finalizer"):
         scene.confirm_stuck()
 
 
-def test_another_platform_is_pointed_to_kind(monkeypatch):
+def test_another_platform_is_pointed_to_kind_whose_tools_it_can_fetch(monkeypatch):
     monkeypatch.setattr(binaries.platform, "machine", lambda: "arm64")
-    with pytest.raises(SandboxError, match="kind"):
+    with pytest.raises(SandboxError, match="CLUSTER=kind"):
         binaries.control_plane()
+    assert (shipped.tools() / "kubectl").exists()

@@ -127,3 +127,20 @@ def test_alerts_dashboard_and_docs_name_the_real_metrics(stage, run):
         r"^\| `(podfinalizer_\w+)", (MANIFESTS / "../docs/monitoring.md").read_text(), re.M
     )
     assert set(documented) == {re.sub("_(bucket|sum|count)$", "", name) for name in labels}
+
+
+def test_kubectl_patch_gives_what_the_component_gives(plane, tmp_path):
+    def template():
+        return plane.client.get("deployments", "kueue-system", name)["spec"]["template"]
+
+    def patch(file):
+        flags = ("-n", "kueue-system", "--warnings-as-errors", f"--patch-file={MANIFESTS / file}")
+        shipped.kubectl(plane.kubeconfig, "patch", f"deployment/{name}", *flags)
+        return template()
+
+    name = "kueue-controller-manager"
+    shipped.apply(plane.kubeconfig, yaml.safe_load_all(shipped.KUEUE_FILE.read_text()))
+    original, patched = template(), patch("sidecar/patch.yaml")
+    assert patch("sidecar/remove.yaml") == original != patched
+    shipped.apply(plane.kubeconfig, shipped.kueue_with_component(tmp_path))
+    assert template() == patched

@@ -1,19 +1,12 @@
-"""The package installs outside the checkout, and the parts that need Docker are well formed."""
+"""The package installs outside the checkout."""
 
-import inspect
 import json
 import os
 import shutil
 import subprocess
 import sys
 
-import pytest
-from testcontainers.core.container import DockerContainer
-
 from podfinalizer import __version__
-from podfinalizer.sandbox.stories import Cast
-from tests.e2e import kind
-from tests.e2e.real_cast import RealCast
 from tests.support import cases, shipped
 from tests.support.command import ROOT, environment
 from tests.support.shipped import execute
@@ -49,33 +42,6 @@ def test_it_installs_from_a_git_url(image, tmp_path):
     execute(sys.executable, "-m", "pip", "install", "--no-deps", "--target", target, url)
     assert (target / "podfinalizer/sandbox/stories.py").exists()
     assert __version__ in execute(image / "python", "-m", "podfinalizer", "--version", cwd=target)
-
-
-@pytest.mark.parametrize("step", kind.KIND)
-def test_kind_accepts_each_command_as_far_as_needing_docker(step, tmp_path):
-    (tmp_path / "docker").write_text('#!/bin/sh\necho "$@" >> "$HOME/asked"\nexit 1\n')
-    (tmp_path / "docker").chmod(0o755)
-    command = [shipped.tools() / "kind", *kind.KIND[step], "--name=podfinalizer-0"]
-    variables = {
-        "PATH": str(tmp_path),
-        "HOME": str(tmp_path),
-        "KIND_EXPERIMENTAL_PROVIDER": "docker",
-    }
-    result = subprocess.run(command, env=variables, capture_output=True, text=True)
-    assert (tmp_path / "asked").exists(), result.stderr
-
-
-def test_the_toolbox_uses_only_testcontainers_own_parameters():
-    # Anything else would be passed on to Docker unchecked.
-    assert set(kind.toolbox_arguments()) <= set(inspect.signature(DockerContainer).parameters)
-
-
-def test_the_real_cast_takes_the_same_calls_as_the_stand_in():
-    methods = [name for name in vars(Cast) if not name.startswith("_")]
-    assert methods
-    for name in methods:
-        wanted, given = (inspect.signature(getattr(cast, name)) for cast in (Cast, RealCast))
-        assert list(given.parameters) == list(wanted.parameters)
 
 
 def test_without_docker_make_e2e_names_the_sandbox_in_one_line(tmp_path):

@@ -36,6 +36,7 @@ spec:
             - {containerPort: 9443, protocol: TCP}
           readinessProbe:
             httpGet: {path: /readyz, port: 8081}
+            periodSeconds: 1
           resources:
             limits: {memory: 512Mi}
           securityContext:

@@ -38,7 +38,7 @@ def execute(*command, **options):
 
 
 def tools():
-    return binaries.fetch(f"kubernetes-client {binaries.NEWEST}.*", "kubernetes-kind", "actionlint")
+    return binaries.fetch(f"kubernetes-client {binaries.NEWEST}.*", "actionlint")
 
 
 def with_kubectl(kubeconfig, **variables):

@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.model import FINALIZER
 from podfinalizer.sandbox import objects, wait_for
-from podfinalizer.sandbox.stand_in import StandIn
+from podfinalizer.sandbox.kubelet import KubeletStandIn
+from podfinalizer.sandbox.kueue import KueueStandIn
 
 POD_RULE = {"apiGroups": [""], "resources": ["pods"], "verbs": ["list", "watch", "patch"]}
 WORKLOAD_RULE = {
@@ -32,18 +33,26 @@ class Stage:
     def __init__(self, plane, namespace):
         self.plane = plane
         self.client = plane.client
-        self.cast = StandIn(plane.client)
+        self.kueue = KueueStandIn(plane.client)
+        self.kubelet = KubeletStandIn(plane.client)
         self.namespace = namespace
-        self.cast.open_namespace(namespace)
+        self.client.create("namespaces", "", {"metadata": {"name": namespace}})
+
+    def placed(self, template):
+        """The pod as Kueue and the scheduler would leave it."""
+        pod = self.kueue.submitted(template)
+        pod["spec"] |= {"schedulingGates": None, "nodeName": objects.NODE}
+        return pod
 
     def add_pod(self, name, group="g", size=1, serving=True, **metadata):
-        pod = self.cast.submitted(objects.pod_template(group, size, serving=serving))
+        pod = self.placed(objects.pod_template(group, size, serving=serving))
         pod["metadata"] |= {"name": name, **metadata}
         return self.client.create("pods", self.namespace, pod)
 
     def add_group(self, *names, group="g", serving=True):
-        each(lambda name: self.add_pod(name, group, len(names), serving), names)
-        self.cast.admit(self.namespace, group, list(names))
+        pods = each(lambda name: self.add_pod(name, group, len(names), serving), names)
+        self.kueue.admit(self.namespace, group, pods)
+        each(self.kubelet.start, pods)
 
     def add_stuck(self, *names, group="g"):
         """Serving pods that have exited, beside a live one that keeps their Workload."""
@@ -53,12 +62,12 @@ class Stage:
     def exit(self, *names):
         def one(name):
             self.delete(name)
-            self.cast.stop(self.namespace, name)
+            self.kubelet.stop(self.namespace, name)
 
         each(one, names)
 
     def fail_and_delete(self, name):
-        self.cast.fail(self.namespace, name)
+        self.kubelet.fail(self.namespace, name)
         self.delete(name)
 
     def delete(self, name):

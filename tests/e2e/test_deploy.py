@@ -1,0 +1,118 @@
+"""`make deploy` and `make undeploy` under a kubelet, on a Kueue with a Helm release's names."""
+
+import os
+import signal
+
+import pytest
+import yaml
+
+from podfinalizer.sandbox import wait_for
+from podfinalizer.sandbox.objects import IMAGE as BUSYBOX
+from tests.e2e import install
+from tests.support import shipped
+
+pytestmark = pytest.mark.kubelet
+
+NAMESPACE, NAME = "queues", "batch-kueue-controller-manager"
+NAMES = (f"KUEUE_NAMESPACE={NAMESPACE}", f"KUEUE_DEPLOYMENT={NAME}")
+MISSPELT = "IMAGE=127.0.0.1:1/misspelt:1"
+# The real controller, which syncs and then exits.
+SHORT_LIVED = f"""
+FROM {install.IMAGE}
+USER 0
+RUN mkdir /first && printf '%s\\n' '#!/bin/sh' '/opt/podfinalizer/bin/podfinalizer "$@" &' \\
+    'sleep 20' 'echo last words' 'exit 1' > /first/podfinalizer && chmod +x /first/podfinalizer
+ENV PATH=/first:$PATH
+USER 65532
+"""
+NEVER_SYNCS = f"""
+FROM {BUSYBOX}
+RUN printf '%s\\n' '#!/bin/sh' 'trap exit TERM' 'sleep 9999 & wait' > /bin/podfinalizer \\
+ && chmod +x /bin/podfinalizer
+USER 65532
+"""
+
+
+class Kueue:
+    def __init__(self, cluster):
+        self.cluster, self.client = cluster, cluster.client
+        text = shipped.KUEUE_FILE.read_text().replace("kueue-system", NAMESPACE)
+        text = text.replace("kueue-controller-manager", NAME)
+        shipped.apply(cluster.kubeconfig, yaml.safe_load_all(text))
+        wait_for(self.serving, "Kueue's stand-in to be ready")
+
+    def spec(self):
+        return self.client.get("deployments", NAMESPACE, NAME)["spec"]
+
+    def serving(self):
+        """The UIDs of the pods that Kueue's webhooks would be sent to."""
+        return {
+            pod["metadata"]["uid"]
+            for pod in self.client.items("pods", NAMESPACE)
+            if "deletionTimestamp" not in pod["metadata"]
+            for condition in pod["status"].get("conditions", [])
+            if (condition["type"], condition["status"]) == ("Ready", "True")
+        }
+
+    def state(self):
+        binding = self.client.get("clusterrolebindings", "", "podfinalizer-sidecar")
+        return self.spec(), binding and binding["subjects"]
+
+    def make(self, *args):
+        return install.make(self.cluster, *args, *NAMES)
+
+
+@pytest.fixture(scope="module")
+def kueue(cluster):
+    yield Kueue(cluster)
+    cluster.client.delete("namespaces", "", NAMESPACE)
+
+
+def test_deploy_adds_only_the_sidecar_and_undeploy_restores_the_deployment_exactly(kueue):
+    original = kueue.spec()
+    code, output = kueue.make("deploy", f"IMAGE={install.IMAGE}", "DRY_RUN=true")
+    assert code == 0, output
+    spec, subjects = deployed = kueue.state()
+    assert subjects == [{"kind": "ServiceAccount", "name": NAME, "namespace": NAMESPACE}]
+
+    assert kueue.make("deploy", MISSPELT, "TIMEOUT=5s")[0] != 0  # a failed upgrade
+    assert kueue.state() == deployed
+
+    sidecar = spec["template"]["spec"]["containers"].pop()
+    assert (sidecar["image"], sidecar["env"][0]["value"]) == (install.IMAGE, "true")
+    assert spec == original
+    for _ in range(2):
+        assert kueue.make("undeploy")[0] == 0
+        assert kueue.state() == (original, None)
+
+
+def test_an_image_that_exits_after_20_s_is_rolled_back_while_kueue_stays_up(kueue, cluster):
+    install.load(cluster, "short-lived:1", SHORT_LIVED)
+    before = kueue.state(), kueue.serving()
+    code, output = kueue.make("deploy", "IMAGE=short-lived:1")
+    assert (code != 0, "last words" in output, "rolled back" in output) == (True,) * 3, output
+    assert (kueue.state(), kueue.serving()) == before
+
+
+def test_an_image_that_stays_up_and_never_syncs_is_rolled_back(kueue, cluster):
+    install.load(cluster, "never-syncs:1", NEVER_SYNCS)
+    before = kueue.state()
+    code, output = kueue.make("deploy", "IMAGE=never-syncs:1", "TIMEOUT=45s")
+    assert (code != 0, "has not synced" in output) == (True, True), output
+    assert (kueue.state(), bool(kueue.serving())) == (before, True)
+
+
+def test_a_wrong_image_name_is_rolled_back_while_kueue_stays_up(kueue):
+    before = kueue.state(), kueue.serving()
+    code, output = kueue.make("deploy", MISSPELT, "TIMEOUT=10s")
+    assert (code != 0, "misspelt" in output, "rolled back" in output) == (True,) * 3, output
+    assert (kueue.state(), kueue.serving()) == before
+
+
+def test_ctrl_c_rolls_back(kueue, cluster):
+    before = kueue.state(), kueue.serving()
+    process = install.start_make(cluster, "deploy", MISSPELT, *NAMES)
+    wait_for(lambda: kueue.spec() != before[0][0], "the patch")
+    os.killpg(process.pid, signal.SIGINT)
+    assert "rolled back" in process.communicate()[0]
+    assert (kueue.state(), kueue.serving()) == before
