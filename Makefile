@@ -4,7 +4,7 @@ CLUSTER ?= kind
 STEPS ?= 5000000
 
 .DEFAULT_GOAL := help
-.PHONY: help demo test lint e2e need-docker alerts mutants soak bench lock image push deploy undeploy
+.PHONY: help demo test test-fast lint e2e need-docker alerts mutants soak bench lock image push deploy undeploy
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-9s %s\n", $$1, $$2 }' Makefile
@@ -21,10 +21,14 @@ demo: .venv/.sandbox ## Free stuck pods on a real local control plane
 test: .venv/.dev ## Run the tests (K8S=1.29 for another Kubernetes)
 	$(BIN)/pytest $(ARGS)
 
-lint: .venv/.dev ## Check style and types
+test-fast: .venv/.dev ## Run the tests that need no control plane
+	$(BIN)/pytest tests/unit tests/simulation $(ARGS)
+
+lint: .venv/.dev ## Check style, types and the direction of imports
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy --strict
+	$(BIN)/lint-imports
 
 e2e: $(if $(filter kind,$(CLUSTER)),need-docker) .venv/.dev ## Play the stories through the shipped sidecar, with CLUSTER=kind, node or sandbox
 	CLUSTER=$(CLUSTER) $(BIN)/pytest tests/e2e $(if $(filter node,$(CLUSTER)),tests/harness) $(ARGS)

@@ -6,9 +6,9 @@ import ssl
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+from podfinalizer.core.model import Pod
 from podfinalizer.kube.api import STRATEGIC_MERGE
-from podfinalizer.kube.cluster import release_patch
-from podfinalizer.model import Pod
+from podfinalizer.kueue.cluster import release_patch
 
 CONNECTIONS = 8  # as many as podfinalizer has workers by default
 

@@ -8,9 +8,8 @@ import threading
 import time
 from pathlib import Path
 
-from podfinalizer.kube import decode
 from podfinalizer.kube.errors import ApiError
-from podfinalizer.kube.watch import Changed, watch
+from podfinalizer.kube.watch import Changed, identity_of, watch
 from tests.support.command import MODULE, Running, environment
 
 PEER = Path(__file__).with_name("peer.py")
@@ -63,7 +62,7 @@ class Disappearances:
     def _follow(self, api, path, version):
         try:
             while not self._over:
-                for event in watch(api, path, {}, lambda raw: (decode.identity(raw), 1), version):
+                for event in watch(api, path, {}, lambda raw: (identity_of(raw), 1), version, 30):
                     version = event.version
                     if isinstance(event, Changed) and event.value is None:
                         self._seen.put(time.perf_counter())

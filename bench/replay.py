@@ -23,6 +23,7 @@ class Recording:
     def __init__(self, scene, pods, group_size, kueues=True):
         """A group size of 1 gives pods in no group, each with a Workload of its own."""
         self.counts = {"pods": pods, "workloads": pods // group_size if kueues else 0}
+        self.kept = sum(self.counts.values()) if kueues else 0
         self.size = group_size
         self.phase = b"Running"
         pod, workload = scene.pod("g0-0"), scene.workload("g0")
@@ -99,7 +100,7 @@ def footprint(scene, recording):
                 "synced": memory(controller, "VmRSS"),
             }
             cached = controller.metric("cache_objects")
-            assert cached in (0, sum(recording.counts.values())), cached
+            assert cached == recording.kept, cached
             recording.phase = b"Pending"
             expire.set()
             wait_for(lambda: len(controller.logged("recovered")) == 2, "the second lists", 300)

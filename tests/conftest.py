@@ -50,8 +50,8 @@ def launch():
 def run(plane, stage, launch):
     """Starts the controller on the test's namespace."""
 
-    def run(*flags, kubeconfig=None, **variables):
-        command = [*MODULE, "-n", stage.namespace, "--listen=127.0.0.1:0", *flags]
+    def run(*flags, kubeconfig=None, program=MODULE, **variables):
+        command = [*program, "-n", stage.namespace, "--listen=127.0.0.1:0", *flags]
         return launch(command, environment(KUBECONFIG=kubeconfig or plane.kubeconfig, **variables))
 
     return run

@@ -1,10 +1,9 @@
 """`podfinalizer check`."""
 
-from typing import Any
-
 import click
 
 from podfinalizer.cli import options, page
+from podfinalizer.controller.settings import Settings
 
 _COLORS = {"ok": None, "warn": "yellow", "fail": "red"}
 
@@ -12,20 +11,16 @@ _COLORS = {"ok": None, "warn": "yellow", "fail": "red"}
 @click.command()
 @options.cluster_flags
 @options.election_flags
-def check(**flags: Any) -> int:
+@options.with_settings
+def check(settings: Settings) -> int:
     """Test the connection, the permissions, the Workload API and admission.
 
     Exits 1 if the controller could not work. It changes nothing.
     """
-    from podfinalizer.check import check as findings
-    from podfinalizer.telemetry import logs
+    from podfinalizer.controller.check import check as findings
 
-    logs.configure("console", "warning")
-    api = options.connect(flags["kubeconfig"], flags["context"])
-    namespace, name = flags["lease"]
-    lease = (namespace or api.namespace, name)
     failed = False
-    for finding in findings(api, flags["namespaces"], lease, flags["leader_elect"]):
+    for finding in findings(options.connect(settings), settings):
         page.say(f"{finding.result:4}  {finding.text}", hang=6, color=_COLORS[finding.result])
         if finding.cure:
             page.say(f"Cure: {finding.cure}.", indent=6)

@@ -1,16 +1,17 @@
 """`podfinalizer explain`: its flags, and where the objects come from."""
 
 import time
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
+from msgspec.structs import replace
 
 from podfinalizer.cli import options, page
-from podfinalizer.model import Pod, Workload
-from podfinalizer.rules import Policy
+from podfinalizer.controller.settings import Settings
+from podfinalizer.core.model import Pod, Workload
 
 if TYPE_CHECKING:
-    from podfinalizer.cache import Cache
+    from podfinalizer.kueue.cache import Cache
 
 
 @click.command()
@@ -28,20 +29,31 @@ if TYPE_CHECKING:
 @click.option("--no-workloads", is_flag=True, help="A dump with no Workloads is complete.")
 @click.option("--show-live", is_flag=True, help="List the live pods too.")
 @click.option("-o", "--output", type=click.Choice(["table", "json"]), default="table")
-def explain(pod: str | None, files: tuple[str, ...], **flags: Any) -> None:
+@options.with_settings
+def explain(
+    settings: Settings,
+    pod: str | None,
+    files: tuple[str, ...],
+    all_namespaces: bool,
+    no_workloads: bool,
+    show_live: bool,
+    output: str,
+) -> None:
     """Say of each pod with Kueue's finalizer whether it is released or held, and why.
 
     With POD (`name` or `pod/name`), show that pod and its group. It changes nothing.
     """
     from podfinalizer.cli import explain_json, explain_table
+    from podfinalizer.core.report import Report
     from podfinalizer.explain.advice import Context
-    from podfinalizer.explain.report import Report
 
-    if flags["no_workloads"] and not files:
+    if no_workloads and not files:
         raise click.UsageError("--no-workloads speaks of a dump, so it needs -f")
-    if flags["all_namespaces"]:
-        flags["namespaces"] = ()
-    cache, warnings = _from_files(files, flags) if files else _from_cluster(flags)
+    if all_namespaces:
+        settings = replace(settings, namespaces=())
+    cache, warnings = (
+        _from_files(files, settings, no_workloads) if files else _from_cluster(settings)
+    )
     for warning in warnings:
         page.warn(warning)
     groups = sorted(cache.groups(), key=lambda group: group.key)
@@ -50,14 +62,16 @@ def explain(pod: str | None, files: tuple[str, ...], **flags: Any) -> None:
         groups = [group for group in groups if any(member.name == name for member in group.pods)]
         if not groups:
             raise click.UsageError(f"found no pod {name!r} that has Kueue's finalizer or a group")
-    policy, now = Policy(frozenset(flags["disabled"]), flags["abandoned_after"]), time.time()
-    reports = [Report.of(group, policy, now) for group in groups]
-    chosen = tuple(f"--{key}={flags[key]}" for key in ("kubeconfig", "context") if flags[key])
+    now = time.time()
+    reports = [Report.of(group, settings.policy, now) for group in groups]
+    chosen = tuple(
+        f"--{key}={value}" for key in ("kubeconfig", "context") if (value := getattr(settings, key))
+    )
     context = Context(chosen, from_files=bool(files))
-    if flags["output"] == "json":
+    if output == "json":
         explain_json.show(reports, context, warnings)
     else:
-        explain_table.show(reports, context, flags["show_live"], name)
+        explain_table.show(reports, context, show_live, name)
 
 
 def _pod_name(argument: str) -> str:
@@ -67,8 +81,10 @@ def _pod_name(argument: str) -> str:
     return name
 
 
-def _from_files(files: tuple[str, ...], flags: dict[str, Any]) -> tuple["Cache", list[str]]:
-    from podfinalizer.explain import dump, sources
+def _from_files(
+    files: tuple[str, ...], settings: Settings, no_workloads: bool
+) -> tuple["Cache", list[str]]:
+    from podfinalizer.kueue import dump, sources
 
     objects: list[Pod | Workload] = []
     warnings = []
@@ -86,18 +102,16 @@ def _from_files(files: tuple[str, ...], flags: dict[str, Any]) -> tuple["Cache",
                 objects.append(found)
     if objects and not any(isinstance(found, Pod) for found in objects):
         warnings.append("the dump has Workloads but none of Kueue's pods; were they left out?")
-    return sources.from_objects(objects, flags["namespaces"], flags["no_workloads"]), warnings
+    return sources.from_objects(objects, settings.namespaces, no_workloads), warnings
 
 
-def _from_cluster(flags: dict[str, Any]) -> tuple["Cache", list[str]]:
-    from podfinalizer.explain import sources
-    from podfinalizer.kube.cluster import Cluster
+def _from_cluster(settings: Settings) -> tuple["Cache", list[str]]:
     from podfinalizer.kube.errors import ApiError
-    from podfinalizer.telemetry import logs
+    from podfinalizer.kueue import sources
+    from podfinalizer.kueue.cluster import Cluster
 
-    logs.configure("console", "warning")
-    cluster = Cluster(options.connect(flags["kubeconfig"], flags["context"]))
+    cluster = Cluster(options.connect(settings))
     try:
-        return sources.from_cluster(cluster, flags["namespaces"])
+        return sources.from_cluster(cluster, settings.namespaces)
     except ApiError as error:
         raise click.ClickException(f"cannot read pods: {error}; {error.cure}") from None

@@ -5,10 +5,10 @@ import json
 import click
 from msgspec.structs import asdict
 
-from podfinalizer.explain import quota
+from podfinalizer.core import quota
+from podfinalizer.core.report import Report, stuck_for, total_booked
+from podfinalizer.core.rules import Verdict
 from podfinalizer.explain.advice import Advice, Adviser, Context
-from podfinalizer.explain.report import Report, stuck_for, total_booked
-from podfinalizer.rules import Verdict
 
 
 def show(reports: list[Report], context: Context, warnings: list[str]) -> None:

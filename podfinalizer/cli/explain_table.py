@@ -3,10 +3,10 @@
 from collections import defaultdict
 
 from podfinalizer.cli import page
-from podfinalizer.explain import quota
+from podfinalizer.core import quota
+from podfinalizer.core.report import Report, stuck_for, total_booked
+from podfinalizer.core.rules import Hold, Verdict
 from podfinalizer.explain.advice import Advice, Adviser, Context
-from podfinalizer.explain.report import Report, stuck_for, total_booked
-from podfinalizer.rules import Hold, Verdict
 from podfinalizer.text import counted, printable
 
 _BESIDE_NAME = len("    Terminating  STUCK  hold awaiting-replacement")

@@ -3,12 +3,13 @@
 import math
 import re
 from collections.abc import Callable
-from functools import partial
+from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from podfinalizer.rules import Rule
+from podfinalizer.controller.settings import Settings
+from podfinalizer.core.rules import Policy, Rule
 
 if TYPE_CHECKING:
     from podfinalizer.kube.api import Api
@@ -135,11 +136,29 @@ election_flags = _all_of(
 )
 
 
-def connect(kubeconfig: str | None, context: str | None, connections: int = 1) -> "Api":
+def with_settings(command: Callable[..., int | None]) -> Callable[..., int | None]:
+    """Gathers the flags that are settings into the command's first argument."""
+
+    @wraps(command)
+    def gathering(disabled: list[Rule], abandoned_after: float | None, **flags: Any) -> int | None:
+        flags["policy"] = Policy(frozenset(disabled), abandoned_after)
+        flags["namespaces"] = tuple(dict.fromkeys(flags["namespaces"]))
+        fields = {name: flags.pop(name) for name in Settings.__struct_fields__ if name in flags}
+        return command(Settings(**fields), **flags)
+
+    return gathering
+
+
+def connect(settings: Settings) -> "Api":
+    """Sets the log up too, since a connection can have something to say."""
+    from podfinalizer.cli import logs
     from podfinalizer.kube import config
     from podfinalizer.kube.api import Api
 
+    logs.configure(settings.log_format, settings.log_level)
+    # One for each worker and each watch, and one each for Events and the Lease.
+    connections = settings.workers + 3 * max(len(settings.namespaces), 1) + 2
     try:
-        return Api(partial(config.load, kubeconfig, context), connections)
+        return Api(partial(config.load, settings.kubeconfig, settings.context), connections)
     except config.ConfigError as error:
         raise click.UsageError(str(error)) from None

@@ -6,20 +6,20 @@ import sys
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 from podfinalizer import __version__
 from podfinalizer.cli import options
 from podfinalizer.cli.options import flag
-from podfinalizer.rules import Policy
+from podfinalizer.controller.settings import Settings
 from podfinalizer.text import counted
 
 if TYPE_CHECKING:
-    from podfinalizer.controller import Controller
+    from podfinalizer.controller.manager import Controller
 
-_PATIENCE = 0.4  # for each of the three steps of stopping, which must fit in 2 s
+_PATIENCE = 0.9  # for the patches in flight; stopping as a whole must fit in 2 s
 
 
 @click.command()
@@ -47,14 +47,15 @@ _PATIENCE = 0.4  # for each of the three steps of stopping, which must fit in 2 
     type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
     default="info",
 )
-def run(once: bool, **flags: Any) -> int:
+@options.with_settings
+def run(settings: Settings, once: bool) -> int:
     """Run the controller until SIGTERM or SIGINT.
 
     Each flag is also read from PODFINALIZER_<FLAG>, as in PODFINALIZER_DRY_RUN=true.
     """
     controller = None
     try:
-        controller = _build(flags)
+        controller = _build(settings)
         if once:
             return _sweep(controller)
         controller.start()
@@ -72,32 +73,15 @@ def run(once: bool, **flags: Any) -> int:
             controller.stop(_PATIENCE)
 
 
-def _build(flags: dict[str, Any]) -> "Controller":
+def _build(settings: Settings) -> "Controller":
     import structlog
 
-    from podfinalizer.controller import Controller, Settings
-    from podfinalizer.telemetry import logs, server
+    from podfinalizer.controller import server
+    from podfinalizer.controller.manager import Controller
 
-    logs.configure(flags["log_format"], flags["log_level"])
-    namespaces = tuple(dict.fromkeys(flags["namespaces"]))
-    # One for each worker and each watch, and one each for Events and the Lease.
-    connections = flags["workers"] + 2 * max(len(namespaces), 1) + 2
-    api = options.connect(flags["kubeconfig"], flags["context"], connections)
-    lease_namespace, lease_name = flags["lease"]
-    # A dry run must not keep the Lease from a replica that would act.
-    elects = flags["leader_elect"] and not flags["dry_run"]
-    settings = Settings(
-        policy=Policy(frozenset(flags["disabled"]), flags["abandoned_after"]),
-        namespaces=namespaces,
-        managed_only=flags["managed_only"],
-        head_start=flags["head_start"],
-        workers=flags["workers"],
-        qps=flags["qps"],
-        dry_run=flags["dry_run"],
-        lease=(lease_namespace or api.namespace, lease_name) if elects else None,
-    )
+    api = options.connect(settings)
     controller = Controller(api, settings)
-    if listen := flags["listen"]:
+    if listen := settings.listen:
         try:
             server.serve(listen[0], listen[1], controller)
         except OSError as error:
@@ -106,14 +90,14 @@ def _build(flags: dict[str, Any]) -> "Controller":
         "starting",
         version=__version__,
         server=api.host,
-        namespaces=",".join(namespaces) or "all",
+        namespaces=",".join(settings.namespaces) or "all",
         dry_run=settings.dry_run,
     )
     return controller
 
 
 def _sweep(controller: "Controller") -> int:
-    from podfinalizer.sweep import SweepError, sweep
+    from podfinalizer.controller.sweep import SweepError, sweep
 
     try:
         with _progress() as show:

@@ -5,9 +5,9 @@ from collections import Counter
 
 from msgspec import Struct
 
-from podfinalizer.explain.report import Report, stuck_for
-from podfinalizer.model import Pod
-from podfinalizer.rules import HeadStart, Hold, Rule, Verdict
+from podfinalizer.core.model import Pod
+from podfinalizer.core.report import Report, stuck_for
+from podfinalizer.core.rules import HeadStart, Hold, Rule, Verdict
 from podfinalizer.text import counted
 
 _SILENT_AFTER = 300.0  # past the grace period; a healthy kubelet needs seconds

@@ -1,1 +1,1 @@
-"""Talking to Kubernetes. Only `cluster` and `decode` know of Kueue."""
+"""API access, watches, a store, a work queue and a Lease. It knows nothing of Kueue."""

@@ -19,7 +19,6 @@ from kubernetes.config.config_exception import ConfigException
 from podfinalizer import __version__
 from podfinalizer.kube.config import ConfigError, Connection
 from podfinalizer.kube.errors import ApiError
-from podfinalizer.telemetry import metrics
 
 T = TypeVar("T")
 Query = Mapping[str, str | int]
@@ -27,6 +26,7 @@ Query = Mapping[str, str | int]
 JSON = "application/json"
 STRATEGIC_MERGE = "application/strategic-merge-patch+json"
 
+_CHUNK = 1 << 18
 _CONNECT_TIMEOUT = 5.0
 _READ_TIMEOUT = 15.0  # above a webhook's default of 10 s, so that we hear which one is down
 _TOKEN_KEPT_FOR = 5.0  # asking the client for it costs a twentieth of a release
@@ -55,6 +55,7 @@ def parse(reply: bytes, shape: type[T]) -> T:
 
 class Api:
     def __init__(self, connect: Callable[[], Connection], connections: int) -> None:
+        self.on_request: Callable[[str, str], None] = lambda verb, code: None
         self._connect = connect
         self._connections = connections
         first = connect()
@@ -78,20 +79,28 @@ class Api:
             return reply.data
 
     def watch(self, target: str, query: Query, timeout: float) -> Iterator[bytes]:
-        """Opens a stream now, and returns its lines. Silence for `timeout` is an error."""
-        return self._lines(self._open("watch", target, query, None, JSON, timeout))
-
-    def _lines(self, reply: urllib3.BaseHTTPResponse) -> Iterator[bytes]:
-        unfinished = b""
-        with self._translating(), contextlib.closing(reply):
-            for chunk in reply.stream(None, decode_content=False):
-                text, start = unfinished + chunk, 0
-                while end := text.find(b"\n", start) + 1:  # several times faster than split
-                    yield text[start:end]
-                    start = end
-                unfinished = text[start:]
+        """A stream's lines. The whole of it must come within `timeout`."""
+        deadline, unfinished = time.monotonic() + timeout, b""
+        reply = self._open("watch", target, query, None, JSON, timeout)
+        for chunk in self._chunks(reply, deadline):
+            text, start = unfinished + chunk, 0
+            while end := text.find(b"\n", start) + 1:  # several times faster than split
+                yield text[start:end]
+                start = end
+            unfinished = text[start:]
         if unfinished:
             raise ApiError(0, "the stream ended in mid-line")
+
+    def _chunks(self, reply: urllib3.BaseHTTPResponse, deadline: float) -> Iterator[bytes]:
+        """What arrives, as it arrives. A timeout for each read would let a trickle go on."""
+        with self._translating(), contextlib.closing(reply):
+            while (left := deadline - time.monotonic()) > 0:
+                if socket := getattr(reply.connection, "sock", None):
+                    socket.settimeout(left)
+                if not (chunk := reply.read1(_CHUNK, decode_content=False)):
+                    return
+                yield chunk
+            raise ApiError(0, f"{self.host} did not answer in time")
 
     def _open(
         self, verb: str, target: str, query: Query | None, body: object, kind: str, timeout: float
@@ -115,7 +124,7 @@ class Api:
                     return reply
                 answer = reply.data
         finally:
-            metrics.API_REQUESTS.labels(verb, code).inc()
+            self.on_request(verb, code)
         if reply.status == 401:
             self._renew_credentials()
         for value in credential.values():  # a proxy's error page may repeat the request

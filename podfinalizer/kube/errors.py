@@ -3,10 +3,15 @@
 import re
 
 import msgspec
+import structlog
 from msgspec import Struct
+
+RECOVERED = "recovered"  # the log's word for the end of a failure
 
 _LONGEST_RETRY_AFTER = 60.0
 _LONGEST_MESSAGE = 1000
+
+log = structlog.get_logger()
 
 
 class _Cause(Struct):
@@ -96,3 +101,10 @@ _CURES = {
     410: "none: the server has forgotten that point in its history, so the list starts afresh",
     429: "the API server is shedding load; if it lasts, lower --qps",
 }
+
+
+def log_failure(event: str, error: BaseException | None, **context: str) -> None:
+    if isinstance(error, ApiError):
+        log.warning(event, **context, code=error.code, cause=error.message, cure=error.cure)
+    else:
+        log.error(event, **context, exc_info=error, cure="report this bug; the work is retried")

@@ -1,11 +1,12 @@
 """Keeps a store in step with the API server, whatever goes wrong.
 
 It lists, then watches from the list's version, and renews the watch each time the server ends it.
-After a failure it marks the store as out of sync, backs off, looks the resource up again, and
-watches on from the last version seen. It lists afresh only if the server has lost that version,
-or serves the resource elsewhere now.
+After a failure the store is out of sync. The informer backs off, looks the resource up again, and
+watches on from the last version seen, until the server shows that nothing is left to replay. It
+lists afresh if the server has lost that version, or serves the resource elsewhere now.
 """
 
+import random
 import threading
 import time
 from collections.abc import Callable
@@ -15,29 +16,20 @@ import structlog
 import tenacity
 from msgspec import Struct
 
+from podfinalizer.kube import watch
 from podfinalizer.kube.api import Api, Query
-from podfinalizer.kube.errors import ApiError
+from podfinalizer.kube.errors import RECOVERED, ApiError, log_failure
 from podfinalizer.kube.store import Store
-from podfinalizer.kube.watch import (
-    Decoder,
-    Event,
-    Interrupted,
-    Listed,
-    Listing,
-    Watching,
-    list_all,
-    watch,
-)
-from podfinalizer.kube.workqueue import FIRST_BACKOFF, LONGEST_BACKOFF
-from podfinalizer.telemetry import logs, metrics
+from podfinalizer.kube.watch import Bookmark, Decoder, InSync, Interrupted, Listed, Listing
+from podfinalizer.kube.workqueue import backoff
 
 T = TypeVar("T")
 
-_INSTALL_POLL = 10.0
-_SHORTEST_WATCH = 1.0
-_BACKOFF = tenacity.wait_random_exponential(
-    multiplier=2 * FIRST_BACKOFF, min=FIRST_BACKOFF, max=LONGEST_BACKOFF
-)
+INSTALL_POLL = 10.0
+_SHORTEST_WATCH = 0.9
+# The seconds of the watches that follow a failure. On a quiet cluster one soon brings nothing. On
+# a busy one the server sends a bookmark 2 s before the end, behind all that it had to replay.
+_CATCH_UP = (1, 1, 3, 3)
 
 log = structlog.get_logger()
 
@@ -50,29 +42,33 @@ class Resource(Struct, Generic[T], frozen=True):
 
 
 class Informer(Generic[T]):
-    def __init__(self, api: Api, resource: Resource[T], store: Store[T]) -> None:
+    def __init__(
+        self,
+        api: Api,
+        resource: Resource[T],
+        store: Store[T],
+        on_restart: Callable[[str, str], None] = lambda resource, recovery: None,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
         self.resource = resource
         self.store = store
-        self.heard_at = time.monotonic()  # when the store was last known to be in step
+        self.heard_at = clock()  # when the server last showed that the store was in step
         self.error: BaseException | None = None  # the latest failure, until the store has synced
-        self.failures = 0  # in a row
+        self.failures = 0  # since a watch last went well
         self._api = api
+        self._on_restart = on_restart
+        self._clock = clock
         self._path: str | None = ""  # where the store's contents come from
         self._version = ""  # where to watch from; empty if a list must come first
 
     def run(self, stop: threading.Event) -> None:
         retrying = tenacity.Retrying(
-            wait=self._delay,
+            after=self._interrupted,
+            wait=lambda _: max(backoff(self.failures), getattr(self.error, "retry_after", 0.0)),
             sleep=stop.wait,  # type: ignore[arg-type]
-            retry=tenacity.retry_if_exception(lambda _: not stop.is_set()),
-            before_sleep=self._interrupted,
         )
         while not stop.is_set():
-            try:
-                retrying(self._follow, stop)
-            except Exception:
-                if not stop.is_set():
-                    raise
+            retrying(self._follow, stop)
 
     def _follow(self, stop: threading.Event) -> None:
         if stop.is_set():
@@ -80,57 +76,65 @@ class Informer(Generic[T]):
         if not (self._path and self.store.synced):
             self._locate()
         if self._path is None:
-            self._apply(Watching(""))
-            stop.wait(_INSTALL_POLL)
+            self._in_step()
+            stop.wait(INSTALL_POLL)
             return
-        source = (self._api, self._path, self.resource.query, self.resource.decoder)
-        if not self._version:
-            for event in list_all(*source):
-                self._apply(event)
-        since, started = self._version, time.monotonic()
-        for event in watch(*source, since):
-            self._apply(event)
-        if self._version == since and time.monotonic() - started < _SHORTEST_WATCH:
-            raise ApiError(0, "the watch was closed as soon as it had opened")
-        self.failures = 0
+        for seconds in _CATCH_UP:
+            if self._version and not self.store.synced:
+                self._watch(self._path, seconds)
+        if not self.store.synced:
+            self._list(self._path)
+        # The jitter keeps watches from ending together.
+        self._watch(self._path, round(watch.WATCH_SECONDS * random.uniform(0.83, 1)))
 
     def _locate(self) -> None:
         path = self.resource.locate()
         if path == self._path:
             return
         self._path, self._version = path, ""
+        self.store.apply(Interrupted())
         if path is None:
             log.warning("the API is not installed", resource=self.resource.name)
-            self._apply(Listing())
-            self._apply(Listed(""))
+            self.store.apply(Listing())
+            self.store.apply(Listed(""))
 
-    def _apply(self, event: Event[T]) -> None:
-        was_synced = self.store.synced
-        self.store.apply(event)
-        if version := getattr(event, "version", ""):
-            if was_synced and version != self._version:
-                self.failures = 0  # merely opening a watch is no progress
-            self._version = version
-        if self.store.synced:
-            self.heard_at = time.monotonic()
-            if not was_synced:
-                event_name = logs.RECOVERED if self.error else "synced"
-                log.info(event_name, resource=self.resource.name, cached=len(self.store))
-                self.error = None
+    def _list(self, path: str) -> None:
+        self._version = ""
+        for event in watch.list_all(self._api, path, self.resource.query, self.resource.decoder):
+            self.store.apply(event)
+            if isinstance(event, Listed):
+                self._version = event.version
+        self._in_step()
 
-    def _delay(self, attempt: tenacity.RetryCallState) -> float:
-        # One attempt can watch well for a long time before it fails, so we count, not tenacity.
-        attempt.attempt_number = min(self.failures + 1, 16)
-        error = attempt.outcome.exception() if attempt.outcome else None
-        return max(_BACKOFF(attempt), error.retry_after if isinstance(error, ApiError) else 0.0)
+    def _watch(self, path: str, seconds: int) -> None:
+        since, started = self._version, self._clock()
+        query, decoder = self.resource.query, self.resource.decoder
+        for event in watch.watch(self._api, path, query, decoder, since, seconds):
+            self.store.apply(event)
+            self._version = event.version
+            if isinstance(event, Bookmark):
+                self._in_step()
+        quiet, lasted = self._version == since, self._clock() - started >= _SHORTEST_WATCH
+        if quiet and not lasted:
+            raise ApiError(0, "the watch was closed as soon as it had opened")
+        # It ended within its deadline, so it was not behind, unless it was still replaying.
+        if quiet or (lasted and self.store.synced):
+            self._in_step()
+        self.failures = 0
+
+    def _in_step(self) -> None:
+        self.heard_at = self._clock()
+        if not self.store.synced:
+            event, self.error = RECOVERED if self.error else "synced", None
+            self.store.apply(InSync())
+            log.info(event, resource=self.resource.name, cached=len(self.store))
 
     def _interrupted(self, attempt: tenacity.RetryCallState) -> None:
         error = attempt.outcome.exception() if attempt.outcome else None
+        self.store.apply(Interrupted())
         self.failures += 1
         self.error = error
-        self.store.apply(Interrupted())
-        lost = not isinstance(error, ApiError) or error.says_version_lost()
-        if lost:
+        if lost := not isinstance(error, ApiError) or error.says_version_lost():
             self._version = ""
-        metrics.WATCH_RESTARTS.labels(self.resource.name, "relist" if lost else "resume").inc()
-        logs.failure("cannot list or watch", error, resource=self.resource.name)
+        self._on_restart(self.resource.name, "relist" if lost else "resume")
+        log_failure("cannot list or watch", error, resource=self.resource.name)

@@ -14,9 +14,8 @@ from typing import Any
 import structlog
 
 from podfinalizer.kube.api import Api, micro_time, parse, path
-from podfinalizer.kube.errors import ApiError
+from podfinalizer.kube.errors import ApiError, log_failure
 from podfinalizer.kube.workqueue import backoff
-from podfinalizer.telemetry import logs
 
 ROOT = "/apis/coordination.k8s.io/v1"
 
@@ -29,46 +28,54 @@ log = structlog.get_logger()
 
 
 class Election:
-    def __init__(self, api: Api, namespace: str, name: str, on_elected: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        api: Api,
+        namespace: str,
+        name: str,
+        on_change: Callable[[], None],
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        """With no namespace, the Lease is in our own. `on_change` follows a gain or a loss."""
+        self.leads_until = 0.0
+        self._clock = clock
         self._api = api
-        self._namespace = namespace
+        self._namespace = namespace or api.namespace
         self._name = name
-        self._on_elected = on_elected
+        self._on_change = on_change
         self._identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
         self._lease: dict[str, Any] | None = None  # as last read or written
         self._unchanged_since = 0.0
-        self._leads_until = 0.0
 
     @property
     def leading(self) -> bool:
-        return time.monotonic() < self._leads_until
+        return self._clock() < self.leads_until
 
     def run(self, stop: threading.Event) -> None:
         failures = 0
         while not stop.is_set():
-            led = self._leads_until > 0
             try:
-                self._contend()
+                self.contend()
                 failures = 0
             except Exception as error:
                 failures += 1
-                logs.failure("cannot take or renew the Lease", error, resource="leases")
-            if led and not self.leading:
-                self._leads_until = 0.0
-                log.warning("lost the Lease, standing by", lease=self._name)
+                log_failure("cannot take or renew the Lease", error, resource="leases")
+            if not self.leading:
+                self._lose()
             stop.wait(_PERIOD if self.leading else max(_PERIOD, backoff(failures)))
 
     def resign(self) -> None:
-        """Frees the Lease for the next replica. Call it once `run` has returned."""
-        self._leads_until = 0.0
+        """Frees the Lease for the next replica."""
+        self.leads_until = 0.0
         try:
             if self._holder() == self._identity:
                 self._write(holderIdentity="")
         except ApiError as error:
-            logs.failure("cannot hand the Lease over", error, resource="leases")
+            log_failure("cannot hand the Lease over", error, resource="leases")
 
-    def _contend(self) -> None:
-        started = time.monotonic()
+    def contend(self) -> None:
+        """One try to take or renew the Lease. Raises ApiError."""
+        started = self._clock()
         if self._holder() != self._identity:
             self._read()
         try:
@@ -77,21 +84,27 @@ class Election:
             elif self._vacant():
                 self._take()
             else:
-                self._leads_until = 0.0
+                self._lose()
                 return
         except ApiError as error:
             if error.code not in (404, 409):
                 raise
-            # Someone else has written or deleted it.
-            self._lease, self._leads_until = None, 0.0
+            self._lease = None  # someone else has written or deleted it
+            self._lose()
             if error.code == 404 and not error.says_missing("leases", self._name):
                 raise
             return
         elected = not self.leading
-        self._leads_until = started + _TRUSTED_FOR
+        self.leads_until = started + _TRUSTED_FOR
         if elected:
             log.info("leading", lease=self._name, identity=self._identity)
-            self._on_elected()
+            self._on_change()
+
+    def _lose(self) -> None:
+        if self.leads_until:
+            self.leads_until = 0.0
+            self._on_change()
+            log.warning("lost the Lease, standing by", lease=self._name)
 
     def _spec(self) -> dict[str, Any]:
         return (self._lease or {}).get("spec") or {}
@@ -101,7 +114,7 @@ class Election:
 
     def _vacant(self) -> bool:
         duration = self._spec().get("leaseDurationSeconds") or _DURATION
-        return not self._holder() or time.monotonic() - self._unchanged_since > duration
+        return not self._holder() or self._clock() - self._unchanged_since > duration
 
     def _read(self) -> None:
         try:
@@ -111,7 +124,7 @@ class Election:
                 raise
             lease = None
         if lease != self._lease:
-            self._lease, self._unchanged_since = lease, time.monotonic()
+            self._lease, self._unchanged_since = lease, self._clock()
 
     def _take(self) -> None:
         self._write(

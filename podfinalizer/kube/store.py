@@ -4,20 +4,22 @@ import threading
 from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
 
-from podfinalizer.kube.watch import Changed, Event, Interrupted, Listed, Listing, Name, Watching
+from podfinalizer.kube.watch import Changed, Event, InSync, Interrupted, Listed, Listing, Name
 
 T = TypeVar("T")
 
 
 class Store(Generic[T]):
-    """One thread applies events, and any may read. Listeners run on that one, with no lock held."""
+    """One thread applies events, and any may read. Listeners run on that one, under the lock."""
 
-    def __init__(self, index: Callable[[T], Hashable | None] = lambda _: None) -> None:
+    def __init__(
+        self, lock: threading.RLock, index: Callable[[T], Hashable | None] = lambda _: None
+    ) -> None:
         self.on_change: Callable[[T | None, T | None], None] = lambda old, new: None
         self.on_listing: Callable[[], None] = lambda: None
         self.on_synced_change: Callable[[], None] = lambda: None
         self.synced = False  # a list has completed, and a watch keeps it up to date
-        self.lock = threading.RLock()  # hold it to read `synced` and objects as one
+        self.lock = lock
         self._index_of = index
         self._objects: dict[Name, T] = {}
         self._index: dict[Hashable, dict[str, T]] = {}  # holds no empty entry
@@ -48,12 +50,13 @@ class Store(Generic[T]):
                 # Until it ends, the store is a mix of old and new.
                 self._set_synced(False)
                 self._unlisted = set(self._objects)
-                self.on_listing()
+                with self.lock:
+                    self.on_listing()
             case Listed():
                 deleted, self._unlisted = self._unlisted, set()
                 for name in sorted(deleted):
                     self._put(name, None)
-            case Watching():
+            case InSync():
                 self._set_synced(True)
             case Interrupted():
                 self._set_synced(False)
@@ -73,10 +76,10 @@ class Store(Generic[T]):
                 self._objects[name] = new
                 if (key := self._index_of(new)) is not None:
                     self._index.setdefault(key, {})[name[1]] = new
-        self.on_change(old, new)
+            self.on_change(old, new)
 
     def _set_synced(self, synced: bool) -> None:
         if synced != self.synced:
             with self.lock:
                 self.synced = synced
-            self.on_synced_change()
+                self.on_synced_change()

@@ -1,4 +1,4 @@
-"""Spaces out requests, across threads."""
+"""Spaces out requests. Waiting books nothing, so a turn is never handed out long before its use."""
 
 import threading
 import time
@@ -12,7 +12,7 @@ class Throttle:
         sleep: Callable[[float], object],
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        """A rate of 0 is no limit."""
+        """A rate of 0 is no limit. If `sleep` returns something true, the wait is called off."""
         self._interval = 1 / per_second if per_second else 0.0
         self._sleep = sleep
         self._clock = clock
@@ -20,15 +20,16 @@ class Throttle:
         self._next_turn = 0.0
 
     def wait(self) -> None:
-        """Returns when it is the caller's turn."""
+        """Returns once a request may be sent. One thread at a time waits, and then spends."""
+        while (delay := self._next_turn - self._clock()) > 0:
+            if self._sleep(delay):
+                return
+
+    def spend(self, requests: int = 1) -> None:
         with self._lock:
-            now = self._clock()
-            turn = max(now, self._next_turn)
-            self._next_turn = turn + self._interval
-        if turn > now:
-            self._sleep(turn - now)
+            self._next_turn = max(self._next_turn, self._clock()) + requests * self._interval
 
     def pause(self, seconds: float) -> None:
-        """Gives out no turn for a while, as when the server has asked for that."""
+        """Gives no turn for a while, as when the server has asked for that."""
         with self._lock:
             self._next_turn = max(self._next_turn, self._clock() + seconds)

@@ -1,6 +1,5 @@
 """List and watch, as generators of events. They neither retry nor remember: the informer does."""
 
-import random
 from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
@@ -8,20 +7,28 @@ import msgspec
 import structlog
 from msgspec import Raw, Struct
 
-from podfinalizer.kube import decode
 from podfinalizer.kube.api import Api, Query, parse
 from podfinalizer.kube.errors import ApiError
 
 T = TypeVar("T")
 Name = tuple[str, str]  # namespace and name
-Decoder = Callable[[Raw], tuple[decode.Identity, T | None]]
 
 PAGE_SIZE = 500
-# The server ends each watch within this time, so a longer silence means a dead connection.
 WATCH_SECONDS = 30
-_SILENCE = WATCH_SECONDS + 5.0
+# The server ends each watch on time. One that takes this much longer is dead, or far behind.
+_LATE = 5.0
+_PAGE_TIMEOUT = 35.0
 
 log = structlog.get_logger()
+
+
+class Identity(Struct, rename="camel", gc=False):
+    name: str = ""
+    namespace: str = "default"
+    resource_version: str = ""
+
+
+Decoder = Callable[[Raw], tuple[Identity, T | None]]
 
 
 class Listing(Struct, frozen=True):
@@ -32,10 +39,14 @@ class Listed(Struct, frozen=True):
     version: str
 
 
-class Watching(Struct, frozen=True):
-    """A watch is open, and has come as far as this version."""
+class Bookmark(Struct, frozen=True):
+    """The server has nothing more to tell, as of this version."""
 
     version: str
+
+
+class InSync(Struct, frozen=True):
+    """No change is being missed, and none is waiting to be replayed."""
 
 
 class Changed(Struct, Generic[T], frozen=True):
@@ -48,7 +59,7 @@ class Interrupted(Struct, frozen=True):
     """Changes are being missed."""
 
 
-Event = Listing | Listed | Watching | Changed[T] | Interrupted
+Event = Listing | Listed | Bookmark | Changed[T] | InSync | Interrupted
 
 
 class _ListMetadata(Struct, rename={"version": "resourceVersion", "next_page": "continue"}):
@@ -66,12 +77,20 @@ class _Line(Struct):
     object: Raw
 
 
+class _Object(Struct):
+    metadata: Identity
+
+
+def identity_of(source: Raw | bytes) -> Identity:
+    return msgspec.json.decode(source, type=_Object).metadata
+
+
 def list_all(api: Api, path: str, query: Query, decoder: Decoder[T]) -> Iterator[Event[T]]:
     """One consistent list, a page at a time. Naming a version would allow a stale one."""
     yield Listing()
     paging: Query = {"limit": PAGE_SIZE}
     while True:
-        page = parse(api.request("list", path, {**query, **paging}, timeout=_SILENCE), _Page)
+        page = parse(api.request("list", path, {**query, **paging}, timeout=_PAGE_TIMEOUT), _Page)
         for item in page.items or ():
             identity, value = _decode(item, decoder)
             yield Changed(_name(identity, value), value)
@@ -88,33 +107,33 @@ def snapshot(api: Api, path: str, query: Query, decoder: Decoder[T]) -> Iterator
             yield event.value
 
 
-def watch(api: Api, path: str, query: Query, decoder: Decoder[T], since: str) -> Iterator[Event[T]]:
-    """The changes after a version, until the server ends the watch."""
+def watch(
+    api: Api, path: str, query: Query, decoder: Decoder[T], since: str, seconds: int
+) -> Iterator[Changed[T] | Bookmark]:
+    """The changes after a version, until the server ends the watch after so many seconds."""
     options: Query = {
         "watch": "true",
         "resourceVersion": since,
         "allowWatchBookmarks": "true",
-        "timeoutSeconds": WATCH_SECONDS - random.randrange(6),
+        "timeoutSeconds": seconds,
     }
-    lines = api.watch(path, {**query, **options}, _SILENCE)
-    yield Watching(since)
-    for text in lines:
+    for text in api.watch(path, {**query, **options}, seconds + _LATE):
         line = parse(text, _Line)
         if line.type == "ERROR":
             raise ApiError.from_reply(bytes(line.object))
         if line.type == "BOOKMARK":
-            yield Watching(decode.identity(line.object).resource_version)
+            yield Bookmark(identity_of(line.object).resource_version)
             continue
         identity, value = _decode(line.object, decoder)
         kept = None if line.type == "DELETED" else value
         yield Changed(_name(identity, kept), kept, identity.resource_version)
 
 
-def _decode(raw: Raw, decoder: Decoder[T]) -> tuple[decode.Identity, T | None]:
+def _decode(raw: Raw, decoder: Decoder[T]) -> tuple[Identity, T | None]:
     try:
         return decoder(raw)
     except msgspec.ValidationError as error:
-        identity = decode.identity(raw)
+        identity = identity_of(raw)
         log.warning(
             "skipped an unreadable object",
             namespace=identity.namespace,
@@ -124,6 +143,6 @@ def _decode(raw: Raw, decoder: Decoder[T]) -> tuple[decode.Identity, T | None]:
         return identity, None
 
 
-def _name(identity: decode.Identity, value: object) -> Name:
+def _name(identity: Identity, value: object) -> Name:
     # The value's copy of the namespace is shared with its neighbours'.
     return getattr(value, "namespace", identity.namespace), identity.name

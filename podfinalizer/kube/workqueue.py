@@ -1,10 +1,12 @@
-"""A queue of keys for worker threads. It deduplicates, delays, and backs off for each key.
+"""A queue of keys for worker threads. It deduplicates, delays, and rations retries.
 
 A worker calls `get`, works on the key, and calls `done`. Until then no other worker gets that key.
+
+Retries have a line of their own, which is served only when no other key waits, and only once a
+second unless they succeed. So what keeps failing costs little, however much of it there is.
 """
 
-import heapq
-import itertools
+import math
 import random
 import threading
 import time
@@ -12,10 +14,14 @@ from collections import deque
 from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
 
+from podfinalizer.kube.schedule import Schedule
+
 K = TypeVar("K", bound=Hashable)
 
 FIRST_BACKOFF = 0.25
 LONGEST_BACKOFF = 15.0
+_RETRY_INTERVAL = 1.0
+_SAVED_RETRIES = 3  # how many unused turns are kept for later
 
 
 def backoff(failures: int) -> float:
@@ -29,16 +35,17 @@ class WorkQueue(Generic[K]):
         self._clock = clock
         self._changed = threading.Condition()
         self._wanted: dict[K, bool] = {}  # keys that need a worker, and whether they go first
-        self._taken: set[K] = set()  # keys that a worker has
+        self._taken: dict[K, bool] = {}  # keys that a worker has, and whether as a retry
         self._line: deque[K] = deque()  # exactly the wanted keys that are not taken
-        self._due: dict[K, float] = {}  # the earliest time asked for each delayed key
-        self._timers: list[tuple[float, int, K]] = []  # a heap; entries not in _due are dead
-        self._failures: dict[K, int] = {}
-        self._order = itertools.count()
+        self._delayed = Schedule[K]()  # by when they join the line
+        self._backing_off = Schedule[K]()  # by when they join the retries
+        self._retries = Schedule[K]()  # by how often they have failed
+        self._failures: dict[K, int] = {}  # of exactly the keys that are backing off
+        self._next_retry = -math.inf
         self._closed = False
 
     def __len__(self) -> int:
-        """How many keys wait for a worker now."""
+        """How many keys wait for a worker now, retries apart."""
         return len(self._line)
 
     def add(self, key: K, first: bool = False) -> None:
@@ -47,61 +54,68 @@ class WorkQueue(Generic[K]):
             self._want(key)
             self._wanted[key] |= first
 
-    def add_after(self, key: K, delay: float) -> None:
+    def add_at(self, key: K, when: float) -> None:
+        """Of several times, the earliest counts."""
         with self._changed:
-            due = self._clock() + delay
-            if key not in self._due or due < self._due[key]:
-                self._due[key] = due
-                heapq.heappush(self._timers, (due, next(self._order), key))
-                self._sweep_timers()
+            if when < self._delayed.priority(key):
+                self._delayed.put(key, when)
                 self._changed.notify()
 
-    def retry(self, key: K, at_least: float = 0.0) -> float:
-        """Adds the key after a delay that grows with each call, and returns that delay."""
+    def retry_at(self, key: K, when: float, failures: int) -> None:
         with self._changed:
-            self._failures[key] = self._failures.get(key, 0) + 1
-            delay = max(backoff(self._failures[key]), at_least)
-            self.add_after(key, delay)
-            return delay
+            self._retries.drop(key)
+            self._backing_off.put(key, when)
+            self._failures[key] = failures
+            self._changed.notify()
+
+    def retry_succeeded(self) -> None:
+        """Earns back its turn and one more, so that a recovery gathers speed."""
+        with self._changed:
+            self._next_retry -= 2 * _RETRY_INTERVAL
+            self._changed.notify()
 
     def forget(self, key: K) -> None:
-        """Drops the key's backoff and its delay."""
+        """Drops the key's delay and its retry."""
         with self._changed:
             self._failures.pop(key, None)
-            self._due.pop(key, None)
-            self._sweep_timers()
+            for schedule in (self._delayed, self._backing_off, self._retries):
+                schedule.drop(key)
 
     def get(self) -> K | None:
         """Waits for a key. Returns None once the queue is closed."""
         with self._changed:
             while not self._closed:
                 if (key := self.poll()) is not None:
-                    if self._timers:
-                        self._changed.notify()  # this worker may have been the one to time them
+                    self._changed.notify()  # this worker may have been the one to keep time
                     return key
-                wait = self._timers[0][0] - self._clock() if self._timers else None
-                self._changed.wait(wait and min(wait, threading.TIMEOUT_MAX))
+                retry = self._next_retry if self._retries else math.inf
+                wait = min(self._delayed.lowest(), self._backing_off.lowest(), retry)
+                self._changed.wait(min(wait - self._clock(), threading.TIMEOUT_MAX))
             return None
 
     def poll(self) -> K | None:
         """Takes a key if one is ready."""
         with self._changed:
             now = self._clock()
-            while self._timers and self._timers[0][0] <= now:
-                due, _, key = heapq.heappop(self._timers)
-                if self._due.get(key) == due:
-                    del self._due[key]
-                    self._want(key)
-            if not self._line:
-                return None
-            key = self._line.popleft()
-            del self._wanted[key]
-            self._taken.add(key)
-            return key
+            while self._delayed.lowest() <= now:
+                self._want(self._delayed.pop())
+            while self._backing_off.lowest() <= now:
+                key = self._backing_off.pop()
+                self._retries.put(key, self._failures.pop(key))
+            if self._line:
+                key = self._line.popleft()
+                del self._wanted[key]
+                self._taken[key] = False
+                return key
+            return self._poll_retries(now)
+
+    def is_retry(self, key: K) -> bool:
+        """Whether a key that is taken came from the line of retries."""
+        return self._taken[key]
 
     def done(self, key: K) -> None:
         with self._changed:
-            self._taken.remove(key)
+            del self._taken[key]
             if key in self._wanted:
                 self._line.insert(0 if self._wanted[key] else len(self._line), key)
                 self._changed.notify()
@@ -111,15 +125,21 @@ class WorkQueue(Generic[K]):
             self._closed = True
             self._changed.notify_all()
 
+    def _poll_retries(self, now: float) -> K | None:
+        while self._retries and self._next_retry <= now:
+            failures, key = int(self._retries.lowest()), self._retries.pop()
+            if key in self._taken:
+                self.retry_at(key, now + FIRST_BACKOFF, failures)
+                continue
+            saved_since = now - _SAVED_RETRIES * _RETRY_INTERVAL
+            self._next_retry = max(self._next_retry, saved_since) + _RETRY_INTERVAL
+            self._taken[key] = True
+            return key
+        return None
+
     def _want(self, key: K) -> None:
         if key not in self._wanted:
             self._wanted[key] = False
             if key not in self._taken:
                 self._line.append(key)
                 self._changed.notify()
-
-    def _sweep_timers(self) -> None:
-        # A dead entry would otherwise keep its key in memory for as long as its delay.
-        if len(self._timers) > 2 * len(self._due):
-            self._timers = [timer for timer in self._timers if self._due.get(timer[2]) == timer[0]]
-            heapq.heapify(self._timers)

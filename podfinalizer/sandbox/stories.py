@@ -7,7 +7,7 @@ what must follow once podfinalizer runs.
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from podfinalizer.rules import Rule
+from podfinalizer.core.rules import Rule
 from podfinalizer.sandbox import objects
 from podfinalizer.sandbox.cast import Cast
 from podfinalizer.sandbox.objects import EXITS_WHEN_ASKED, KUEUE, LINGERS, pod_template

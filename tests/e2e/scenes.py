@@ -1,6 +1,6 @@
 """Steps that several stories share."""
 
-from podfinalizer.rules import Rule
+from podfinalizer.core.rules import Rule
 from podfinalizer.sandbox import objects
 from podfinalizer.sandbox.objects import pod_template
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from podfinalizer.rules import Rule
+from podfinalizer.core.rules import Rule
 from podfinalizer.sandbox import objects, wait_for
 from podfinalizer.sandbox.objects import KUEUE, pod_template
 from podfinalizer.sandbox.stories import STORIES

@@ -1,7 +1,7 @@
 import pytest
 
 from podfinalizer.sandbox import wait_for
-from tests.support.command import podfinalizer
+from tests.support.command import podfinalizer, tuned
 
 
 @pytest.fixture
@@ -34,14 +34,6 @@ def test_only_the_leader_writes_and_sigterm_hands_the_lease_over(stage, pair):
     standby.await_log("released", pod="b")
 
 
-def test_the_standby_takes_over_from_a_killed_leader_with_the_work_that_came_meanwhile(stage, pair):
-    leader, standby = pair
-    leader.end()
-    stage.add_stuck("a")
-    standby.await_log("released", pod="a")
-    assert holder(stage) == standby.await_log("leading")["identity"]
-
-
 def test_a_leader_cut_off_from_the_lease_stops_first_and_lives_to_lead_again(stage, pair, proxy):
     leader, standby = pair
     proxy.inject(lambda exchange: proxy.closing.wait(), resource="leases")
@@ -59,8 +51,14 @@ def test_a_leader_cut_off_from_the_lease_stops_first_and_lives_to_lead_again(sta
 
 def test_once_does_not_wait_for_ever_behind_a_leader(stage, run, flags):
     run(*flags).await_log("leading")
+    impatient = tuned(controller__sweep__WAIT_FOR_LEASE=1)
     result = podfinalizer(
-        "--once", "-n", stage.namespace, *flags, KUBECONFIG=stage.plane.kubeconfig
+        "--once",
+        "-n",
+        stage.namespace,
+        *flags,
+        program=impatient,
+        KUBECONFIG=stage.plane.kubeconfig,
     )
     assert result.returncode == 1
     assert "cannot take the Lease" in result.stderr

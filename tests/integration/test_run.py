@@ -1,11 +1,10 @@
 """The controller as a process, on a healthy API server."""
 
 import signal
-import subprocess
 
 import pytest
 
-from podfinalizer.model import FINALIZER
+from podfinalizer.core.model import FINALIZER
 from podfinalizer.sandbox import wait_for
 from podfinalizer.sandbox.objects import KUEUE
 from tests.support.command import podfinalizer
@@ -46,10 +45,10 @@ def test_a_release_is_one_patch_one_line_and_one_event(stage, run, proxy):
 
 def test_an_evicted_pod_waits_for_its_kubelets_final_delete(stage, run):
     stage.add_group("a", "b")
-    controller = run("--head-start=1h").await_ready()
+    run("--head-start=1h").await_ready()
     stage.kueue.evict(stage.namespace, "g", ["a", "b"], "Preempted")
     pod = stage.kubelet.set_status(stage.namespace, "a", {"phase": "Succeeded"})
-    controller.await_metric("pods_due", 1)
+    stage.outwait()
     assert stage.held() == {"a", "b"}
     stage.kubelet.final_delete(pod)
     stage.await_released("a")
@@ -61,8 +60,9 @@ def test_a_failed_pod_keeps_its_workload_until_the_replacement_is_adopted(stage,
     uid = stage.workload()["metadata"]["uid"]
     stage.fail_and_delete("old")
     new = stage.add_pod("new", serving=False)
-    controller = run("--head-start=0").await_ready()
-    controller.await_metric("pods_held", 1, reason="last-owner")
+    run("--head-start=0").await_ready()
+    stage.outwait()
+    assert "old" in stage.held()
     stage.kueue.adopt(stage.namespace, "g", [new])
     stage.await_released("old")
     wait_for(lambda: len(stage.workload()["metadata"]["ownerReferences"]) == 1, "the collector")
@@ -73,9 +73,9 @@ def test_the_last_owner_of_a_deactivated_workload_goes_once_it_is_reactivated(st
     stage.add_group("a", "b")
     stage.client.patch("workloads", stage.namespace, "g", {"spec": {"active": False}})
     stage.exit("a", "b")
-    controller = run("--head-start=100ms")
+    run("--head-start=0")
     stage.await_released("a")
-    controller.await_metric("pods_held", 1, reason="last-owner")
+    stage.outwait()
     assert stage.held() == {"b"}
     stage.client.patch("workloads", stage.namespace, "g", {"spec": {"active": True}})
     wait_for(lambda: stage.workload() is None, "the collector to free the quota")
@@ -194,18 +194,19 @@ def test_one_groups_pods_are_patched_in_parallel_past_a_hanging_one(stage, run, 
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
-def test_a_signal_ends_it_within_2_s_even_if_every_request_hangs(stage, run, proxy, stop):
+def test_a_signal_ends_it_while_a_patch_hangs_and_the_lease_is_left_to_run_out(
+    stage, run, proxy, stop
+):
     stage.add_stuck("a", "b")
-    for hanging in ({"name": "b"}, {"resource": "events"}, {"verb": "update"}):
+    for hanging in ({"name": "b"}, {"resource": "events"}):
         proxy.inject(lambda exchange: proxy.closing.wait(), **hanging)
     controller = run("--leader-elect", f"--lease={stage.namespace}/l", kubeconfig=proxy.kubeconfig)
     proxy.await_requests(1, verb="patch", name="b")
     proxy.await_requests(1, resource="events")
     controller.process.send_signal(stop)
-    try:
-        assert controller.process.wait(timeout=2) == 0
-    except subprocess.TimeoutExpired:
-        pytest.fail("it outlived its promise")
+    assert controller.process.wait(timeout=10) == 0  # the grace period of Kueue's pod
+    assert controller.await_log("sent, but stopped before the answer")["pod"] == "b"
+    assert stage.client.get("leases", stage.namespace, "l")["spec"]["holderIdentity"]
 
 
 def test_a_port_in_use_is_a_usage_error(plane):

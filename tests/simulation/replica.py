@@ -1,25 +1,39 @@
-"""The real cache, queue and reconciler, with their watches and requests moved a step at a time."""
+"""The real cache, queue, tracker, planner and workers, moved a step at a time.
+
+Wherever a worker waits or reads, the world, the watches and the other workers move on.
+"""
 
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from podfinalizer.cache import Cache
+from msgspec import structs
+
+from podfinalizer.controller.planner import Planner
+from podfinalizer.controller.tracker import Patch, Tracker
+from podfinalizer.controller.workers import Workers
+from podfinalizer.core.rules import decide
 from podfinalizer.kube.errors import ApiError
-from podfinalizer.kube.watch import Changed, Interrupted, Listed, Listing, Watching
+from podfinalizer.kube.throttle import Throttle
+from podfinalizer.kube.watch import Changed, InSync, Interrupted, Listed, Listing
 from podfinalizer.kube.workqueue import WorkQueue
-from podfinalizer.reconciler import Reconciler, Release
+from podfinalizer.kueue.cache import Cache
 from tests.simulation.world import NAMESPACE
 
-RESOURCES = ("pods", "workloads")
+RESOURCES = tuple(Cache().scopes[""].stores)
 
 
 @dataclass
-class Patch:
-    release: Release
+class Request:
+    patch: Patch
     decision: object  # what the judge noted when its group was last decided
     claimed: int
+    sent_at: float
     applied: bool = False
     answered: bool = False
+
+    @property
+    def release(self):
+        return self.patch.release
 
 
 class Replica:
@@ -27,7 +41,8 @@ class Replica:
         self.world = world
         self.random = world.random
         self.judge = judge
-        self.settings = policy, head_start
+        self.policy, self.head_start = policy, head_start
+        self.meanwhile = lambda: None  # what others do while a worker waits or reads
         self.requests = 0
         self.patches = []
         self.feeds = {resource: deque() for resource in RESOURCES}
@@ -38,28 +53,33 @@ class Replica:
     def restart(self):
         # A new process takes longer to start than a patch takes to land.
         for patch in self.patches:
-            if not patch.applied and self.random.random() < 0.5:
+            if not (patch.applied or patch.answered) and self.random.random() < 0.5:
                 self.judge.apply(patch)
         self.patches, self.decisions, self.reads_fail = [], {}, False
+        self.sent = set()  # the UIDs whose patch is on its way, or has landed
+        self.knowledge = {}  # by group: what was read of it, unless the cache has seen newer
         self.cache, clock = Cache(), lambda: self.world.now
         self.queue = WorkQueue(clock)
-        self.reconciler = Reconciler(
-            self.cache, self.queue, self, *self.settings, clock=clock, wall_clock=clock
-        )
-        snapshot = self.cache.group
+        self.tracker = Tracker(self.cache, self.queue, clock=clock, wall_clock=clock)
+        throttle = Throttle(0, None, clock)
+        throttle.wait = lambda: self.meanwhile()
+        planner = Planner(self, self.policy, self.head_start)
+        self.workers = Workers(self.queue, self.tracker, planner, throttle, self._send, _expected)
+        snapshot = self.tracker.snapshot
 
-        def noting_snapshot(key):
-            self.decisions[key] = self.judge.note_decision()
-            return snapshot(key)
+        def noting_snapshot(key, may_retry):
+            if taken := snapshot(key, may_retry):
+                self.decisions[key], self.knowledge[key] = self.judge.note_decision(), {}
+            return taken
 
-        self.cache.group = noting_snapshot
+        self.tracker.snapshot = noting_snapshot
         for resource in RESOURCES:
             self.relist(resource)
 
     # Watches
 
     def store(self, resource):
-        return getattr(self.cache, resource)[""]
+        return self.cache.scopes[""].stores[resource]
 
     def relist(self, resource=None):
         resource = resource or self.random.choice(RESOURCES)
@@ -68,18 +88,29 @@ class Replica:
         feed = self.feeds[resource]
         feed.clear()
         feed.extend(Changed((NAMESPACE, name), value) for name, value in objects)
-        feed.extend([Listed("1"), Watching("1")])
+        feed.extend([Listed("1"), InSync()])
 
     def lose_watch(self):
+        """The worst case: it counts as in sync again before it has replayed anything."""
         resource = self.random.choice(RESOURCES)
         if self.store(resource).synced:
             self.store(resource).apply(Interrupted())
-            self.feeds[resource].appendleft(Watching("1"))
+            self.feeds[resource].appendleft(InSync())
 
     def deliver(self, resource, count):
         feed = self.feeds[resource]
         for _ in range(min(count, len(feed))):
-            self.store(resource).apply(feed.popleft())
+            event = feed.popleft()
+            if isinstance(event, Changed):
+                self._learn(resource, self.store(resource).get(event.name), event.value)
+            self.store(resource).apply(event)
+
+    def _learn(self, resource, old, new):
+        for key, known in self.knowledge.items() if old != new else ():
+            if resource == "pods" and key in [pod.key for pod in (old, new) if pod]:
+                known.pop("pods", None)
+            elif resource == "workloads" and key == (new or old).key and not _alike(old, new):
+                known.pop("namesake", None)
 
     def see_pods(self):
         self.deliver("pods", self.random.randint(1, 6))
@@ -90,57 +121,105 @@ class Replica:
     # Direct reads
 
     def read_workload(self, key):
-        return self._read(self.world.workloads, key.group)
+        def read():
+            self._note_read(key, "workloads")
+            self.knowledge[key]["namesake"] = self.world.workloads.get(key.group)
+            return self.knowledge[key]["namesake"]
+
+        return self._read(read)
+
+    def read_pods(self, key):
+        def read():
+            self._note_read(key, "pods")
+            self.knowledge[key]["pods"] = tuple(self.world.members(key.group))
+            return self.knowledge[key]["pods"]
+
+        return self._read(read)
 
     def read_pod(self, namespace, name):
-        return self._read(self.world.pods, name)
+        return self._read(lambda: self.world.pods.get(name))
 
-    def _read(self, objects, name):
+    def _note_read(self, key, resource):
+        now = {resource: dict(getattr(self.world, resource))}
+        self.decisions[key] = replace(self.decisions[key], **now)
+
+    def _read(self, read):
         self.requests += 1
         if self.reads_fail:
             raise ApiError(500, "injected")
-        return objects.get(name)
+        self.meanwhile()
+        found = read()
+        self.meanwhile()
+        return found
 
     # Workers
 
     def work(self):
-        if (key := self.queue.poll()) is None:
-            return False
-        try:
-            if release := self.reconciler.claim(key):
-                self.requests += 1
-                self.patches.append(Patch(release, self.decisions[key], self.judge.next_moment()))
-        except ApiError:
-            pass
-        finally:
-            self.queue.done(key)
-        return True
+        request = not self.workers.door.locked() and self.workers.next_request(self.queue.poll)
+        if request:
+            request()
+        return bool(request)
+
+    def drain(self):
+        """Enough work in a row to get to the end of a large group."""
+        for _ in range(100):
+            if not self.work():
+                break
 
     def work_while_reads_fail(self):
         self.reads_fail = True
         self.work()
         self.reads_fail = False
 
+    def _send(self, patch):
+        pod = patch.release.pod
+        self._assert_not_stale(pod, patch.release.rule)
+        self.requests += 1
+        self.sent.add(pod.uid)
+        self.patches.append(
+            Request(patch, self.decisions[pod.key], self.judge.next_moment(), self.world.now)
+        )
+
+    def _assert_not_stale(self, pod, rule):
+        """All that this replica knows by now must still allow the patch that it sends."""
+        group = self.cache.group(pod.key)
+        assert group, f"sent {rule} with the pods out of sync"
+        patched = frozenset(self.sent - {pod.uid})
+        # As maybe patched, it comes first among equals: any of those may be the surplus one.
+        facts = {"patched": patched, "maybe_patched": {pod.uid}, **self.knowledge[pod.key]}
+        group = structs.replace(group, **facts)
+        verdicts = decide(group, self.policy, self.world.now)
+        [verdict] = [verdict for verdict in verdicts if verdict.pod.uid == pod.uid]
+        owners = set(group.workload.owners) - {pod.uid} if group.workload else ()
+        kept = any(other.uid in owners and group.carries_finalizer(other) for other in group.pods)
+        allowed = verdict.releases or (verdict.reason == "last-owner" and kept)
+        assert allowed, (
+            f"sent {rule} on a stale decision; by now it is {verdict.reason}, in {group}"
+        )
+
     def advance_patch(self):
         """The server applies a patch, or its reply arrives."""
         if self.patches:
-            patch = self.random.choice(self.patches)
-            if not patch.applied:
-                patch.applied = True
-                self.judge.apply(patch)
-            elif not patch.answered:
-                patch.answered = True
-                self.reconciler.landed(patch.release)
-            if patch.answered:
-                self.patches.remove(patch)
+            request = self.random.choice(self.patches)
+            if request.answered and self.world.now > request.sent_at + 60:
+                pass  # the server has given it up
+            elif not request.applied:
+                request.applied = True
+                self.judge.apply(request)
+            elif not request.answered:
+                request.answered = True
+                self.tracker.landed(request.patch)
+            if request.answered:
+                self.patches.remove(request)
 
     def fail_patch(self):
         """The worker sees an error. The patch may have landed, may land later, or never."""
-        for patch in [patch for patch in self.patches if not patch.answered][:1]:
-            patch.answered = True
-            self.reconciler.failed(patch.release)
-            if patch.applied or self.random.random() < 0.5:
-                self.patches.remove(patch)
+        for request in [request for request in self.patches if not request.answered][:1]:
+            request.answered = True
+            self.sent.discard(request.release.pod.uid)
+            self.tracker.failed(request.patch)
+            if request.applied or self.random.random() < 0.5:
+                self.patches.remove(request)
 
     def catch_up(self):
         """Does all that can be done without time passing."""
@@ -154,7 +233,20 @@ class Replica:
         raise AssertionError("the controller never comes to rest")
 
 
-ALWAYS = {Replica.work: 25, Replica.advance_patch: 12}
+class Bug(BaseException):
+    """Gets past the workers, which take any Exception for a failed read."""
+
+
+def _expected(key, error):
+    if not isinstance(error, ApiError):
+        raise Bug from error
+
+
+def _alike(old, new):
+    return old and new and structs.replace(old, owners=new.owners) == new
+
+
+ALWAYS = {Replica.work: 25, Replica.drain: 2, Replica.advance_patch: 12}
 SOMETIMES = {
     Replica.relist: 1,
     Replica.lose_watch: 1,

@@ -8,8 +8,8 @@ from random import Random
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
-from podfinalizer.model import Group
-from podfinalizer.rules import Policy, Rule, decide
+from podfinalizer.core.model import Group
+from podfinalizer.core.rules import Policy, Rule, decide
 from tests.simulation import replica, world
 from tests.simulation.judge import Judge
 from tests.simulation.replica import Replica
@@ -21,44 +21,73 @@ RUN_LENGTH = 1000
 TROUBLE = {action.__name__: action for action in [*world.SOMETIMES, *replica.SOMETIMES]}
 
 
-def shapes(name):
-    roles = st.sampled_from([(("a", 1),), (("a", 2),), (("a", 3),), (("a", 1), ("b", 2))])
+SMALL = [(("a", 1),), (("a", 2),), (("a", 3),), (("a", 1), ("b", 2))]
+LARGE = [(("a", 70),)]
+
+
+def shapes(name, sizes=SMALL):
     parents = st.sampled_from(["", "", "ReplicaSet", "StatefulSet"])
+    roles = st.sampled_from(sizes)
     return st.builds(Shape, st.just(name), roles, st.booleans(), parents, st.booleans())
 
 
-runs = st.fixed_dictionaries(
-    {
-        "luck": st.integers(0, 2**32),
-        "groups": st.one_of(
-            st.tuples(shapes("g")), st.tuples(shapes("g"), shapes("h"), shapes(""))
-        ),
-        "trouble": st.fixed_dictionaries(dict.fromkeys(TROUBLE, st.booleans())),
-        "watch_speeds": st.tuples(*[st.sampled_from([12, 3, 0.5])] * 2),
-        "replicas": st.sampled_from([1, 1, 1, 2]),
-        "head_start": st.sampled_from([0, 5]),
-        "policy": st.builds(
-            Policy, st.frozensets(st.sampled_from(Rule), max_size=1), st.sampled_from([None, 60])
-        ),
-    }
+_ANY_RUN = {
+    "luck": st.integers(0, 2**32),
+    "groups": st.one_of(st.tuples(shapes("g")), st.tuples(shapes("g"), shapes("h"), shapes(""))),
+    # By how much each kind of trouble is multiplied.
+    "trouble": st.fixed_dictionaries(dict.fromkeys(TROUBLE, st.integers(0, 1))),
+    "tempo": st.sampled_from([1, 1, 1, 0.01]),
+    "pauses": st.sampled_from([(0,), (0, 0, 3), (0, 10, 30)]),  # steps in a wait or a read
+    "watch_speeds": st.tuples(*[st.sampled_from([12, 3, 0.5])] * 2),
+    "replicas": st.sampled_from([1, 1, 1, 2]),
+    "head_start": st.sampled_from([0, 5]),
+    "policy": st.builds(
+        Policy, st.frozensets(st.sampled_from(Rule), max_size=1), st.sampled_from([None, 60])
+    ),
+}
+# A large group fills, dies and has its Workload changed, all within a few of its rests.
+_HECTIC = dict.fromkeys(TROUBLE, 0) | dict.fromkeys(
+    ["fill_group", "delete_group", "deactivate", "reactivate", "delete_workload"], 4
+)
+_LARGE_RUN = {
+    "groups": st.tuples(shapes("g", LARGE)),
+    "trouble": st.just(_HECTIC),
+    "tempo": st.just(0.0002),
+    "watch_speeds": st.just((100, 30)),
+}
+runs = st.integers(0, 9).flatmap(
+    lambda n: st.fixed_dictionaries(_ANY_RUN | (_LARGE_RUN if n == 5 else {}))
 )
 
 
-def play(luck, groups, trouble, watch_speeds, replicas, head_start, policy):
-    cluster = World(Random(luck), groups)
+def play(luck, groups, trouble, tempo, pauses, watch_speeds, replicas, head_start, policy):
+    cluster = World(Random(luck), groups, tempo)
     judge = Judge(cluster, sole_controller=replicas == 1)
     controllers = [Replica(cluster, judge, policy, head_start) for _ in range(replicas)]
     watches = dict(zip([Replica.see_pods, Replica.see_workloads], watch_speeds, strict=True))
     actors = [(cluster, world.ALWAYS | world.SOMETIMES)]
     actors += [(each, replica.ALWAYS | replica.SOMETIMES | watches) for each in controllers]
     actions = {
-        partial(action, actor): weight
+        partial(action, actor): weight * trouble.get(action.__name__, 1)
         for actor, weights in actors
         for action, weight in weights.items()
-        if trouble.get(action.__name__, True)
     }
-    for step in cluster.random.choices(list(actions), list(actions.values()), k=RUN_LENGTH):
-        step()
+    steps = cluster.random.choices(list(actions), list(actions.values()), k=RUN_LENGTH)
+    depth = 0
+
+    def take(count):
+        """Other workers move too while one waits, but a process cannot restart inside itself."""
+        nonlocal depth
+        depth += 1
+        while steps and count > 0 and depth < 4:
+            count, step = count - 1, steps.pop()
+            if depth == 1 or step.func is not Replica.restart:
+                step()
+        depth -= 1
+
+    for controller in controllers:
+        controller.meanwhile = lambda: take(cluster.random.choice(pauses))
+    take(RUN_LENGTH)
     assert_catches_up(cluster, controllers, policy)
     # One change at a time to a still world: no later event can make up for a missed one.
     for action in cluster.random.choices(list(world.ALWAYS | world.SOMETIMES), k=8):
@@ -80,7 +109,8 @@ def assert_catches_up(cluster, controllers, policy):
     for key in {pod.key for pod in cluster.pods.values()}:
         pods = tuple(pod for pod in cluster.pods.values() if pod.key == key)
         verdicts = decide(Group(key, pods, cluster.workloads.get(key.group)), policy, cluster.now)
-        assert not [verdict for verdict in verdicts if verdict.releases], "left a pod stuck"
+        stuck = [verdict for verdict in verdicts if verdict.releases]
+        assert not stuck, f"left a pod stuck: {stuck}"
     if not policy.disabled:
         assert not [pod for pod in cluster.pods.values() if blocks_a_service(cluster, pod)]
     sent = [controller.requests for controller in controllers]
@@ -101,8 +131,8 @@ def assert_forgets(cluster, controllers):
         cluster._store("pods", name, None)
     let_time_pass(cluster, controllers)
     for controller in controllers:
-        reconciler, queue = controller.reconciler, controller.queue
-        assert (reconciler._groups, reconciler._ledger._attempts, queue._failures) == ({}, {}, {})
+        tracker, queue = controller.tracker, controller.queue
+        assert not any([tracker._groups, tracker._ledger, queue._failures, queue._retries])
 
 
 def test_it_does_no_harm_and_always_catches_up():

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from podfinalizer.core.model import FINALIZER, Pod, Workload
 from podfinalizer.kube.watch import Changed
-from podfinalizer.model import FINALIZER, Pod, Workload
 
 NAMESPACE = "ml"
 OTHER = "example.com/other"
@@ -37,12 +37,12 @@ def deleted(pod):
 
 
 class World:
-    def __init__(self, random, shapes):
+    def __init__(self, random, shapes, tempo):
+        self.tempo = tempo  # below 1, much happens within one plan's life or one rest
         self.random = random
         self.shapes = {shape.name: shape for shape in shapes}
         self.now = 1000.0
         self.pods, self.workloads = {}, {}
-        self.incarnation = {}  # by name: stands for a Workload's UID
         self.feeds = {"pods": [], "workloads": []}  # the open watches
         self.on_finalizer_lost = lambda pod: None
         self._numbers = itertools.count()
@@ -93,7 +93,7 @@ class World:
             workload = self.random.choice(found)
             self._store("workloads", workload.name, replace(workload, **changes))
 
-    def _members(self, group):
+    def members(self, group):
         return [pod for pod in self.pods.values() if pod.group == group]
 
     # Users, and the controllers that make pods
@@ -118,6 +118,18 @@ class World:
                 created_at=self.now,
             )
             self.store_pod(pod)
+
+    def fill_group(self):
+        """Many changes at once, which is how a large group comes to have all its pods."""
+        for _ in range(2 * max(size for shape in self.shapes.values() for _, size in shape.roles)):
+            self.create_pod()
+            self.start_pod()
+
+    def delete_group(self):
+        """Every pod of a group is deleted, and exits."""
+        for member in self._a_pod(lambda pod: pod.group):
+            for pod in self.members(member.group):
+                self._delete(replace(pod, phase="Succeeded") if pod.phase == "Running" else pod)
 
     def delete_pod(self):
         for pod in self._a_pod(lambda pod: not deleted(pod)):
@@ -164,20 +176,20 @@ class World:
 
     def create_workload(self):
         shape = self.random.choice(list(self.shapes.values()))
-        owners = tuple(pod.uid for pod in self._members(shape.name) if pod.phase != "Failed")
+        owners = tuple(pod.uid for pod in self.members(shape.name) if pod.phase != "Failed")
         if shape.name and shape.name not in self.workloads and owners:
             foreign = not shape.prebuilt and self.random.random() < 0.1
             controlled = foreign or (shape.prebuilt and self.random.random() < 0.3)
             workload = Workload(
                 NAMESPACE,
                 shape.name,
+                uid=f"uid-{next(self._numbers)}",
                 roles=shape.roles,
-                owners=() if foreign else owners[: self.random.randint(1, 4)],
+                owners=() if foreign else owners[: self.random.choice((1, 2, 3, 4, 99))],
                 has_other_owners=controlled,
                 has_controller=controlled,
                 made_for_group=not foreign and not shape.prebuilt,
             )
-            self.incarnation[shape.name] = next(self._numbers)
             self._store("workloads", shape.name, workload)
 
     def adopt(self):
@@ -228,7 +240,7 @@ class World:
                 self._store("workloads", name, changed)
 
     def tick(self):
-        self.now += self.random.choice((0.1, 1, 1, 6, 40))
+        self.now += self.tempo * self.random.choice((0.1, 1, 1, 6, 40))
 
 
 # How often each action is tried.
@@ -246,6 +258,8 @@ ALWAYS = {
 }
 # A run uses only some of these: trouble that one causes is often hidden by another.
 SOMETIMES = {
+    World.fill_group: 0.5,
+    World.delete_group: 0.5,
     World.move_pod: 1,
     World.toggle_other_finalizer: 1,
     World.deactivate: 1,

@@ -1,6 +1,6 @@
 """Short ways to write the model's pods, Workloads and groups. A pod's UID is its name."""
 
-from podfinalizer.model import Group, GroupKey, Pod, Workload
+from podfinalizer.core.model import Group, GroupKey, Pod, Workload
 
 NOW = 10_000.0
 KEY = GroupKey("ml", "g")

@@ -17,6 +17,15 @@ ROOT = Path(__file__).parents[2]
 MODULE = (sys.executable, "-m", "podfinalizer")
 
 
+def tuned(**constants):
+    """The command with some of its patience cut short, as in `kube__watch__WATCH_SECONDS=2`."""
+    lines = []
+    for name, value in constants.items():
+        module, _, constant = f"podfinalizer.{name.replace('__', '.')}".rpartition(".")
+        lines.append(f"import {module} as m; assert m.{constant}; m.{constant} = {value}")
+    return sys.executable, "-c", "\n".join([*lines, "import podfinalizer.__main__"])
+
+
 def environment(**variables):
     """Nothing of the developer's own may lead a test to a real cluster."""
     ours = ("PODFINALIZER_", "KUBE")
@@ -25,9 +34,9 @@ def environment(**variables):
     return kept | {name: str(value) for name, value in chosen.items() if value is not None}
 
 
-def podfinalizer(*args, stdin=None, **variables):
+def podfinalizer(*args, stdin=None, program=MODULE, **variables):
     return subprocess.run(
-        [*MODULE, *map(str, args)],
+        [*program, *map(str, args)],
         env=environment(**variables),
         input=stdin or "",
         capture_output=True,

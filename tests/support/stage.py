@@ -1,10 +1,11 @@
 """Sets scenes in one namespace of the sandbox."""
 
+import itertools
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+from podfinalizer.core.model import FINALIZER
 from podfinalizer.kube.errors import ApiError
-from podfinalizer.model import FINALIZER
 from podfinalizer.sandbox import objects, wait_for
 from podfinalizer.sandbox.kubelet import KubeletStandIn
 from podfinalizer.sandbox.kueue import KueueStandIn
@@ -32,6 +33,7 @@ def token_for(client, namespace, account, **spec):
 class Stage:
     def __init__(self, plane, namespace):
         self.plane = plane
+        self._markers = itertools.count()
         self.client = plane.client
         self.kueue = KueueStandIn(plane.client)
         self.kubelet = KubeletStandIn(plane.client)
@@ -57,6 +59,11 @@ class Stage:
     def add_stuck(self, *names, group="g"):
         """Serving pods that have exited, beside a live one that keeps their Workload."""
         self.add_group(*names, f"{group}-live", group=group)
+        self.exit(*names)
+
+    def add_single(self, *names):
+        """Pods in no group, which are released as soon as they are seen."""
+        each(lambda name: self.add_pod(name, group=""), names)
         self.exit(*names)
 
     def exit(self, *names):
@@ -85,6 +92,16 @@ class Stage:
 
     def await_released(self, *names, timeout=60):
         wait_for(lambda: self.held().isdisjoint(names), f"the release of {names[:5]}", timeout)
+
+    def outwait(self):
+        """Returns once the controller has dealt with all that happened before.
+
+        A gauge shows only what it would decide. This has it release a later pod, with its Event,
+        which is sent only when no other request is waiting.
+        """
+        name = f"marker-{next(self._markers)}"
+        self.add_single(name)
+        wait_for(lambda: name in str(self.events()), "the marker's Event")
 
     def events(self):
         found = self.client.items("events", self.namespace)

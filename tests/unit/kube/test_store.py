@@ -1,7 +1,10 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from podfinalizer.kube.store import Store
-from podfinalizer.kube.watch import Changed, Interrupted, Listed, Listing, Watching
+from podfinalizer.kube.watch import Changed, InSync, Interrupted, Listed, Listing
 
 A, B = ("ns", "a"), ("ns", "b")
 
@@ -13,7 +16,7 @@ def changes():
 
 @pytest.fixture
 def store(changes):
-    store = Store(index=lambda value: value[0])
+    store = Store(threading.RLock(), index=lambda value: value[0])
     store.on_change = lambda old, new: changes.append((old, new))
     return store
 
@@ -47,9 +50,20 @@ def test_a_list_that_is_cut_short_deletes_nothing_and_the_next_starts_over(store
     assert store.values() == ["x2"]
 
 
-def test_it_is_in_sync_only_while_a_watch_is_open(store):
+def test_it_is_in_sync_only_on_the_informers_word(store):
     states = []
-    for event in (Listing(), Listed("1"), Watching("1"), Interrupted(), Watching("1"), Listing()):
+    for event in (Listing(), Listed("1"), InSync(), Interrupted(), InSync(), Listing()):
         store.apply(event)
         states.append(store.synced)
     assert states == [False, False, True, False, True, False]
+
+
+def test_a_change_is_told_before_any_reader_can_see_it(store):
+    def lock_is_free():
+        with ThreadPoolExecutor(1) as other:
+            return other.submit(store.lock.acquire, blocking=False).result()
+
+    free = []
+    store.on_change = lambda old, new: free.append(lock_is_free())
+    feed(store, Changed(A, "x1"))
+    assert free == [False]

@@ -1,4 +1,5 @@
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -43,7 +44,7 @@ def test_a_taken_key_can_keep_its_place_at_the_front(queue):
 
 def test_the_earliest_delay_wins_and_fires_once(queue, now):
     for delay in (5, 2, 9):
-        queue.add_after("a", delay)
+        queue.add_at("a", delay)
     now[0] = 1.9
     assert queue.poll() is None
     now[0] = 2
@@ -53,35 +54,47 @@ def test_the_earliest_delay_wins_and_fires_once(queue, now):
     assert queue.poll() is None
 
 
-def test_backoff_grows_for_each_key_until_it_is_forgotten(queue):
-    delays = [queue.retry("a") for _ in range(6)]
-    assert delays == sorted(delays)
-    assert delays[-1] > 20 * FIRST_BACKOFF
-    assert queue.retry("b") <= FIRST_BACKOFF
-    queue.forget("a")
-    assert queue.retry("a") <= FIRST_BACKOFF
-    assert queue.retry("a", at_least=40) == 40
+def test_retries_come_last_and_those_that_have_failed_least_come_first(queue):
+    queue.retry_at("often", 0, failures=5)
+    queue.retry_at("once", 0, failures=1)
+    queue.retry_at("later", 1, failures=1)
+    queue.add("new")
+    taken = list(iter(queue.poll, None))
+    assert taken == ["new", "once", "often"]
+    assert [queue.is_retry(key) for key in taken] == [False, True, True]
+
+
+def test_retries_are_rationed_until_they_succeed(queue, now):
+    for key in range(100):
+        queue.retry_at(str(key), 0, failures=1)
+    assert len(list(iter(queue.poll, None))) == 4
+    now[0] = 1
+    assert len(list(iter(queue.poll, None))) == 1
+    queue.retry_succeeded()
+    assert len(list(iter(queue.poll, None))) == 2
 
 
 def test_backoff_has_a_ceiling_and_jitter():
     delays = {backoff(10**6) for _ in range(20)}
     assert len(delays) > 1
+    assert backoff(1) <= FIRST_BACKOFF < backoff(2)
     assert max(delays) <= LONGEST_BACKOFF
 
 
 def test_forgotten_keys_leave_nothing_behind(queue):
     for key in range(1000):
-        queue.retry(key, at_least=86400)
+        queue.retry_at(key, 86400, 1)
+        queue.add_at(key, 86400)
         queue.forget(key)
-    assert (queue._timers, queue._due, queue._failures) == ([], {}, {})
+    assert (queue._delayed._heap, queue._backing_off._heap, queue._failures) == ([], [], {})
 
 
 def test_a_waiting_worker_wakes_for_a_delayed_key_and_for_closing():
     queue = WorkQueue()
     with ThreadPoolExecutor(1) as pool:
         first = pool.submit(queue.get)
-        queue.add_after("never", 1e12)
-        queue.add_after("a", 0.001)
+        queue.add_at("never", 1e12)
+        queue.add_at("a", time.monotonic() + 0.001)
         assert first.result(10) == "a"
         second = pool.submit(queue.get)
         queue.close()

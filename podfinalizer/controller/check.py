@@ -1,0 +1,122 @@
+"""Tests whether the controller could work with these credentials. It changes nothing."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from podfinalizer.controller.settings import Settings
+from podfinalizer.core.model import Pod
+from podfinalizer.kube.api import Api, parse
+from podfinalizer.kube.errors import ApiError
+from podfinalizer.kube.watch import snapshot
+from podfinalizer.kueue.cache import ALL_NAMESPACES
+from podfinalizer.kueue.cluster import KUEUE, Cluster
+
+_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+
+
+class Finding(Struct, frozen=True):
+    result: Literal["ok", "warn", "fail"]
+    text: str
+    cure: str = ""
+
+
+class _Server(Struct, rename="camel"):
+    git_version: str
+
+
+class _Answer(Struct):
+    allowed: bool = False
+
+
+class _Review(Struct):
+    status: _Answer
+
+
+def check(api: Api, settings: Settings) -> Iterator[Finding]:
+    cluster, scopes = Cluster(api), settings.namespaces or [ALL_NAMESPACES]
+    lease = (settings.lease[0] or api.namespace, settings.lease[1])
+    try:
+        version = parse(api.request("get", "/version"), _Server).git_version
+        yield Finding("ok", f"connected to {api.host}, Kubernetes {version}")
+        yield from _permissions(api, scopes, lease, settings.leader_elect)
+    except ApiError as error:
+        yield Finding("fail", f"connection: {error}", error.cure)
+        return
+    yield _workload_api(cluster, scopes[0])
+    for scope in scopes:
+        yield _admission(cluster, scope)
+
+
+def _permissions(
+    api: Api, scopes: Sequence[str], lease: tuple[str, str], elects: bool
+) -> Iterator[Finding]:
+    for scope in scopes:
+        for verb in ("list", "watch", "patch"):
+            yield _permission(api, verb, "", "pods", scope)
+        for verb in ("get", "list", "watch"):
+            yield _permission(api, verb, KUEUE, "workloads", scope)
+        yield _permission(api, "create", "events.k8s.io", "events", scope, only_for="Events")
+    only_for = "" if elects else "--leader-elect"
+    for verb, name in (("create", ""), ("get", lease[1]), ("update", lease[1])):
+        yield _permission(api, verb, "coordination.k8s.io", "leases", lease[0], name, only_for)
+
+
+def _permission(
+    api: Api, verb: str, group: str, resource: str, scope: str, name: str = "", only_for: str = ""
+) -> Finding:
+    asked = {"verb": verb, "group": group, "resource": resource, "namespace": scope, "name": name}
+    reply = api.request("create", _REVIEWS, body={"spec": {"resourceAttributes": asked}})
+    what = f"{verb} {resource} {_where(scope)}"
+    if parse(reply, _Review).status.allowed:
+        return Finding("ok", f"may {what}")
+    cure = f'grant `{verb}` on `{resource}` of the API group "{group}", as manifests/rbac does'
+    if only_for:
+        return Finding("warn", f"may not {what} (needed only for {only_for})", cure)
+    return Finding("fail", f"may not {what}", cure)
+
+
+def _workload_api(cluster: Cluster, scope: str) -> Finding:
+    try:
+        version = cluster.discover()
+        if path := cluster.workloads(scope).locate():
+            cluster.api.request("list", path, {"limit": 1})  # served is not yet readable
+    except ApiError as error:
+        return Finding("fail", f"cannot read Workloads: {error}", error.cure)
+    if version is None:
+        return Finding(
+            "warn",
+            "the Workload API is not installed, so every group counts as having no Workload",
+            "install Kueue, unless it was removed on purpose",
+        )
+    return Finding("ok", f"the Workload API is {KUEUE}/{version}")
+
+
+def _admission(cluster: Cluster, scope: str) -> Finding:
+    try:
+        pod = _pod_to_try(cluster, scope)
+        if pod and cluster.release(pod, dry_run=True):
+            return Finding("ok", f"a dry-run patch of {pod.namespace}/{pod.name} passed admission")
+    except ApiError as error:
+        by = f" by {error.webhook}" if error.webhook else ""
+        return Finding("fail", f"a dry-run pod patch was stopped{by}: {error}", error.cure)
+    return Finding(
+        "warn",
+        f"admission was not tested: Kueue has no pod {_where(scope)}",
+        "run the check again once it has one",
+    )
+
+
+def _pod_to_try(cluster: Cluster, scope: str) -> Pod | None:
+    """A stuck pod if there is one, since that is what the controller would patch."""
+    pods, fallback = cluster.pods(scope), None
+    for pod in snapshot(cluster.api, pods.locate() or "", pods.query, pods.decoder):
+        if pod.has_finalizer and not pod.live:
+            return pod
+        fallback = fallback or pod
+    return fallback
+
+
+def _where(scope: str) -> str:
+    return f"in {scope}" if scope else "in all namespaces"

@@ -1,0 +1,58 @@
+"""The patches that were sent and that the cache does not show yet. The tracker does the locking."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from podfinalizer.kube.workqueue import backoff
+
+# The API server gives a request up after a minute, so a failed patch cannot land later than this.
+IN_DOUBT_FOR = 120.0
+
+
+class Attempt(Struct, frozen=True, gc=False):
+    """In flight, if it has neither landed nor failed. One that failed may have landed too."""
+
+    landed: bool = False
+    failed: bool = False
+    failures: int = 0
+    retry_at: float = 0.0
+
+    @property
+    def in_doubt_until(self) -> float:
+        return self.retry_at + IN_DOUBT_FOR
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self._attempts: dict[str, Attempt] = {}  # by UID
+
+    def __len__(self) -> int:
+        return len(self._attempts)
+
+    def counts_as_patched(self, uid: str) -> bool:
+        return uid in self._attempts and not self._attempts[uid].failed
+
+    def among(self, uids: Iterable[str]) -> dict[str, Attempt]:
+        return {uid: self._attempts[uid] for uid in uids if uid in self._attempts}
+
+    def sending(self, uid: str) -> None:
+        self._attempts[uid] = Attempt(failures=self._attempts.get(uid, Attempt()).failures)
+
+    def landed(self, uid: str) -> None:
+        if uid in self._attempts:  # the watch may have been faster than the reply
+            self._attempts[uid] = Attempt(landed=True)
+
+    def failed(self, uid: str, now: float, retry_after: float) -> None:
+        if uid in self._attempts:
+            failures = self._attempts[uid].failures + 1
+            retry_at = now + max(backoff(failures), retry_after)
+            self._attempts[uid] = Attempt(failed=True, failures=failures, retry_at=retry_at)
+
+    def forget(self, uid: str) -> None:
+        self._attempts.pop(uid, None)
+
+    def forget_landed(self, uids: Iterable[str]) -> None:
+        for uid, attempt in self.among(uids).items():
+            if attempt.landed:
+                del self._attempts[uid]

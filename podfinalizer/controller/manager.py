@@ -1,0 +1,141 @@
+"""Wires informers, tracker, workers and the Lease into threads, and starts and stops them."""
+
+import math
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+
+import structlog
+
+from podfinalizer.controller import metrics
+from podfinalizer.controller.events import Recorder
+from podfinalizer.controller.planner import Planner
+from podfinalizer.controller.settings import Settings
+from podfinalizer.controller.tracker import Patch, Tracker
+from podfinalizer.controller.workers import Workers
+from podfinalizer.core.confirm import Release
+from podfinalizer.core.model import GroupKey, Pod
+from podfinalizer.kube.api import Api
+from podfinalizer.kube.errors import ApiError, log_failure
+from podfinalizer.kube.informer import Informer
+from podfinalizer.kube.lease import Election
+from podfinalizer.kube.throttle import Throttle
+from podfinalizer.kube.workqueue import WorkQueue
+from podfinalizer.kueue import release
+from podfinalizer.kueue.cache import Cache
+from podfinalizer.kueue.cluster import Cluster
+
+log = structlog.get_logger()
+
+
+class Controller:
+    def __init__(self, api: Api, settings: Settings) -> None:
+        self.settings = settings
+        self.cache = Cache(settings.namespaces)
+        self.queue = WorkQueue[GroupKey]()
+        self.on_released: Callable[[Release], None] = lambda release: None
+        self.on_failed: Callable[[GroupKey | Pod], None] = lambda what: None
+        api.on_request = metrics.count_request
+        self._cluster = Cluster(api, settings.managed_only)
+        self._stopping = threading.Event()
+        self._throttle = Throttle(settings.qps, self._stopping.wait)
+        self.tracker = Tracker(
+            self.cache, self.queue, dry_run=settings.dry_run, acts_until=self._acts_until
+        )
+        planner = Planner(self._cluster, settings.policy, settings.head_start)
+        self._workers = Workers(
+            self.queue, self.tracker, planner, self._throttle, self._send, self._undecided
+        )
+        self.informers = [
+            Informer(api, resource, scope.stores[resource.name], metrics.count_restart)
+            for namespace, scope in self.cache.scopes.items()
+            for resource in self._cluster.resources(namespace)
+        ]
+        self._in_flight: dict[str, Pod] = {}  # by UID
+        self._events = Recorder(api, settings.qps, lambda: bool(self._in_flight or self.queue))
+        self._election = None
+        # A dry run must not keep the Lease from a replica that would act.
+        if settings.leader_elect and not settings.dry_run:
+            self._election = Election(api, *settings.lease, on_change=self.tracker.start_afresh)
+        self._threads: dict[str, threading.Thread] = {}
+
+    @property
+    def leading(self) -> bool:
+        return time.monotonic() < self._acts_until()
+
+    def dead_threads(self) -> list[str]:
+        return [name for name, thread in self._threads.items() if not thread.is_alive()]
+
+    def start(self) -> None:
+        for number, informer in enumerate(self.informers):
+            self._spawn(f"informer {number}", partial(informer.run, self._stopping))
+        for number in range(self.settings.workers):
+            self._spawn(f"worker {number}", self._work)
+        self._spawn("events", self._events.run)
+        if self._election:
+            self._spawn("election", partial(self._election.run, self._stopping))
+
+    def stop(self, patience: float) -> None:
+        """The patches in flight get this long. The Lease and the Events get a third each."""
+        if self._stopping.is_set():
+            return
+        self.tracker.close()
+        self._stopping.set()
+        self.queue.close()
+        self._join(("worker", "election"), patience)
+        # Such a patch may yet land, so the next leader must wait for the Lease to run out.
+        unanswered = list(self._in_flight.values())
+        for pod in unanswered:
+            log.info("sent, but stopped before the answer", **release.about(pod))
+        if self._election and not unanswered:
+            self._spawn("resignation", self._election.resign)
+            self._join(("resignation",), patience / 3)
+        self._events.flush(patience / 3)
+
+    def _acts_until(self) -> float:
+        return self._election.leads_until if self._election else math.inf
+
+    def _spawn(self, name: str, job: Callable[[], None]) -> None:
+        # Daemons, because a blocked read cannot be interrupted and must not hold up the exit.
+        self._threads[name] = threading.Thread(target=job, name=name, daemon=True)
+        self._threads[name].start()
+
+    def _join(self, kinds: tuple[str, ...], patience: float) -> None:
+        deadline = time.monotonic() + patience
+        for name, thread in self._threads.items():
+            if name.startswith(kinds) and thread.is_alive():
+                thread.join(max(0.0, deadline - time.monotonic()))
+
+    def _work(self) -> None:
+        while request := self._workers.next_request(self.queue.get):
+            request()
+
+    def _send(self, patch: Patch) -> None:
+        pod = self._in_flight[patch.release.pod.uid] = patch.release.pod
+        try:
+            found = release.write(self._cluster, patch.release, self.settings.dry_run)
+        except Exception as error:
+            self._failed(pod, error)
+            self.tracker.failed(patch, getattr(error, "retry_after", 0.0))
+            metrics.RELEASE_FAILURES.inc()
+            log_failure("cannot release a pod", error, **release.about(pod))
+            return
+        finally:
+            self._in_flight.pop(pod.uid, None)
+        self.tracker.landed(patch)
+        if found:
+            self.on_released(patch.release)
+        if found and not self.settings.dry_run:
+            metrics.count_release(patch.release, time.monotonic() - patch.due_since)
+            self._events.record(patch.release)
+
+    def _undecided(self, key: GroupKey, error: Exception) -> None:
+        self._failed(key, error)
+        log_failure("cannot decide a group", error, namespace=key.namespace, group=key.group)
+
+    def _failed(self, what: GroupKey | Pod, error: Exception) -> None:
+        if isinstance(error, ApiError) and error.code == 429:
+            self._throttle.pause(error.retry_after)
+        metrics.QUEUE_RETRIES.inc()
+        self.on_failed(what)

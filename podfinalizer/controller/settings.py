@@ -1,0 +1,24 @@
+"""What the flags say, as one typed value."""
+
+from msgspec import Struct
+
+from podfinalizer.core.rules import Policy
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    """A command that lacks a flag gets the value here, and does not read it."""
+
+    kubeconfig: str | None
+    context: str | None
+    namespaces: tuple[str, ...]
+    policy: Policy
+    dry_run: bool = False
+    head_start: float = 0.0
+    workers: int = 1
+    qps: float = 0.0
+    managed_only: bool = False
+    leader_elect: bool = False
+    lease: tuple[str, str] = ("", "")  # namespace and name; with no namespace, our own
+    listen: tuple[str, int] | None = None
+    log_format: str | None = "console"
+    log_level: str = "warning"

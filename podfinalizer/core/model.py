@@ -1,0 +1,144 @@
+"""What the rules know of pods and Workloads, and the words that they use for it.
+
+Times are seconds since the epoch. One Pod is kept for each of Kueue's pods, so fields are few.
+"""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+FINALIZER = "kueue.x-k8s.io/managed"
+
+
+class GroupKey(NamedTuple):
+    """Names the pods that are decided together: a group, or one pod that is in none."""
+
+    namespace: str
+    group: str
+    single_pod: str = ""
+
+
+class Pod(Struct, frozen=True, gc=False):
+    namespace: str
+    name: str
+    uid: str
+    group: str = ""
+    role: str = ""
+    phase: str = ""
+    node: str = ""
+    has_finalizer: bool = False
+    other_finalizers: tuple[str, ...] = ()
+    serving: bool = False
+    prebuilt: bool = False
+    retriable: bool = True
+    has_controller: bool = False
+    of_statefulset: bool = False
+    termination_target: bool = False
+    marked_evicted: bool = False
+    in_grace_period: bool = False
+    created_at: float = 0.0
+    failed_at: float | None = None
+    deleted_at: float | None = None  # the end of the grace period: it can lie in the future
+
+    @property
+    def key(self) -> GroupKey:
+        return GroupKey(self.namespace, self.group, "" if self.group else self.name)
+
+    @property
+    def deleting(self) -> bool:
+        return self.deleted_at is not None
+
+    @property
+    def succeeded(self) -> bool:
+        return self.phase == "Succeeded"
+
+    @property
+    def failed(self) -> bool:
+        return self.phase == "Failed"
+
+    @property
+    def terminated(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def live(self) -> bool:
+        return not self.deleting and not self.terminated
+
+    @property
+    def withdrawn(self) -> bool:
+        """Deleted before it was bound to a node."""
+        return self.deleting and not self.node
+
+    @property
+    def gone(self) -> bool:
+        """It will never run again."""
+        return self.withdrawn or (self.deleting and self.terminated)
+
+    @property
+    def inactive(self) -> bool:
+        """It no longer fills a place in its role."""
+        return self.failed or self.withdrawn or (self.serving and self.gone)
+
+
+class Workload(Struct, frozen=True, gc=False):
+    namespace: str
+    name: str
+    uid: str = ""
+    readable: bool = True  # if not, no field below is known
+    roles: tuple[tuple[str, int | None], ...] = ()  # name and size; None if it is no number
+    owners: tuple[str, ...] = ()  # the UIDs of the pods among its owners
+    has_other_owners: bool = False
+    has_controller: bool = False
+    made_for_group: bool = False
+    active: bool = True
+    evicted: bool = False
+    finished: bool = False
+    deleting: bool = False
+    queue: str = ""
+    cluster_queue: str = ""
+    usage: tuple[tuple[str, str], ...] = ()  # resource and quantity, for each admitted role
+
+    @property
+    def key(self) -> GroupKey:
+        return GroupKey(self.namespace, self.name)
+
+    @property
+    def needs_an_owner(self) -> bool:
+        """It is still in use, and would be garbage collected if its pods vanished."""
+        return not (self.finished or self.deleting or self.has_other_owners)
+
+
+class Group(Struct, frozen=True):
+    """A snapshot of all that one decision rests on."""
+
+    key: GroupKey
+    pods: tuple[Pod, ...]
+    namesake: Workload | None = None  # the Workload of the group's name, which may be foreign
+    looked_up: bool = True  # if not, a missing namesake says nothing
+    patched: frozenset[str] = frozenset()  # UIDs whose patch was sent, whatever the pod shows
+    maybe_patched: frozenset[str] = frozenset()  # UIDs whose patch failed, or lost its reply
+
+    @property
+    def workload_known(self) -> bool:
+        if not self.key.group:
+            return True
+        return self.looked_up and (self.namesake is None or self.namesake.readable)
+
+    @property
+    def workload(self) -> Workload | None:
+        """The group's own Workload, if it is known to have one."""
+        found = self.namesake
+        if found is None or not self.workload_known:
+            return None
+        foreign = (
+            found.has_controller
+            and not found.made_for_group
+            and not any(pod.prebuilt for pod in self.pods)
+        )
+        return None if foreign else found
+
+    def carries_finalizer(self, pod: Pod) -> bool:
+        return pod.has_finalizer and pod.uid not in self.patched
+
+    def surely_carries_finalizer(self, pod: Pod) -> bool:
+        return self.carries_finalizer(pod) and pod.uid not in self.maybe_patched

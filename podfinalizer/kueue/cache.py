@@ -1,0 +1,60 @@
+"""The watched objects of all watched namespaces, read a group at a time."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from podfinalizer.core.model import Group, GroupKey, Pod, Workload
+from podfinalizer.kube.store import Store
+
+ALL_NAMESPACES = ""
+
+
+class Scope:
+    """A store for each resource, under the resource's name, for one namespace or for all."""
+
+    def __init__(self, lock: threading.RLock) -> None:
+        self.pods = Store[Pod](lock, index=lambda pod: pod.key if pod.group else None)
+        self.workloads = Store[Workload](lock)
+
+    @property
+    def stores(self) -> dict[str, Store[Any]]:
+        return vars(self)
+
+
+class Cache:
+    def __init__(self, namespaces: Sequence[str] = ()) -> None:
+        # The stores change, and tell their listeners, under this one lock.
+        self.lock = threading.RLock()
+        self.scopes = {name: Scope(self.lock) for name in namespaces or [ALL_NAMESPACES]}
+
+    @property
+    def synced(self) -> bool:
+        return all(s.synced for scope in self.scopes.values() for s in scope.stores.values())
+
+    def pod(self, namespace: str, name: str) -> Pod | None:
+        return self._scope(namespace).pods.get((namespace, name))
+
+    def group(self, key: GroupKey) -> Group | None:
+        """A snapshot, or None while the pods are out of sync: half a group decides wrongly."""
+        with self.lock:
+            return self._snapshot(key) if self._scope(key.namespace).pods.synced else None
+
+    def groups(self) -> Iterator[Group]:
+        """Every group as last seen, in sync or not. For reports, never for a release."""
+        for scope in self.scopes.values():
+            keys = {pod.key for pod in scope.pods.values()}
+            keys.update(w.key for w in scope.workloads.values() if w.made_for_group)
+            yield from map(self._snapshot, keys)
+
+    def _snapshot(self, key: GroupKey) -> Group:
+        scope = self._scope(key.namespace)
+        with self.lock:
+            if key.single_pod:
+                pod = self.pod(key.namespace, key.single_pod)
+                return Group(key, (pod,) if pod and not pod.group else ())
+            namesake = scope.workloads.get((key.namespace, key.group))
+            return Group(key, scope.pods.indexed(key), namesake, scope.workloads.synced)
+
+    def _scope(self, namespace: str) -> Scope:
+        return self.scopes.get(namespace) or self.scopes[ALL_NAMESPACES]

@@ -1,0 +1,149 @@
+"""The requests that are about Kueue: finding its API, direct reads, and the one write."""
+
+import re
+from functools import partial
+from typing import Any
+
+from msgspec import Struct
+
+from podfinalizer.core.model import FINALIZER, GroupKey, Pod, Workload
+from podfinalizer.kube.api import STRATEGIC_MERGE, Api, Query, parse, path
+from podfinalizer.kube.errors import ApiError
+from podfinalizer.kube.informer import Resource
+from podfinalizer.kube.watch import snapshot
+from podfinalizer.kueue import decode
+
+CORE = "/api/v1"
+KUEUE = "kueue.x-k8s.io"
+VERSIONS = ("v1beta2", "v1beta1")
+
+_OBJECT_NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
+
+
+class _Version(Struct):
+    version: str
+
+
+class _ApiGroup(Struct):
+    name: str
+    versions: list[_Version]  # the preferred one first
+
+
+class _ApiGroups(Struct):
+    groups: list[_ApiGroup]
+
+
+class _Named(Struct):
+    name: str
+
+
+class _ApiResources(Struct):
+    resources: list[_Named]
+
+
+class _Finalizers(Struct):
+    finalizers: list[str] = []
+
+
+class _Patched(Struct):
+    metadata: _Finalizers
+
+
+class Cluster:
+    def __init__(self, api: Api, managed_only: bool = False) -> None:
+        self.api = api
+        self._pod_query = {"labelSelector": f"{KUEUE}/managed=true"} if managed_only else {}
+        self._version: str | None = None  # as last discovered
+
+    def resources(self, namespace: str) -> list[Resource[Any]]:
+        """All that is watched, in the order in which a single look must list it.
+
+        Pods come first: a Workload that is missing afterwards is missing for those pods.
+        """
+        return [self.pods(namespace), self.workloads(namespace)]
+
+    def pods(self, namespace: str) -> Resource[Pod]:
+        return Resource("pods", partial(path, CORE, namespace, "pods"), decode.pod, self._pod_query)
+
+    def workloads(self, namespace: str) -> Resource[Workload]:
+        def locate() -> str | None:
+            version = self.discover()
+            return version and _workload_path(version, namespace)
+
+        return Resource("workloads", locate, decode.workload)
+
+    def discover(self) -> str | None:
+        """The version to read Workloads in. None means that the server has no such resource."""
+        groups = parse(self.api.request("get", "/apis"), _ApiGroups).groups
+        listed = [entry.version for g in groups if g.name == KUEUE for entry in g.versions]
+        # The list of groups trails a new CRD by a moment, so our versions are tried regardless.
+        ours_first = sorted(dict.fromkeys([*listed, *VERSIONS]), key=lambda v: v not in VERSIONS)
+        version = next((v for v in ours_first if self._has_workloads(v, v in listed)), None)
+        if version is not None and version not in VERSIONS:
+            raise ApiError(0, f"Workloads are served only as {version}: upgrade podfinalizer")
+        self._version = version
+        return version
+
+    def _has_workloads(self, version: str, listed: bool) -> bool:
+        try:
+            reply = self.api.request("get", f"/apis/{KUEUE}/{version}")
+        except ApiError as error:
+            if error.code == 404 and not listed:
+                return False
+            raise
+        return any(entry.name == "workloads" for entry in parse(reply, _ApiResources).resources)
+
+    def read_workload(self, key: GroupKey) -> Workload | None:
+        """Reads past the cache. None is proof of absence; any doubt is an ApiError."""
+        if not _OBJECT_NAME.fullmatch(key.group):
+            return None  # an annotation can hold any text, but no object has such a name
+        if self._version:
+            try:
+                return self._get_workload(self._version, key)
+            except ApiError as error:
+                if error.code != 404:  # that one says only that this version is not served
+                    raise
+        version = self.discover()
+        return self._get_workload(version, key) if version else None
+
+    def _get_workload(self, version: str, key: GroupKey) -> Workload | None:
+        try:
+            reply = self.api.request("get", _workload_path(version, key.namespace, key.group))
+        except ApiError as error:
+            if error.says_missing("workloads", key.group):
+                return None
+            raise
+        return decode.workload(reply)[1]
+
+    def read_pods(self, key: GroupKey) -> tuple[Pod, ...]:
+        """Reads past the cache. An annotation can name the group, so no selector finds them."""
+        pods = snapshot(self.api, path(CORE, key.namespace, "pods"), self._pod_query, decode.pod)
+        return tuple(pod for pod in pods if pod.key == key)
+
+    def read_pod(self, namespace: str, name: str) -> Pod | None:
+        """Reads past the cache. A list of one spares us the permission to get pods."""
+        query = {"fieldSelector": f"metadata.name={name}"}
+        return next(snapshot(self.api, path(CORE, namespace, "pods"), query, decode.pod), None)
+
+    def release(self, pod: Pod, dry_run: bool = False) -> bool:
+        """Lifts Kueue's finalizer from this very pod. False if the pod had already vanished."""
+        query: Query = {"dryRun": "All"} if dry_run else {}
+        target = path(CORE, pod.namespace, "pods", pod.name)
+        try:
+            reply = self.api.request("patch", target, query, release_patch(pod), STRATEGIC_MERGE)
+        except ApiError as error:
+            if error.says_missing("pods", pod.name) or error.says_other_uid():
+                return False
+            raise
+        if FINALIZER in parse(reply, _Patched).metadata.finalizers:
+            raise ApiError(409, "a mutating webhook put the finalizer back")
+        return True
+
+
+def release_patch(pod: Pod) -> dict[str, object]:
+    # The server removes the one entry atomically, and refuses to change a UID.
+    return {"metadata": {"uid": pod.uid, "$deleteFromPrimitiveList/finalizers": [FINALIZER]}}
+
+
+def _workload_path(version: str, namespace: str, name: str = "") -> str:
+    return path(f"/apis/{KUEUE}/{version}", namespace, "workloads", name)

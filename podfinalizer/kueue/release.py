@@ -1,0 +1,65 @@
+"""Confirm, then write. The controller and the command line both release pods through here."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+import structlog
+from msgspec.structs import replace
+
+from podfinalizer.core.confirm import Fact, Release, to_confirm, vital_keeper
+from podfinalizer.core.model import Group, GroupKey, Pod, Workload
+from podfinalizer.kueue.cluster import Cluster
+
+log = structlog.get_logger()
+
+
+class Reader(Protocol):
+    """Reads past every cache. None is proof of absence, and any doubt is an ApiError."""
+
+    def read_workload(self, key: GroupKey) -> Workload | None: ...
+    def read_pods(self, key: GroupKey) -> tuple[Pod, ...]: ...
+    def read_pod(self, namespace: str, name: str) -> Pod | None: ...
+
+
+def confirm(
+    reader: Reader,
+    group: Group,
+    due: Sequence[Release],
+    decide: Callable[[Group], Sequence[Release]],
+) -> tuple[Sequence[Release], int]:
+    """Reads what `due` rests on, and decides again on each answer.
+
+    Returns the releases that stand, and how many reads that took.
+    """
+    known: set[Fact] = set()
+    while fact := to_confirm(group, due, known):
+        known.add(fact)
+        if fact is Fact.KEEPER:
+            if _still_has_finalizer(reader, vital_keeper(due)):
+                continue
+            known.add(fact := Fact.EVERY_POD)  # one stale pod discredits the others
+        match fact:
+            case Fact.WORKLOAD:
+                group = replace(group, namesake=reader.read_workload(group.key))
+            case Fact.EVERY_POD:
+                group = replace(group, pods=reader.read_pods(group.key))
+        due = decide(group)
+    return due, len(known)
+
+
+def write(cluster: Cluster, release: Release, dry_run: bool) -> bool:
+    """Sends the patch and logs it. False if the pod had vanished. Raises ApiError."""
+    if not dry_run and not cluster.release(release.pod):
+        log.debug("already gone", **about(release.pod))
+        return False
+    log.info("would release" if dry_run else "released", **about(release.pod), rule=release.rule)
+    return True
+
+
+def about(pod: Pod) -> dict[str, str]:
+    return {"namespace": pod.namespace, "pod": pod.name, "uid": pod.uid, "group": pod.group}
+
+
+def _still_has_finalizer(reader: Reader, pod: Pod | None) -> bool:
+    found = pod and reader.read_pod(pod.namespace, pod.name)
+    return bool(pod and found and found.uid == pod.uid and found.has_finalizer)

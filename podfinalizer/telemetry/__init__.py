@@ -1,1 +1,0 @@
-"""What the running controller tells the world: logs, metrics, Events and health."""

@@ -1,0 +1,48 @@
+"""The Lease on a real API server, by a clock that is moved by hand."""
+
+import pytest
+
+from podfinalizer.kube.lease import Election
+
+
+@pytest.fixture
+def now():
+    return [1000.0]
+
+
+@pytest.fixture
+def changes():
+    return []
+
+
+@pytest.fixture
+def pair(stage, now, changes):
+    def replica(name):
+        election = Election(
+            stage.client.api, stage.namespace, "l", lambda: changes.append(name), lambda: now[0]
+        )
+        election.contend()
+        return election
+
+    return replica("first"), replica("second")
+
+
+def test_a_silent_leader_stops_before_the_standby_starts(pair, now, changes):
+    for now[0], leading in {1009: [True, False], 1011: [False, False], 1016: [False, True]}.items():
+        pair[1].contend()
+        assert [election.leading for election in pair] == leading
+    pair[0].contend()
+    assert (pair[0].leading, changes) == (False, ["first", "second", "first"])
+
+
+def test_a_leader_that_renews_is_never_replaced(pair, now):
+    for now[0] in range(1008, 1100, 8):
+        for election in pair:
+            election.contend()
+        assert [election.leading for election in pair] == [True, False]
+
+
+def test_a_lease_that_is_handed_over_is_taken_at_once(pair):
+    pair[0].resign()
+    pair[1].contend()
+    assert [election.leading for election in pair] == [False, True]

@@ -1,0 +1,99 @@
+"""What programs written against the release ebe06f0 rely on. Never take from these lists."""
+
+import json
+import re
+
+import pytest
+import yaml
+
+from podfinalizer.cli import commands
+from podfinalizer.core.rules import HeadStart, Hold, Rule
+from podfinalizer.sandbox import wait_for
+from tests.support.command import ROOT, podfinalizer
+
+SHARED = "--kubeconfig --context -n --namespace --disable-rule --abandoned-after"
+RUN = "--once --dry-run --head-start --workers --qps --managed-only --listen"
+ELECTION = "--leader-elect --lease"
+# For each command: the flags that are also variables, and the others.
+FLAGS = {
+    "run": (f"{SHARED} {RUN} {ELECTION} --log-format --log-level", ""),
+    "check": (f"{SHARED} {ELECTION}", ""),
+    "explain": (SHARED, "-A --all-namespaces -f --filename --no-workloads --show-live -o --output"),
+    "demo": ("", ""),
+}
+NAMES = {
+    Rule: "evicted statefulset single-pod workload-finished workload-deleted no-workload"
+    " serving-gone replaced cancelled abandoned",
+    Hold: "live workload-unknown disabled last-owner stopping awaiting-replacement undeleted"
+    " counted",
+    HeadStart: "kubelet adoption kueue",
+}
+METRICS = {
+    "releases_total": "rule",
+    "release_failures_total": "",
+    "release_latency_seconds_bucket": "le",
+    "pods_due": "",
+    "pods_held": "reason",
+    "oldest_stuck_pod_age_seconds": "",
+    "stuck_quota": "queue resource",
+    "queue_depth": "",
+    "queue_retries_total": "",
+    "api_requests_total": "verb code",
+    "watch_restarts_total": "resource recovery",
+    "watch_age_seconds": "resource",
+    "cache_objects": "resource",
+    "events_dropped_total": "",
+    "leader": "",
+    "build_info": "version python",
+}
+ADVICE = "why cure command cost"
+TARGETS = "help demo test lint e2e alerts mutants soak bench lock image push deploy undeploy"
+KUSTOMIZATIONS = "sidecar sidecar/rbac standalone single-namespace"
+FILES = "sidecar/patch.yaml sidecar/remove.yaml monitoring/alerts.yaml monitoring/dashboard.json"
+
+
+def lacking(words, found):
+    return set(words.split()) - set(found)
+
+
+@pytest.mark.parametrize("command", FLAGS)
+def test_flags_and_variables(command):
+    variables = {flag: p.envvar for p in commands.commands[command].params for flag in p.opts}
+    assert not lacking(" ".join(FLAGS[command]), variables)
+    for flag in re.findall(r"--(\S+)", FLAGS[command][0]):
+        assert variables[f"--{flag}"] == f"PODFINALIZER_{flag.upper().replace('-', '_')}"
+
+
+@pytest.mark.parametrize("names", NAMES)
+def test_names(names):
+    assert not lacking(NAMES[names], names)
+
+
+def test_make_targets_and_manifests():
+    assert not lacking(TARGETS, re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.M))
+    folders = [f"{folder}/kustomization.yaml" for folder in KUSTOMIZATIONS.split()]
+    for name in [*folders, *FILES.split()]:
+        assert yaml.safe_load((ROOT / "manifests" / name).read_text())
+
+
+def test_json_routes_metrics_the_log_and_the_event(stage, run):
+    stage.add_group("waits", group="batch", serving=False)
+    stage.client.patch("pods", stage.namespace, "waits", {"metadata": {"finalizers": ["a.b/c"]}})
+    stage.fail_and_delete("waits")
+    stage.add_stuck("a")
+    flags = ("explain", "-ojson", "-n", stage.namespace)
+    explained = json.loads(podfinalizer(*flags, KUBECONFIG=stage.plane.kubeconfig).stdout)
+    assert not lacking("pods groups quota warnings", explained)
+    about = "namespace name uid group phase deleting action reason waitsFor stuckSeconds"
+    assert not lacking(f"{about} otherFinalizers {ADVICE}", explained["pods"][0])
+    assert not lacking("namespace name queue clusterQueue quota notes", explained["groups"][0])
+    assert not lacking(ADVICE, explained["groups"][0]["notes"][0])
+
+    controller = run().await_ready()
+    line = controller.await_log("released")
+    assert not lacking("namespace pod uid group rule event level timestamp", line)
+    assert wait_for(stage.events, "the Event")[0]["reason"] == "FinalizerReleased"
+    assert controller.get("/healthz")[0] == 200
+    labels = {sample.name: set(sample.labels) for sample in controller.samples()}
+    for name, expected in METRICS.items():
+        assert labels[f"podfinalizer_{name}"] == set(expected.split())

@@ -1,0 +1,13 @@
+from podfinalizer.controller import events, metrics
+from podfinalizer.core.confirm import Release
+from tests.support.builders import exited
+
+
+def test_a_storm_of_events_is_bounded_and_never_blocks():
+    def dropped():
+        return metrics.REGISTRY.get_sample_value("podfinalizer_events_dropped_total")
+
+    recorder, before = events.Recorder(api=None, qps=0, releasing=lambda: True), dropped()
+    for _ in range(events.BACKLOG + 7):
+        recorder.record(Release(exited("a"), "evicted"))
+    assert dropped() - before == 7

@@ -1,0 +1,283 @@
+import pytest
+from msgspec.structs import replace
+
+from podfinalizer.controller import planner
+from podfinalizer.kube.watch import InSync, Interrupted, Listed, Listing
+from podfinalizer.kube.workqueue import LONGEST_BACKOFF
+from tests.support.builders import NOW, exited, failed, running, succeeded, withdrawn, workload
+from tests.support.rig import Rig, rollout
+
+
+def test_a_pod_is_patched_once_however_long_the_cache_lags():
+    rig = rollout(exited("a"))
+    assert rig.drain() == ["a"]
+    rig.put(running("other"))
+    assert rig.drain(after=3600) == []
+    assert rig.reads == ["g"]
+
+
+def test_a_pod_recreated_under_its_name_is_a_new_pod():
+    rig = rollout(exited("a"))
+    rig.drain()
+    rig.put(exited("a", uid="newer"))
+    assert rig.drain() == ["a"]
+
+
+def test_a_finalizer_that_was_put_back_during_a_gap_is_lifted_again():
+    rig = rollout(failed("a", of_statefulset=True))
+    assert rig.drain() + rig.drain(after=5) == ["a"]
+    rig.stores["pods"].apply(Listing())
+    rig.put(*rig.server.values())
+    rig.stores["pods"].apply(Listed("2"))
+    rig.stores["pods"].apply(InSync())
+    assert rig.drain() + rig.drain(after=5) == ["a"]
+
+
+def test_the_head_start_runs_from_when_the_pod_first_became_due():
+    rig = rollout(exited("a", in_grace_period=True))
+    assert rig.drain() + rig.drain(after=4) == []
+    rig.put(running("other"))
+    assert rig.drain() == []
+    assert rig.drain(after=1) == ["a"]
+
+
+def test_the_head_start_ends_when_its_cause_has_passed():
+    rig = rollout(exited("a", in_grace_period=True))
+    assert rig.drain() == []
+    rig.put(exited("a"))
+    assert rig.drain() == ["a"]
+
+
+def test_the_last_owner_goes_as_soon_as_a_replacement_is_adopted():
+    rig = Rig(workload(2, "a b"), exited("a"), exited("b"))
+    assert rig.drain() == ["a"]
+    rig.put(running("new"), workload(2, "a b new"))
+    assert rig.drain() == ["b"]
+
+
+def test_an_abandoned_group_is_released_on_time_with_no_event():
+    rig = Rig(workload(), failed("a", deleted_at=NOW), abandoned_after=600)
+    assert rig.drain() + rig.drain(after=599) == []
+    assert rig.drain(after=1) == ["a"]
+
+
+def test_the_workload_is_read_once_for_the_group_while_its_pods_and_owners_vanish():
+    rig = rollout(*map(exited, "abc"))
+    for name, owners in {"a": "live b c", "b": "live c", "c": "live"}.items():
+        assert rig.take().release.pod.name == name
+        rig.remove(name)
+        rig.put(workload(4, owners))
+    assert rig.reads == ["g"]
+
+
+@pytest.mark.parametrize(
+    ("cached", "pod"),
+    [
+        ([], failed("a", deleted_at=NOW)),
+        ([workload(owners="earlier", finished=True)], failed("a", deleted_at=NOW)),
+        ([workload(owners="a", finished=True)], succeeded("a", deleted_at=NOW)),
+    ],
+)
+def test_a_stale_workload_releases_nothing(cached, pod):
+    rig = Rig(*cached, pod)
+    rig.server["g"] = workload(owners="a")
+    assert rig.drain() == []
+    assert rig.reads == ["g"]
+
+
+def test_a_deactivation_that_the_cache_has_missed_still_holds_the_last_owner():
+    rig = Rig(workload(2, "a b"), exited("a"), exited("b"))
+    rig.server["g"] = workload(2, "a b", active=False)
+    assert rig.drain() + rig.drain(after=5) == ["a"]
+
+
+def test_a_deactivation_survives_when_both_caches_are_behind():
+    rig = rollout(exited("a"))
+    rig.server |= {"g": workload(2, "a live", active=False), "live": None}
+    assert rig.drain() + rig.drain(after=5) == []
+
+
+@pytest.mark.parametrize(
+    ("stale", "truth"),
+    [
+        ("b", None),
+        ("b", running("b", has_finalizer=False)),
+        ("b", running("b", uid="newer")),
+        ("g", workload(owners="a")),
+    ],
+)
+def test_replaced_does_not_rely_on_an_owner_that_only_the_cache_has(stale, truth):
+    rig = Rig(workload(owners="a b"), failed("a", deleted_at=NOW), running("b"))
+    rig.server[stale] = truth
+    assert rig.drain() == []
+
+
+def test_a_failed_read_releases_nothing_and_backs_off_even_under_events():
+    rig = Rig(failed("a", deleted_at=NOW))
+    rig.broken = True
+    assert rig.drain() == []
+    rig.put(running("b"))
+    assert (rig.drain(), len(rig.failures)) == ([], 1)
+    rig.broken = False
+    assert rig.drain(after=1) == ["a"]
+
+
+@pytest.mark.parametrize("store", ["pods", "workloads"])
+def test_nothing_is_released_while_a_cache_is_out_of_sync(store):
+    rig = rollout(exited("a"), exited("b"))
+    assert rig.take()
+    rig.stores[store].apply(Interrupted())
+    assert rig.drain(after=1) == []
+    rig.stores[store].apply(InSync())
+    assert rig.drain() == ["b"]
+
+
+def test_a_change_drops_the_rest_of_the_plan():
+    rig = Rig(workload(2, evicted=True), *(failed(n, serving=True, deleted_at=NOW) for n in "ab"))
+    assert rig.take()
+    rig.put(workload(2))
+    assert rig.drain() == []
+
+
+@pytest.mark.parametrize("earlier_changes", range(4))
+def test_a_change_during_any_read_is_seen(earlier_changes):
+    its = workload(2, "a live", evicted=True)
+    rig = Rig(its, failed("a", serving=True, deleted_at=NOW), running("live"))
+    rig.during_reads = [replace(its, queue=f"q{n}") for n in range(earlier_changes)]
+    rig.during_reads.append(replace(its, evicted=False))
+    assert rig.drain() + rig.drain(after=60) == []
+
+
+def test_a_large_groups_rest_does_not_keep_its_plan_alive():
+    names = [f"pod-{number:03}" for number in range(100)]
+    its = workload(100, " ".join(names))
+    rig = Rig(its, *map(exited, names), head_start=0)
+    assert rig.take()
+    rig.put(replace(its, active=False))
+    assert rig.drain() == []
+    assert rig.drain(after=1) == names[1:-1]
+
+
+def test_a_failing_pod_backs_off_alone():
+    rig = rollout(exited("a"), exited("b"))
+    assert rig.drain(refuse="a") == ["a", "b"]
+    rig.put(exited("c"))
+    assert rig.drain(refuse="a") == ["c"]
+    assert rig.drain(after=1) == ["a"]
+
+
+@pytest.mark.parametrize("group", ["g", ""])
+def test_when_every_patch_fails_the_retries_are_few_and_new_pods_still_go_first(group):
+    names = [f"pod-{number}" for number in range(200)]
+    rig = rollout(*(exited(name, group=group) for name in names))
+    assert sorted(rig.drain(refuse=names)) == sorted(names)
+    assert 8 <= sum(len(rig.drain(after=0.1, refuse=names)) for _ in range(100)) <= 14
+    assert len(rig.reads) <= 15
+    rig.put(exited("new", group=group))
+    assert rig.drain(after=1, refuse=names)[0] == "new"
+    assert sorted(rig.drain(after=LONGEST_BACKOFF) + rig.drain(after=1)) == sorted(names)
+
+
+def test_a_pod_that_failed_once_is_retried_before_many_that_are_refused():
+    names = [f"pod-{number}" for number in range(200)]
+    rig = Rig(*(exited(name, group="") for name in names))
+    rig.drain(refuse=names)
+    rig.put(exited("unlucky", group=""))
+    rig.drain(after=1, refuse=[*names, "unlucky"])
+    assert rig.drain(after=1, refuse=names)[0] == "unlucky"
+
+
+def test_a_change_during_the_wait_for_a_turn_is_seen():
+    its = workload(2, "a live")
+    rig = Rig(replace(its, evicted=True), failed("a", serving=True, deleted_at=NOW), qps=1)
+    rig.put(running("live"))
+    rig.during_waits = [its]
+    assert (rig.drain(), rig.reads, rig.during_waits) == ([], ["g"], [])
+
+
+def test_a_plan_ends_with_its_lifetime_and_with_the_lease():
+    rig = rollout(*map(exited, "abc"))
+    assert rig.take()
+    rig.now += planner.LIFETIME
+    rig.lease_ends = rig.now + 1
+    assert (bool(rig.take()), rig.reads) == (True, ["g", "g"])
+    assert rig.drain(after=1) == []
+
+
+def test_nothing_is_booked_once_the_tracker_is_closed():
+    rig = rollout(exited("a"), exited("b"))
+    assert rig.take()
+    rig.tracker.close()
+    assert rig.drain() == []
+
+
+def test_replacements_that_come_and_go_do_not_starve_a_release_that_needs_none_of_them():
+    rig = rollout(exited("a"))
+    rig.during_reads = [running(f"excess-{number}") for number in range(50)]
+    assert (rig.drain(), rig.reads) == (["a"], ["g"])
+
+
+@pytest.mark.parametrize("change", [running("live", has_finalizer=False), workload(3, "a b")])
+def test_a_release_ends_with_the_owner_that_it_counted_on(change):
+    rig = rollout(exited("a"), exited("b"))
+    assert rig.take()
+    rig.put(change)
+    assert (rig.drain(), rig.drain(after=5)) == ([], ["b"])
+
+
+def test_a_release_that_rests_on_the_whole_group_ends_with_any_change_in_it():
+    rig = Rig(workload(3, "a b c"), *map(withdrawn, "abc"))
+    assert rig.take().release.rule == "cancelled"
+    rig.put(running("new"))
+    assert "c" not in rig.drain(after=1) + rig.drain(after=5)
+    assert rig.reads[:2] == ["g", "every pod"]
+
+
+@pytest.mark.parametrize("pod", [withdrawn("a"), succeeded("a", deleted_at=NOW)])
+def test_a_group_is_not_given_up_while_the_server_has_a_pod_that_the_cache_lacks(pod):
+    rig = Rig(workload(2, "a"), pod, abandoned_after=0, head_start=0)
+    rig.server["new"] = running("new")
+    assert rig.drain() == []
+
+
+def test_a_small_group_takes_turns_with_a_large_one():
+    rig = rollout(*(exited(f"big-{number}") for number in range(500)))
+    assert rig.take()
+    rig.put(exited("small", group=""))
+    assert "small" in rig.drain()[:17]
+
+
+def test_a_large_group_is_not_decided_for_each_of_its_events(monkeypatch):
+    decisions, decide = [], planner.decide
+    monkeypatch.setattr(planner, "decide", lambda *args: decisions.append(1) or decide(*args))
+    names = [f"pod-{number}" for number in range(1000)]
+    rig = rollout(*map(running, names))
+    sent = []
+    for name in names:
+        rig.put(exited(name))
+        sent += rig.drain(after=0.001)
+    assert sorted(sent + rig.drain(after=1)) == sorted(names)
+    assert len(decisions) < 20
+
+
+def test_a_pod_that_changes_group_is_decided_in_its_new_one():
+    rig = Rig(workload(), failed("a", deleted_at=NOW))
+    assert rig.drain() == []
+    rig.put(failed("a", deleted_at=NOW, group="other"))
+    assert rig.take().release.rule == "no-workload"
+
+
+def test_a_surplus_is_counted_again_when_an_active_pod_has_been_released():
+    leaving = succeeded("a", of_statefulset=True, deleted_at=NOW)
+    rig = Rig(workload(2, "live"), leaving, failed("b", deleted_at=NOW), running("live"))
+    assert rig.take().release.pod.name == "a"
+    rig.remove("a")
+    assert rig.drain() == []
+
+
+def test_an_owner_whose_patch_failed_long_ago_is_relied_on_again():
+    rig = Rig(workload(2, "a b", active=False), exited("a"), running("b"), head_start=0)
+    assert rig.drain(refuse="a") == ["a"]
+    rig.put(exited("a", serving=False), exited("b"))
+    assert rig.drain(after=60) == []
+    assert rig.drain(after=120) == ["b"]
