@@ -9,13 +9,16 @@ from podfinalizer import __version__
 from podfinalizer.cli.check import check
 from podfinalizer.cli.demo import demo
 from podfinalizer.cli.explain import explain
+from podfinalizer.cli.release import release
 from podfinalizer.cli.run import run
 from podfinalizer.text import printable
 
 _HELP = ["-h", "--help"]
 
 
-@click.group(commands=[run, explain, check, demo], context_settings={"help_option_names": _HELP})
+@click.group(
+    commands=[run, explain, release, check, demo], context_settings={"help_option_names": _HELP}
+)
 @click.version_option(__version__, prog_name="podfinalizer")
 def commands() -> None:
     """Lifts Kueue's finalizer from pods that Kueue no longer needs.

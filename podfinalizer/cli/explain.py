@@ -46,6 +46,7 @@ def explain(
     from podfinalizer.cli import explain_json, explain_table
     from podfinalizer.core.report import Report
     from podfinalizer.explain.advice import Context
+    from podfinalizer.kueue import sources
 
     if no_workloads and not files:
         raise click.UsageError("--no-workloads speaks of a dump, so it needs -f")
@@ -54,10 +55,11 @@ def explain(
     cache, warnings = (
         _from_files(files, settings, no_workloads) if files else _from_cluster(settings)
     )
+    warnings += sources.complaints(cache)
     for warning in warnings:
         page.warn(warning)
     groups = sorted(cache.groups(), key=lambda group: group.key)
-    name = _pod_name(pod) if pod is not None else None
+    name = options.pod_name(pod) if pod is not None else None
     if name is not None:
         groups = [group for group in groups if any(member.name == name for member in group.pods)]
         if not groups:
@@ -74,19 +76,12 @@ def explain(
         explain_table.show(reports, context, show_live, name)
 
 
-def _pod_name(argument: str) -> str:
-    kind, slash, name = argument.rpartition("/")
-    if slash and kind not in ("pod", "pods", "po"):
-        raise click.UsageError(f"{argument!r} is not `name` or `pod/name`; -n gives the namespace")
-    return name
-
-
 def _from_files(
     files: tuple[str, ...], settings: Settings, no_workloads: bool
 ) -> tuple["Cache", list[str]]:
     from podfinalizer.kueue import dump, sources
 
-    objects: list[Pod | Workload] = []
+    objects: list[sources.Found] = []
     warnings = []
     for path in dict.fromkeys(files):
         name = "standard input" if path == "-" else path
@@ -100,7 +95,9 @@ def _from_files(
                 warnings.append(f"{name}: {found.why}")
             else:
                 objects.append(found)
-    if objects and not any(isinstance(found, Pod) for found in objects):
+    if any(isinstance(found, Workload) for found in objects) and not any(
+        isinstance(found, Pod) for found in objects
+    ):
         warnings.append("the dump has Workloads but none of Kueue's pods; were they left out?")
     return sources.from_objects(objects, settings.namespaces, no_workloads), warnings
 

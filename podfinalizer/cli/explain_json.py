@@ -47,6 +47,7 @@ def _pod(verdict: Verdict, advice: Advice, now: float) -> dict[str, object]:
         "phase": pod.phase or None,
         "deleting": pod.deleting,
         "stuckSeconds": None if age is None else int(age),
+        "lastOwner": verdict.last_owner,
         "waitsFor": verdict.waits_for,
         "otherFinalizers": pod.other_finalizers,
         **_advice(advice),

@@ -1,5 +1,6 @@
 """The flags that commands share, and their types."""
 
+import contextlib
 import math
 import re
 from collections.abc import Callable
@@ -8,8 +9,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from podfinalizer.cli import page
 from podfinalizer.controller.settings import Settings
-from podfinalizer.core.rules import Policy, Rule
+from podfinalizer.core.policy import Policy, duration
+from podfinalizer.core.rules import Rule
 
 if TYPE_CHECKING:
     from podfinalizer.kube.api import Api
@@ -17,15 +20,6 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 
 _LABEL = r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?"
-_DURATION_PART = r"([0-9]{1,9}(?:\.[0-9]+)?)(ms|s|m|h|d)"
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
-
-
-def duration(text: str) -> float:
-    # A bare number is refused: whether 10 is seconds or minutes matters too much to guess.
-    if text != "0" and not re.fullmatch(f"(?:{_DURATION_PART})+", text):
-        raise ValueError(f"{text!r} is not a duration such as 5s, 10m or 1h30m")
-    return sum(float(n) * _SECONDS[unit] for n, unit in re.findall(_DURATION_PART, text))
 
 
 def rate(text: str) -> float:
@@ -124,16 +118,25 @@ cluster_flags = _all_of(
     ),
 )
 
-election_flags = _all_of(
-    flag("--leader-elect", is_flag=True, help="Act only while holding the Lease."),
+lease_flag = _all_of(
     flag(
         "--lease",
         parse=_lease,
         default="podfinalizer",
         metavar="[NAMESPACE/]NAME",
         help="The Lease, by default in the pod's or the context's namespace.",
-    ),
+    )
 )
+election_flags = _all_of(
+    flag("--leader-elect", is_flag=True, help="Act only while holding the Lease."), lease_flag
+)
+
+
+def pod_name(argument: str) -> str:
+    kind, slash, name = argument.rpartition("/")
+    if slash and kind not in ("pod", "pods", "po"):
+        raise click.UsageError(f"{argument!r} is not `name` or `pod/name`; -n gives the namespace")
+    return name
 
 
 def with_settings(command: Callable[..., int | None]) -> Callable[..., int | None]:
@@ -162,3 +165,15 @@ def connect(settings: Settings) -> "Api":
         return Api(partial(config.load, settings.kubeconfig, settings.context), connections)
     except config.ConfigError as error:
         raise click.UsageError(str(error)) from None
+
+
+def warn_of_a_leader(api: "Api", settings: Settings) -> None:
+    from podfinalizer.kube.errors import ApiError
+    from podfinalizer.kube.lease import holders
+
+    with contextlib.suppress(ApiError):  # few people may read Leases, and `check` says so
+        for holder in holders(api, *settings.lease):
+            page.warn(
+                f"a controller is at work ({holder}). This acts beside it, under its own flags, "
+                "and together they can release a Workload's last owner unawares"
+            )

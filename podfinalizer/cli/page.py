@@ -1,9 +1,11 @@
 """Prints wrapped lines for people. All text passes through here, and none of it is markup."""
 
+import contextlib
 import os
 import shutil
 import sys
 import textwrap
+from contextlib import AbstractContextManager
 
 import click
 
@@ -34,6 +36,11 @@ def verbatim(line: str, color: str | None = None) -> None:
     if color and not os.environ.get("NO_COLOR"):
         line = click.style(line, bold=True) if color == "bold" else click.style(line, fg=color)
     click.echo(line)  # which drops the color unless this is a terminal
+
+
+def on_stderr(wanted: bool) -> AbstractContextManager[object]:
+    """For what a person reads while a program reads standard output."""
+    return contextlib.redirect_stdout(sys.stderr if wanted else sys.stdout)
 
 
 def warn(text: str) -> None:

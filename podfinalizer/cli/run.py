@@ -14,6 +14,7 @@ from podfinalizer import __version__
 from podfinalizer.cli import options
 from podfinalizer.cli.options import flag
 from podfinalizer.controller.settings import Settings
+from podfinalizer.core.policy import duration
 from podfinalizer.text import counted
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ _PATIENCE = 0.9  # for the patches in flight; stopping as a whole must fit in 2 
 @flag("--dry-run", is_flag=True, help="Log what would be released, and write nothing.")
 @flag(
     "--head-start",
-    parse=options.duration,
+    parse=duration,
     default="5s",
     help="The longest wait for the kubelet or Kueue to move first.",
 )
@@ -55,7 +56,7 @@ def run(settings: Settings, once: bool) -> int:
     """
     controller = None
     try:
-        controller = _build(settings)
+        controller = _build(settings, once)
         if once:
             return _sweep(controller)
         controller.start()
@@ -73,7 +74,7 @@ def run(settings: Settings, once: bool) -> int:
             controller.stop(_PATIENCE)
 
 
-def _build(settings: Settings) -> "Controller":
+def _build(settings: Settings, once: bool) -> "Controller":
     import structlog
 
     from podfinalizer.controller import server
@@ -92,7 +93,16 @@ def _build(settings: Settings) -> "Controller":
         server=api.host,
         namespaces=",".join(settings.namespaces) or "all",
         dry_run=settings.dry_run,
+        disabled_rules=",".join(sorted(settings.policy.disabled)) or None,
+        abandoned_after_seconds=settings.policy.abandoned_after,
+        head_start_seconds=settings.head_start,
+        managed_only=settings.managed_only,
+        leader_elect=settings.leader_elect,
+        workers=settings.workers,
+        qps=settings.qps,
     )
+    if once and not (settings.leader_elect or settings.dry_run):
+        options.warn_of_a_leader(api, settings)
     return controller
 
 
@@ -108,6 +118,8 @@ def _sweep(controller: "Controller") -> int:
     click.echo(
         f"{verb} {_tally(summary.released)}, held {_tally(summary.held)}, {summary.failed} failed."
     )
+    if summary.last_owners:
+        click.echo(f"That costs {counted(summary.last_owners, 'group')} the Workload.")
     return 1 if summary.failed else 0
 
 

@@ -9,11 +9,12 @@ from podfinalizer.controller.settings import Settings
 from podfinalizer.core.model import Pod
 from podfinalizer.kube.api import Api, parse
 from podfinalizer.kube.errors import ApiError
-from podfinalizer.kube.watch import snapshot
+from podfinalizer.kube.lease import holders
 from podfinalizer.kueue.cache import ALL_NAMESPACES
 from podfinalizer.kueue.cluster import KUEUE, Cluster
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+_NAMESPACES_ARE_FOR = "the rule namespace-deleted, and for settings on a Namespace"
 
 
 class Finding(Struct, frozen=True):
@@ -47,6 +48,7 @@ def check(api: Api, settings: Settings) -> Iterator[Finding]:
     yield _workload_api(cluster, scopes[0])
     for scope in scopes:
         yield _admission(cluster, scope)
+    yield _leader(api, settings)
 
 
 def _permissions(
@@ -58,17 +60,25 @@ def _permissions(
         for verb in ("get", "list", "watch"):
             yield _permission(api, verb, KUEUE, "workloads", scope)
         yield _permission(api, "create", "events.k8s.io", "events", scope, only_for="Events")
+        for verb in ("list", "watch"):
+            yield _permission(api, verb, "", "namespaces", None, scope, _NAMESPACES_ARE_FOR)
     only_for = "" if elects else "--leader-elect"
     for verb, name in (("create", ""), ("get", lease[1]), ("update", lease[1])):
         yield _permission(api, verb, "coordination.k8s.io", "leases", lease[0], name, only_for)
 
 
 def _permission(
-    api: Api, verb: str, group: str, resource: str, scope: str, name: str = "", only_for: str = ""
+    api: Api,
+    verb: str,
+    group: str,
+    resource: str,
+    scope: str | None,
+    name: str = "",
+    only_for: str = "",
 ) -> Finding:
     asked = {"verb": verb, "group": group, "resource": resource, "namespace": scope, "name": name}
     reply = api.request("create", _REVIEWS, body={"spec": {"resourceAttributes": asked}})
-    what = f"{verb} {resource} {_where(scope)}"
+    what = f"{verb} {resource} {name if scope is None else _where(scope)}".strip()
     if parse(reply, _Review).status.allowed:
         return Finding("ok", f"may {what}")
     cure = f'grant `{verb}` on `{resource}` of the API group "{group}", as manifests/rbac does'
@@ -110,12 +120,26 @@ def _admission(cluster: Cluster, scope: str) -> Finding:
 
 def _pod_to_try(cluster: Cluster, scope: str) -> Pod | None:
     """A stuck pod if there is one, since that is what the controller would patch."""
-    pods, fallback = cluster.pods(scope), None
-    for pod in snapshot(cluster.api, pods.locate() or "", pods.query, pods.decoder):
+    fallback = None
+    for pod in cluster.look(cluster.pods(scope)):
         if pod.has_finalizer and not pod.live:
             return pod
         fallback = fallback or pod
     return fallback
+
+
+def _leader(api: Api, settings: Settings) -> Finding:
+    try:
+        held = holders(api, *settings.lease)
+    except ApiError as error:
+        return Finding("warn", f"cannot tell whether a controller holds the Lease: {error}")
+    if held:
+        return Finding("ok", f"a controller is at work: {'; '.join(held)}")
+    return Finding(
+        "warn",
+        f"no controller holds a Lease named {settings.lease[1]}",
+        "none if you have yet to install it, or it runs with --dry-run or without --leader-elect",
+    )
 
 
 def _where(scope: str) -> str:

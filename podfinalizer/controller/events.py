@@ -16,6 +16,7 @@ from podfinalizer.core.model import FINALIZER
 from podfinalizer.kube.api import Api, micro_time, path
 from podfinalizer.kube.errors import ApiError, log_failure
 from podfinalizer.kube.throttle import Throttle
+from podfinalizer.kueue.release import LAST_OWNER_COST
 
 ROOT = "/apis/events.k8s.io/v1"
 BACKLOG = 2000
@@ -47,8 +48,7 @@ class Recorder:
             self._throttle.wait()
             self._throttle.spend()
             try:
-                target = path(ROOT, release.pod.namespace, "events")
-                self._api.request("create", target, body=_event(release, when))
+                send(self._api, release, when)
             except Exception as error:
                 self._dropped(error)
             finally:
@@ -63,13 +63,18 @@ class Recorder:
         metrics.EVENTS_DROPPED.inc()
         if isinstance(error, ApiError):
             self._throttle.pause(error.retry_after)
-            if error.says_namespace_ending():
-                return
-        log_failure("cannot record an Event", error, resource="events")
+        if not (isinstance(error, ApiError) and error.says_namespace_ending()):
+            log_failure("cannot record an Event", error, resource="events")
+
+
+def send(api: Api, release: Release, when: str) -> None:
+    """Raises ApiError."""
+    api.request("create", path(ROOT, release.pod.namespace, "events"), body=_event(release, when))
 
 
 def _event(release: Release, when: str) -> dict[str, object]:
     pod = release.pod
+    cost = f". It was the last owner: {LAST_OWNER_COST}" if release.last_owner else ""
     return {
         # A pod's name can be too long to take a suffix.
         "metadata": {"generateName": f"{pod.name[:50].rstrip('-.')}-"},
@@ -80,10 +85,10 @@ def _event(release: Release, when: str) -> dict[str, object]:
             "name": pod.name,
             "uid": pod.uid,
         },
-        "type": "Normal",
+        "type": "Warning" if release.last_owner else "Normal",
         "action": "Release",
         "reason": "FinalizerReleased",
-        "note": f"Lifted {FINALIZER} by rule {release.rule}",
+        "note": f"Lifted {FINALIZER} by rule {release.rule}{cost}",
         "eventTime": when,
         "reportingController": "podfinalizer",
         "reportingInstance": socket.gethostname()[:128],

@@ -92,6 +92,7 @@ class Controller:
             self._spawn("resignation", self._election.resign)
             self._join(("resignation",), patience / 3)
         self._events.flush(patience / 3)
+        log.info("stopped")
 
     def _acts_until(self) -> float:
         return self._election.leads_until if self._election else math.inf

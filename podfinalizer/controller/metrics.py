@@ -25,6 +25,9 @@ def _counter(name: str, meaning: str, *labels: str) -> Counter:
 
 
 RELEASES = _counter("releases", "Pods released.", "rule")
+LAST_OWNER_RELEASES = _counter(
+    "last_owner_releases", "Releases that cost a group its Workload.", "rule"
+)
 RELEASE_FAILURES = _counter("release_failures", "Patches that failed.")
 QUEUE_RETRIES = _counter("queue_retries", "Groups queued again after a failed patch or read.")
 API_REQUESTS = _counter("api_requests", "Requests to the API server.", "verb", "code")
@@ -45,7 +48,8 @@ Info("podfinalizer_build", "The running version.", registry=REGISTRY).info(
 # A series that starts at 1 hides its first increase from Prometheus.
 for _rule in Rule:
     RELEASES.labels(_rule)
-for _resource in ("pods", "workloads"):
+    LAST_OWNER_RELEASES.labels(_rule)
+for _resource in ("pods", "workloads", "namespaces"):
     for _recovery in ("resume", "relist"):
         WATCH_RESTARTS.labels(_resource, _recovery)
 
@@ -60,4 +64,6 @@ def count_restart(resource: str, recovery: str) -> None:
 
 def count_release(release: Release, seconds_due: float) -> None:
     RELEASES.labels(release.rule).inc()
+    if release.last_owner:
+        LAST_OWNER_RELEASES.labels(release.rule).inc()
     RELEASE_LATENCY.observe(seconds_due)

@@ -13,7 +13,8 @@ from podfinalizer.controller.ledger import Attempt
 from podfinalizer.core import confirm
 from podfinalizer.core.confirm import Release
 from podfinalizer.core.model import Group
-from podfinalizer.core.rules import Policy, abandoned_at, decide
+from podfinalizer.core.policy import Policy
+from podfinalizer.core.rules import abandoned_at, decide, names_free_at
 from podfinalizer.kueue import release
 
 LIFETIME = 10.0  # bounds the age of a direct read
@@ -58,6 +59,10 @@ class Planner(Struct, frozen=True):
         due, due_since, left_out = [], {}, []
         for verdict in (verdict for verdict in verdicts if verdict.releases):
             uid = verdict.pod.uid
+            # The last owner is not due, nor has its head start begun, while a name is taken.
+            if verdict.last_owner and (taken_for := names_free_at(group) - snapshot.wall_time) > 0:
+                wake_at = min(wake_at, now + taken_for)
+                continue
             due_since[uid] = snapshot.due_since.get(uid, now)
             if verdict.waits_for and now < due_since[uid] + self.head_start:
                 wake_at = min(wake_at, due_since[uid] + self.head_start)

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from podfinalizer.core.rules import Policy
+from podfinalizer.core.policy import Policy
 
 
 class Settings(Struct, frozen=True, kw_only=True):

@@ -9,7 +9,7 @@ from msgspec import Struct
 from podfinalizer.controller.manager import Controller
 from podfinalizer.core.confirm import Release
 from podfinalizer.core.model import GroupKey, Pod
-from podfinalizer.core.rules import decide
+from podfinalizer.core.rules import Hold, decide, names_free_at
 from podfinalizer.kube.errors import ApiError
 
 _LOOK_AGAIN = 0.05
@@ -25,6 +25,7 @@ class SweepError(Exception):
 class Summary(Struct, frozen=True):
     released: Counter[str]  # by rule
     held: Counter[str]  # by reason
+    last_owners: int  # among the released
     failed: int  # pods that could not be patched, and groups that could not be decided
 
 
@@ -52,7 +53,7 @@ def sweep(controller: Controller, show_progress: Callable[[int, int], None]) -> 
         show_progress(total - len(remaining), total)
     controller.stop(_PATIENCE)
     rules = Counter(release.rule for release in released)
-    return Summary(rules, _held(controller), len(failed))
+    return Summary(rules, _held(controller), sum(r.last_owner for r in released), len(failed))
 
 
 def _await_readiness(controller: Controller) -> None:
@@ -79,5 +80,11 @@ def _fail_if_blind(controller: Controller) -> None:
 
 def _held(controller: Controller) -> Counter[str]:
     policy, now = controller.settings.policy, time.time()
-    verdicts = (v for group in controller.cache.groups() for v in decide(group, policy, now))
-    return Counter(str(verdict.reason) for verdict in verdicts if not verdict.releases)
+    held: Counter[str] = Counter()
+    for group in controller.cache.groups():
+        for verdict in decide(group, policy, now):
+            if not verdict.releases:
+                held[verdict.reason] += 1
+            elif verdict.last_owner and names_free_at(group) > now:  # which can take hours
+                held[Hold.LAST_OWNER] += 1
+    return held

@@ -3,7 +3,7 @@
 All of its state is under the cache's own lock, and the cache tells it of each change under that
 lock. So no moment exists at which the cache has seen a change and `take` has not.
 
-A change of the Workload, or of anything else that all of a group's releases rest on, raises the
+A change of the Workload, or of the Namespace, or a cache falling out of sync, raises the
 group's generation and so ends its plan. A change of one pod ends the releases that rest on that
 pod. The only changes that a plan foresees are those that its own patches cause.
 """
@@ -22,7 +22,7 @@ from msgspec.structs import replace
 from podfinalizer.controller.ledger import Ledger
 from podfinalizer.controller.planner import Plan, Snapshot
 from podfinalizer.core.confirm import Release
-from podfinalizer.core.model import GroupKey, Pod, Workload
+from podfinalizer.core.model import GroupKey, Namespace, Pod, Workload
 from podfinalizer.kube.store import Store
 from podfinalizer.kube.workqueue import WorkQueue, backoff
 from podfinalizer.kueue.cache import Cache
@@ -87,6 +87,7 @@ class Tracker:
                 store.on_synced_change = self.start_afresh
             scope.pods.on_change = self._pod_changed
             scope.workloads.on_change = self._workload_changed
+            scope.namespaces.on_change = self._namespace_changed
             if not dry_run:  # whose patches no list will ever show
                 scope.pods.on_listing = partial(self._pods_listing, scope.pods)
 
@@ -236,6 +237,12 @@ class Tracker:
         lost &= {pod.uid for pod in group.pods} if group else set()
         unforeseen = (uid for uid in gained | lost if not self._ledger.counts_as_patched(uid))
         self._wake(workload.key, changed=tuple(unforeseen))
+
+    def _namespace_changed(self, old: Namespace | None, new: Namespace | None) -> None:
+        if namespace := new or old:
+            for key in self._groups:
+                if key.namespace == namespace.name:
+                    self._wake(key, ends_plan=True)
 
     def _pods_listing(self, pods: Store[Pod]) -> None:
         # The coming list shows every patch that has landed. A finalizer in it was put back.

@@ -6,17 +6,20 @@ from enum import Enum, auto
 from msgspec import Struct
 
 from podfinalizer.core.model import Group, Pod, Workload
-from podfinalizer.core.rules import Rule, Verdict
+from podfinalizer.core.rules import NEED_A_NEW_OWNER, READ_THE_NAMESPACE, Rule, Verdict
+
+MANUAL = "manual"  # in place of a rule, for a release on a person's word
 
 
 class Fact(Enum):
     WORKLOAD = auto()
+    NAMESPACE = auto()
     EVERY_POD = auto()
     KEEPER = auto()
 
 
 class Release(Struct, frozen=True):
-    """Besides its Workload, it rests on its own pod, its keeper, and perhaps all the others."""
+    """It rests on its Workload, its Namespace, its pod, its keeper, and perhaps every other pod."""
 
     pod: Pod
     rule: str
@@ -60,7 +63,7 @@ def releases(group: Group, verdicts: Sequence[Verdict], due: Sequence[Verdict]) 
             v.last_owner,
             keeper=safest.pod if safest and v.pod.uid in owners and not v.last_owner else None,
             rests_on_all=v.reason is Rule.REPLACED
-            or _needs_every_pod(v.reason)
+            or _needs_every_pod(v.pod, v.reason)
             or (doubtful and not v.pod.prebuilt),
         )
         for v in due
@@ -74,9 +77,12 @@ def to_confirm(group: Group, due: Sequence[Release], known: Collection[Fact]) ->
     # The cached Workload may be an earlier one of that name, or deactivated by now.
     if Fact.WORKLOAD not in known:
         return Fact.WORKLOAD
+    reads_namespace = group.namespace_deleting or any(r.rule in READ_THE_NAMESPACE for r in due)
+    if reads_namespace and Fact.NAMESPACE not in known:
+        return Fact.NAMESPACE
     if Fact.EVERY_POD in known:
         return None
-    if any(_needs_every_pod(release.rule) for release in due):
+    if any(_needs_every_pod(release.pod, release.rule) for release in due):
         return Fact.EVERY_POD
     if Fact.KEEPER not in known and vital_keeper(due):
         return Fact.KEEPER
@@ -87,10 +93,11 @@ def vital_keeper(due: Sequence[Release]) -> Pod | None:
     """The keeper without which one of these pods would be held, and not merely delayed."""
     for release in due:
         deactivated = release.workload is not None and not release.workload.active
-        if release.keeper and (deactivated or release.rule == Rule.REPLACED):
+        if release.keeper and (deactivated or release.rule in NEED_A_NEW_OWNER):
             return release.keeper
     return None
 
 
-def _needs_every_pod(rule: str) -> bool:
-    return rule in (Rule.CANCELLED, Rule.ABANDONED)
+def _needs_every_pod(pod: Pod, rule: str) -> bool:
+    unretriable = rule == Rule.DRAINED and not pod.retriable
+    return unretriable or rule in (Rule.CANCELLED, Rule.ABANDONED, MANUAL)

@@ -33,12 +33,16 @@ class Pod(Struct, frozen=True, gc=False):
     retriable: bool = True
     has_controller: bool = False
     of_statefulset: bool = False
-    termination_target: bool = False
-    marked_evicted: bool = False
+    termination_reason: str | None = None  # set by Kueue before it deletes the pod
+    drained: bool = False  # through the eviction API
+    started: bool = False  # here, or with MultiKueue on another cluster
     in_grace_period: bool = False
     created_at: float = 0.0
     failed_at: float | None = None
     deleted_at: float | None = None  # the end of the grace period: it can lie in the future
+    abandoned_after: float | None = None
+    same_name: bool | None = None
+    complaint: str = ""  # what in it could not be read
 
     @property
     def key(self) -> GroupKey:
@@ -47,6 +51,10 @@ class Pod(Struct, frozen=True, gc=False):
     @property
     def deleting(self) -> bool:
         return self.deleted_at is not None
+
+    @property
+    def marked_evicted(self) -> bool:
+        return (self.termination_reason or "").startswith("WorkloadEvicted")
 
     @property
     def succeeded(self) -> bool:
@@ -77,7 +85,10 @@ class Pod(Struct, frozen=True, gc=False):
     @property
     def inactive(self) -> bool:
         """It no longer fills a place in its role."""
-        return self.failed or self.withdrawn or (self.serving and self.gone)
+        if self.serving and self.gone:
+            return True
+        # A MultiKueue pod is never bound here, and its success counts all the same.
+        return self.failed or (self.withdrawn and not self.succeeded)
 
 
 class Workload(Struct, frozen=True, gc=False):
@@ -88,24 +99,38 @@ class Workload(Struct, frozen=True, gc=False):
     roles: tuple[tuple[str, int | None], ...] = ()  # name and size; None if it is no number
     owners: tuple[str, ...] = ()  # the UIDs of the pods among its owners
     has_other_owners: bool = False
-    has_controller: bool = False
     made_for_group: bool = False
     active: bool = True
-    evicted: bool = False
+    eviction: str | None = None  # the reason, while it is evicted
     finished: bool = False
     deleting: bool = False
     queue: str = ""
     cluster_queue: str = ""
     usage: tuple[tuple[str, str], ...] = ()  # resource and quantity, for each admitted role
+    complaint: str = ""
 
     @property
     def key(self) -> GroupKey:
         return GroupKey(self.namespace, self.name)
 
     @property
+    def evicted(self) -> bool:
+        return self.eviction is not None
+
+    @property
     def needs_an_owner(self) -> bool:
         """It is still in use, and would be garbage collected if its pods vanished."""
         return not (self.finished or self.deleting or self.has_other_owners)
+
+
+class Namespace(Struct, frozen=True, gc=False):
+    """Kept only if it is deleting or has a setting."""
+
+    name: str
+    deleting: bool = False
+    abandoned_after: float | None = None
+    same_name: bool | None = None
+    complaint: str = ""
 
 
 class Group(Struct, frozen=True):
@@ -117,6 +142,12 @@ class Group(Struct, frozen=True):
     looked_up: bool = True  # if not, a missing namesake says nothing
     patched: frozenset[str] = frozenset()  # UIDs whose patch was sent, whatever the pod shows
     maybe_patched: frozenset[str] = frozenset()  # UIDs whose patch failed, or lost its reply
+    namespace: Namespace | None = None
+    namespace_known: bool = True
+
+    @property
+    def namespace_deleting(self) -> bool:
+        return self.namespace_known and self.namespace is not None and self.namespace.deleting
 
     @property
     def workload_known(self) -> bool:
@@ -130,12 +161,13 @@ class Group(Struct, frozen=True):
         found = self.namesake
         if found is None or not self.workload_known:
             return None
-        foreign = (
-            found.has_controller
-            and not found.made_for_group
-            and not any(pod.prebuilt for pod in self.pods)
-        )
-        return None if foreign else found
+        if found.made_for_group or any(pod.prebuilt for pod in self.pods):
+            return found
+        owners = set(found.owners)
+        return found if any(pod.uid in owners for pod in self.pods) else None  # else it is foreign
+
+    def has_live_unretriable_pod(self) -> bool:
+        return any(pod.live and not pod.retriable for pod in self.pods)
 
     def carries_finalizer(self, pod: Pod) -> bool:
         return pod.has_finalizer and pod.uid not in self.patched

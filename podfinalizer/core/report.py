@@ -4,7 +4,8 @@ from msgspec import Struct
 
 from podfinalizer.core import quota
 from podfinalizer.core.model import Group, Pod
-from podfinalizer.core.rules import Policy, Verdict, decide
+from podfinalizer.core.policy import Policy
+from podfinalizer.core.rules import Verdict, decide
 
 
 def stuck_for(pod: Pod, now: float) -> float | None:

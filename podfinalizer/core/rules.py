@@ -5,13 +5,15 @@ Everything here is pure: no I/O, and no clock. When to act on a verdict is the p
 
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from enum import StrEnum
 from functools import cached_property
+from itertools import takewhile
 
 from msgspec import Struct
 
 from podfinalizer.core.model import Group, Pod
+from podfinalizer.core.policy import Policy, abandoned_after, same_name
 
 
 class Rule(StrEnum):
@@ -25,6 +27,13 @@ class Rule(StrEnum):
     REPLACED = "replaced"
     CANCELLED = "cancelled"
     ABANDONED = "abandoned"
+    NAMESPACE_DELETED = "namespace-deleted"
+    SAME_NAME = "same-name"
+    DRAINED = "drained"
+
+
+READ_THE_NAMESPACE = (Rule.ABANDONED, Rule.NAMESPACE_DELETED, Rule.SAME_NAME)
+NEED_A_NEW_OWNER = (Rule.REPLACED, Rule.DRAINED)  # these never cost a group its Workload
 
 
 class Hold(StrEnum):
@@ -46,11 +55,6 @@ class HeadStart(StrEnum):
     KUEUE = "kueue"
 
 
-class Policy(Struct, frozen=True):
-    disabled: frozenset[Rule] = frozenset()
-    abandoned_after: float | None = None
-
-
 class Verdict(Struct, frozen=True):
     pod: Pod
     reason: Rule | Hold
@@ -68,9 +72,12 @@ def decide(group: Group, policy: Policy, now: float) -> list[Verdict]:
     facts = _Facts(group, policy, now)
     pods = sorted(filter(group.carries_finalizer, group.pods), key=lambda pod: pod.name)
     released = {pod.uid: rule for pod in pods if (rule := _first_match(pod, facts, facts.enabled))}
-    last_owner = _last_owner(facts, released)
+    last = last_owner(group, released)
+    # If every owner's patch may have landed, any one of them may be the last.
+    in_doubt = last and not group.surely_carries_finalizer(last)
+    may_be_last = set(facts.workload.owners) if in_doubt and facts.workload else set()
     return [
-        _release(pod, facts, released[pod.uid], pod is last_owner)
+        _release(pod, facts, released[pod.uid], pod is last, pod.uid in may_be_last)
         if pod.uid in released
         else _hold(pod, facts)
         for pod in pods
@@ -78,10 +85,17 @@ def decide(group: Group, policy: Policy, now: float) -> list[Verdict]:
 
 
 def abandoned_at(group: Group, policy: Policy) -> float:
-    """When the group becomes abandoned if nothing changes: the rules' only use of time."""
-    if policy.abandoned_after is None or not all(pod.gone for pod in group.pods):
+    """When the group becomes abandoned if nothing changes."""
+    if not all(pod.gone for pod in group.pods):
         return math.inf
-    return max((pod.deleted_at or 0.0 for pod in group.pods), default=0.0) + policy.abandoned_after
+    latest = max((pod.deleted_at or 0.0 for pod in group.pods), default=0.0)
+    return latest + abandoned_after(group, policy)
+
+
+def names_free_at(group: Group) -> float:
+    """When the last deleted pod runs out of grace. Until then no replacement need exist."""
+    stopping = (pod for pod in group.pods if not pod.gone)
+    return max((pod.deleted_at or 0.0 for pod in stopping), default=0.0)
 
 
 class _Facts:
@@ -93,6 +107,8 @@ class _Facts:
         self.now = now
         self.workload = group.workload
         rules = _RULES if group.key.group else _RULES_FOR_ANY_POD
+        if not group.namespace_known:
+            rules = {name: rule for name, rule in rules.items() if name not in READ_THE_NAMESPACE}
         self.enabled = {name: rule for name, rule in rules.items() if name not in policy.disabled}
         self.disabled = {name: rule for name, rule in rules.items() if name in policy.disabled}
 
@@ -102,7 +118,15 @@ class _Facts:
 
     @cached_property
     def cancelled(self) -> bool:
-        return all(pod.withdrawn and not pod.termination_target for pod in self.group.pods)
+        # MultiKueue's pods run elsewhere: they are never bound here, but they do start.
+        return all(
+            pod.withdrawn and not pod.started and pod.termination_reason is None
+            for pod in self.group.pods
+        )
+
+    @cached_property
+    def stays_unretriable(self) -> bool:
+        return self.group.has_live_unretriable_pod()
 
     @cached_property
     def abandoned(self) -> bool:
@@ -151,6 +175,20 @@ def _abandoned(pod: Pod, facts: _Facts) -> bool:
     return facts.abandoned
 
 
+def _namespace_deleted(pod: Pod, facts: _Facts) -> bool:
+    return facts.group.namespace_deleting and pod.deleting
+
+
+def _same_name(pod: Pod, facts: _Facts) -> bool:
+    return pod.gone and same_name(pod, facts.group)
+
+
+def _drained(pod: Pod, facts: _Facts) -> bool:
+    # If only this pod says that the group is not retriable, Kueue needs it to end the group.
+    needed = not pod.retriable and not facts.stays_unretriable
+    return pod.drained and pod.failed and pod.deleting and not needed
+
+
 _Table = dict[Rule, Callable[[Pod, _Facts], bool]]
 
 # In order: the first rule that matches names the release.
@@ -159,19 +197,20 @@ _RULES_FOR_ANY_POD: _Table = {
     Rule.STATEFULSET: _statefulset,
     Rule.SINGLE_POD: _single_pod,
 }
-_RULES_BEFORE_REPLACED: _Table = {
+_RULES: _Table = {
     **_RULES_FOR_ANY_POD,
     Rule.WORKLOAD_FINISHED: _workload_finished,
     Rule.WORKLOAD_DELETED: _workload_deleted,
     Rule.NO_WORKLOAD: _no_workload,
     Rule.SERVING_GONE: _serving_gone,
-}
-_RULES: _Table = {
-    **_RULES_BEFORE_REPLACED,
     Rule.REPLACED: _replaced,
     Rule.CANCELLED: _cancelled,
     Rule.ABANDONED: _abandoned,
+    Rule.NAMESPACE_DELETED: _namespace_deleted,
+    Rule.SAME_NAME: _same_name,
+    Rule.DRAINED: _drained,
 }
+_BEFORE_REPLACED = set(takewhile(lambda rule: rule is not Rule.REPLACED, _RULES))
 
 
 def _first_match(pod: Pod, facts: _Facts, rules: _Table) -> Rule | None:
@@ -184,10 +223,15 @@ def _first_match(pod: Pod, facts: _Facts, rules: _Table) -> Rule | None:
 def _surplus(facts: _Facts) -> set[str]:
     """The UIDs of the inactive pods whose place in their role has been taken."""
     sizes = dict(facts.workload.roles) if facts.workload else {}
-    earlier = {name: rule for name, rule in _RULES_BEFORE_REPLACED.items() if name in facts.enabled}
+    others: _Table = {
+        name: rule for name, rule in facts.enabled.items() if name is not Rule.REPLACED
+    }
 
-    def turn(pod: Pod) -> tuple[bool, bool, float, float, str]:
-        stays = facts.group.carries_finalizer(pod) and not _first_match(pod, facts, earlier)
+    def turn(pod: Pod) -> tuple[int, bool, float, float, str]:
+        # A pod that leaves anyway uses up the surplus, whichever rule it leaves by.
+        rule = _first_match(pod, facts, others)
+        leaves = not facts.group.carries_finalizer(pod) or rule in _BEFORE_REPLACED
+        stays = 0 if leaves else 1 if rule else 2
         untried = pod.uid not in facts.group.maybe_patched
         stopped = min(
             (t for t in (pod.deleted_at, pod.failed_at) if t is not None), default=math.inf
@@ -206,13 +250,14 @@ def _surplus(facts: _Facts) -> set[str]:
     return surplus
 
 
-def _last_owner(facts: _Facts, released: dict[str, Rule]) -> Pod | None:
+def last_owner(group: Group, released: Collection[str]) -> Pod | None:
     """The pod whose release would leave the Workload to the garbage collector."""
-    if not released or facts.workload is None or not facts.workload.needs_an_owner:
+    workload = group.workload if released else None
+    if workload is None or not workload.needs_an_owner or group.namespace_deleting:
         return None
-    uids = set(facts.workload.owners)
-    owners = [pod for pod in facts.group.pods if pod.uid in uids]
-    sure = facts.group.surely_carries_finalizer
+    uids = set(workload.owners)
+    owners = [pod for pod in group.pods if pod.uid in uids]
+    sure = group.surely_carries_finalizer
     if any(sure(pod) and pod.uid not in released for pod in owners):
         return None
     # Holding a pod whose patch may have landed would hold nothing, so it is the last choice.
@@ -220,10 +265,11 @@ def _last_owner(facts: _Facts, released: dict[str, Rule]) -> Pod | None:
     return max(leaving, key=lambda pod: (sure(pod), pod.name), default=None)
 
 
-def _release(pod: Pod, facts: _Facts, rule: Rule, last_owner: bool) -> Verdict:
+def _release(pod: Pod, facts: _Facts, rule: Rule, last_owner: bool, may_be_last: bool) -> Verdict:
     deactivated = facts.workload is not None and not facts.workload.active
     given_up = rule in (Rule.ABANDONED, Rule.CANCELLED)
-    if last_owner and (rule is Rule.REPLACED or (deactivated and not given_up)):
+    vital = rule in NEED_A_NEW_OWNER or (deactivated and not given_up)
+    if vital and (last_owner or may_be_last):
         return Verdict(pod, Hold.LAST_OWNER, last_owner=True, overruled=rule)
     return Verdict(pod, rule, _head_start(pod, last_owner), last_owner)
 

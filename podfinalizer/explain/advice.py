@@ -5,9 +5,11 @@ from collections import Counter
 
 from msgspec import Struct
 
+from podfinalizer.core.manual import Cost
 from podfinalizer.core.model import Pod
 from podfinalizer.core.report import Report, stuck_for
 from podfinalizer.core.rules import HeadStart, Hold, Rule, Verdict
+from podfinalizer.explain import costs
 from podfinalizer.text import counted
 
 _SILENT_AFTER = 300.0  # past the grace period; a healthy kubelet needs seconds
@@ -36,7 +38,10 @@ _RELEASE = {
     Rule.NO_WORKLOAD: "Its group has no Workload, so nothing counts it.",
     Rule.SERVING_GONE: "It will never run again, and a serving group counts no successes.",
     Rule.CANCELLED: "The whole group was deleted before it ran.",
-    Rule.ABANDONED: "The whole group has been gone for longer than --abandoned-after.",
+    Rule.ABANDONED: "The whole group has been gone for longer than `abandoned-after`.",
+    Rule.NAMESPACE_DELETED: "Its Namespace is being deleted, so no replacement can come.",
+    Rule.SAME_NAME: "It is gone, and `same-name` says that its replacement needs its name.",
+    Rule.DRAINED: "A drain evicted it and waits for it to vanish, and Kueue counts no failures.",
 }
 _WAIT = {
     None: "",
@@ -70,7 +75,8 @@ class Adviser:
                 why = f"Another pod has taken its place: {self._filled(pod.role)}."
                 return Advice(why + _WAIT[verdict.waits_for])
             case Rule() as rule:
-                return Advice(_RELEASE[rule] + _WAIT[verdict.waits_for])
+                lost = costs.spelled([Cost.WORKLOAD] * verdict.last_owner)
+                return Advice(_RELEASE[rule] + _WAIT[verdict.waits_for], cost=lost)
             case Hold.LIVE:
                 return Advice("It is neither deleted nor terminated, so it is not stuck.")
             case Hold.WORKLOAD_UNKNOWN:

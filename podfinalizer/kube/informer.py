@@ -20,12 +20,22 @@ from podfinalizer.kube import watch
 from podfinalizer.kube.api import Api, Query
 from podfinalizer.kube.errors import RECOVERED, ApiError, log_failure
 from podfinalizer.kube.store import Store
-from podfinalizer.kube.watch import Bookmark, Decoder, InSync, Interrupted, Listed, Listing
+from podfinalizer.kube.watch import (
+    Bookmark,
+    Changed,
+    Decoder,
+    Event,
+    InSync,
+    Interrupted,
+    Listed,
+    Listing,
+)
 from podfinalizer.kube.workqueue import backoff
 
 T = TypeVar("T")
 
 INSTALL_POLL = 10.0
+PERMISSION_POLL = 30.0
 _SHORTEST_WATCH = 0.9
 # The seconds of the watches that follow a failure. On a quiet cluster one soon brings nothing. On
 # a busy one the server sends a bookmark 2 s before the end, behind all that it had to replay.
@@ -39,6 +49,7 @@ class Resource(Struct, Generic[T], frozen=True):
     locate: Callable[[], str | None]  # the collection's path, or None if it is not installed
     decoder: Decoder[T]
     query: Query = {}
+    optional: bool = False  # if so, one that is forbidden counts as empty
 
 
 class Informer(Generic[T]):
@@ -60,6 +71,7 @@ class Informer(Generic[T]):
         self._clock = clock
         self._path: str | None = ""  # where the store's contents come from
         self._version = ""  # where to watch from; empty if a list must come first
+        self._forbidden = False
 
     def run(self, stop: threading.Event) -> None:
         retrying = tenacity.Retrying(
@@ -68,11 +80,30 @@ class Informer(Generic[T]):
             sleep=stop.wait,  # type: ignore[arg-type]
         )
         while not stop.is_set():
-            retrying(self._follow, stop)
+            retrying(self._follow_if_allowed, stop)
 
-    def _follow(self, stop: threading.Event) -> None:
+    def _follow_if_allowed(self, stop: threading.Event) -> None:
         if stop.is_set():
             return
+        try:
+            if self._forbidden and self._path:  # asked apart, since a list unsettles the store
+                self._api.request("list", self._path, {**self.resource.query, "limit": 1})
+            self._follow(stop)
+            self._forbidden = False
+        except ApiError as error:
+            if not (self.resource.optional and error.code == 403):
+                raise
+            if not self._forbidden:
+                log_failure(
+                    "going on without an optional permission", error, resource=self.resource.name
+                )
+            if self._version or not self.store.synced:
+                self._empty()
+            self._forbidden = True
+            self._in_step()
+            stop.wait(PERMISSION_POLL)
+
+    def _follow(self, stop: threading.Event) -> None:
         if not (self._path and self.store.synced):
             self._locate()
         if self._path is None:
@@ -82,7 +113,7 @@ class Informer(Generic[T]):
         for seconds in _CATCH_UP:
             if self._version and not self.store.synced:
                 self._watch(self._path, seconds)
-        if not self.store.synced:
+        if not (self._version and self.store.synced):
             self._list(self._path)
         # The jitter keeps watches from ending together.
         self._watch(self._path, round(watch.WATCH_SECONDS * random.uniform(0.83, 1)))
@@ -95,13 +126,23 @@ class Informer(Generic[T]):
         self.store.apply(Interrupted())
         if path is None:
             log.warning("the API is not installed", resource=self.resource.name)
-            self.store.apply(Listing())
-            self.store.apply(Listed(""))
+            self._empty()
+
+    def _empty(self) -> None:
+        self._version = ""
+        self.store.apply(Listing())
+        self.store.apply(Listed(""))
+
+    def _apply(self, event: Event[T]) -> None:
+        self.store.apply(event)
+        if isinstance(event, Changed) and (complaint := getattr(event.value, "complaint", "")):
+            about = {"resource": self.resource.name, "namespace": event.name[0]}
+            log.warning("an object is not valid", **about, name=event.name[1], cause=complaint)
 
     def _list(self, path: str) -> None:
         self._version = ""
         for event in watch.list_all(self._api, path, self.resource.query, self.resource.decoder):
-            self.store.apply(event)
+            self._apply(event)
             if isinstance(event, Listed):
                 self._version = event.version
         self._in_step()
@@ -110,7 +151,7 @@ class Informer(Generic[T]):
         since, started = self._version, self._clock()
         query, decoder = self.resource.query, self.resource.decoder
         for event in watch.watch(self._api, path, query, decoder, since, seconds):
-            self.store.apply(event)
+            self._apply(event)
             self._version = event.version
             if isinstance(event, Bookmark):
                 self._in_step()

@@ -9,12 +9,15 @@ import threading
 import time
 import uuid
 from collections.abc import Callable
+from datetime import datetime
 from typing import Any
 
 import structlog
+from msgspec import Struct, convert, field
 
 from podfinalizer.kube.api import Api, micro_time, parse, path
 from podfinalizer.kube.errors import ApiError, log_failure
+from podfinalizer.kube.watch import Identity
 from podfinalizer.kube.workqueue import backoff
 
 ROOT = "/apis/coordination.k8s.io/v1"
@@ -25,6 +28,54 @@ _PERIOD = 2.0
 _TIMEOUT = 3.0
 
 log = structlog.get_logger()
+
+
+class _Holder(Struct, rename="camel"):
+    holder_identity: str | None = None
+    renew_time: datetime | None = None
+    lease_duration_seconds: int = _DURATION
+
+
+class _Lease(Struct):
+    metadata: Identity
+    spec: _Holder = field(default_factory=_Holder)
+
+
+class _Leases(Struct):
+    items: list[_Lease] | None = None
+
+
+def holders(api: Api, namespace: str, name: str) -> list[str]:
+    """Who holds a Lease of this name, in this namespace or else in any. Raises ApiError.
+
+    It compares clocks, and so is only for telling a person.
+    """
+    try:
+        query = {"fieldSelector": f"metadata.name={name}"}
+        leases = parse(api.request("list", path(ROOT, namespace, "leases"), query), _Leases).items
+    except ApiError as error:
+        if error.code != 403:
+            raise
+        # A controller's own role lets it get just the one.
+        lease = _get(api, namespace or api.namespace, name)
+        leases = [convert(lease, _Lease)] if lease else []
+    return [
+        f"{spec.holder_identity} holds the Lease {lease.metadata.namespace}/{name}"
+        for lease in leases or ()
+        if (spec := lease.spec).holder_identity
+        and spec.renew_time
+        and time.time() < spec.renew_time.timestamp() + spec.lease_duration_seconds
+    ]
+
+
+def _get(api: Api, namespace: str, name: str) -> dict[str, Any] | None:
+    try:
+        reply = api.request("get", path(ROOT, namespace, "leases", name), timeout=_TIMEOUT)
+    except ApiError as error:
+        if error.says_missing("leases", name):
+            return None
+        raise
+    return parse(reply, dict[str, Any])
 
 
 class Election:
@@ -117,12 +168,7 @@ class Election:
         return not self._holder() or self._clock() - self._unchanged_since > duration
 
     def _read(self) -> None:
-        try:
-            lease = self._send("get", self._name)
-        except ApiError as error:
-            if not error.says_missing("leases", self._name):
-                raise
-            lease = None
+        lease = _get(self._api, self._namespace, self._name)
         if lease != self._lease:
             self._lease, self._unchanged_since = lease, self._clock()
 
@@ -140,8 +186,6 @@ class Election:
         body = {"metadata": {"name": self._name}, **(self._lease or {})}
         body["spec"] = self._spec() | changes
         verb, name = ("update", self._name) if self._lease else ("create", "")
-        self._lease = self._send(verb, name, body)
-
-    def _send(self, verb: str, name: str, body: object = None) -> dict[str, Any]:
         target = path(ROOT, self._namespace, "leases", name)
-        return parse(self._api.request(verb, target, body=body, timeout=_TIMEOUT), dict[str, Any])
+        reply = self._api.request(verb, target, body=body, timeout=_TIMEOUT)
+        self._lease = parse(reply, dict[str, Any])

@@ -24,7 +24,7 @@ log = structlog.get_logger()
 
 class Identity(Struct, rename="camel", gc=False):
     name: str = ""
-    namespace: str = "default"
+    namespace: str = ""
     resource_version: str = ""
 
 

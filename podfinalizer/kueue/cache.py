@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from podfinalizer.core.model import Group, GroupKey, Pod, Workload
+from podfinalizer.core.model import Group, GroupKey, Namespace, Pod, Workload
 from podfinalizer.kube.store import Store
 
 ALL_NAMESPACES = ""
@@ -16,6 +16,7 @@ class Scope:
     def __init__(self, lock: threading.RLock) -> None:
         self.pods = Store[Pod](lock, index=lambda pod: pod.key if pod.group else None)
         self.workloads = Store[Workload](lock)
+        self.namespaces = Store[Namespace](lock)
 
     @property
     def stores(self) -> dict[str, Store[Any]]:
@@ -53,8 +54,14 @@ class Cache:
             if key.single_pod:
                 pod = self.pod(key.namespace, key.single_pod)
                 return Group(key, (pod,) if pod and not pod.group else ())
-            namesake = scope.workloads.get((key.namespace, key.group))
-            return Group(key, scope.pods.indexed(key), namesake, scope.workloads.synced)
+            return Group(
+                key,
+                scope.pods.indexed(key),
+                scope.workloads.get((key.namespace, key.group)),
+                looked_up=scope.workloads.synced,
+                namespace=scope.namespaces.get(("", key.namespace)),
+                namespace_known=scope.namespaces.synced,
+            )
 
     def _scope(self, namespace: str) -> Scope:
         return self.scopes.get(namespace) or self.scopes[ALL_NAMESPACES]

@@ -1,17 +1,20 @@
 """The requests that are about Kueue: finding its API, direct reads, and the one write."""
 
 import re
+from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from podfinalizer.core.model import FINALIZER, GroupKey, Pod, Workload
+from podfinalizer.core.model import FINALIZER, GroupKey, Namespace, Pod, Workload
 from podfinalizer.kube.api import STRATEGIC_MERGE, Api, Query, parse, path
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.kube.informer import Resource
 from podfinalizer.kube.watch import snapshot
 from podfinalizer.kueue import decode
+
+T = TypeVar("T")
 
 CORE = "/api/v1"
 KUEUE = "kueue.x-k8s.io"
@@ -60,7 +63,7 @@ class Cluster:
 
         Pods come first: a Workload that is missing afterwards is missing for those pods.
         """
-        return [self.pods(namespace), self.workloads(namespace)]
+        return [self.pods(namespace), self.workloads(namespace), self.namespaces(namespace)]
 
     def pods(self, namespace: str) -> Resource[Pod]:
         return Resource("pods", partial(path, CORE, namespace, "pods"), decode.pod, self._pod_query)
@@ -71,6 +74,11 @@ class Cluster:
             return version and _workload_path(version, namespace)
 
         return Resource("workloads", locate, decode.workload)
+
+    def namespaces(self, name: str) -> Resource[Namespace]:
+        query = {"fieldSelector": f"metadata.name={name}"} if name else {}
+        locate = partial(path, CORE, "", "namespaces")
+        return Resource("namespaces", locate, decode.namespace, query, optional=True)
 
     def discover(self) -> str | None:
         """The version to read Workloads in. None means that the server has no such resource."""
@@ -115,10 +123,22 @@ class Cluster:
             raise
         return decode.workload(reply)[1]
 
+    def read_namespace(self, name: str) -> Namespace | None:
+        """Reads past the cache. One that we may not read has no settings for us."""
+        return next(self.look(self.namespaces(name)), None)
+
+    def look(self, resource: Resource[T]) -> Iterator[T]:
+        """One look at the objects of interest."""
+        try:
+            if target := resource.locate():
+                yield from snapshot(self.api, target, resource.query, resource.decoder)
+        except ApiError as error:
+            if not (resource.optional and error.code == 403):
+                raise
+
     def read_pods(self, key: GroupKey) -> tuple[Pod, ...]:
         """Reads past the cache. An annotation can name the group, so no selector finds them."""
-        pods = snapshot(self.api, path(CORE, key.namespace, "pods"), self._pod_query, decode.pod)
-        return tuple(pod for pod in pods if pod.key == key)
+        return tuple(pod for pod in self.look(self.pods(key.namespace)) if pod.key == key)
 
     def read_pod(self, namespace: str, name: str) -> Pod | None:
         """Reads past the cache. A list of one spares us the permission to get pods."""

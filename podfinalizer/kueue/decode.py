@@ -4,6 +4,7 @@ The structs below name just the fields that are read. The decoder skips all othe
 building them, which is why a large pod costs so little.
 """
 
+import math
 from datetime import datetime
 from functools import lru_cache
 from typing import Any, TypeVar, cast
@@ -11,7 +12,8 @@ from typing import Any, TypeVar, cast
 import msgspec
 from msgspec import Raw, Struct, field
 
-from podfinalizer.core.model import FINALIZER, Pod, Workload
+from podfinalizer.core.model import FINALIZER, Namespace, Pod, Workload
+from podfinalizer.core.policy import duration
 from podfinalizer.kube.watch import Identity, identity_of
 
 T = TypeVar("T")
@@ -28,6 +30,8 @@ class _Annotations(_Labels, gc=False):
     retriable: str = field(default="", name="kueue.x-k8s.io/retriable-in-group")
     parent: str = field(default="", name="kueue.x-k8s.io/pod-suspending-parent")
     group_workload: str = field(default="", name="kueue.x-k8s.io/is-group-workload")
+    abandoned_after: str | None = field(default=None, name="podfinalizer/abandoned-after")
+    same_name: str | None = field(default=None, name="podfinalizer/same-name")
 
 
 class _Owner(Struct, rename="camel", gc=False):
@@ -59,8 +63,9 @@ class _PodSpec(Struct, rename="camel", gc=False):
     node_name: str | None = None
 
 
-class _PodStatus(Struct, gc=False):
+class _PodStatus(Struct, rename="camel", gc=False):
     phase: str | None = None
+    start_time: str | None = None
     conditions: tuple[_Condition, ...] | None = None
 
 
@@ -101,6 +106,10 @@ class _Workload(Struct):
     status: _WorkloadStatus | None = None
 
 
+class _Namespace(Struct):
+    metadata: _Metadata
+
+
 _NO_ANNOTATIONS = _Annotations()
 
 
@@ -115,10 +124,10 @@ def pod(source: Raw | bytes) -> tuple[Identity, Pod | None]:
     if not group and FINALIZER not in finalizers:
         return meta, None
     status = raw.status or _PodStatus()
-    target = _condition(status.conditions, "TerminationTarget", "True")
+    abandoned_after, same_name, complaint = _settings(notes)
     controller = next((owner for owner in meta.owner_references or () if owner.controller), None)
     return meta, Pod(
-        namespace=_shared(meta.namespace),
+        namespace=_shared(meta.namespace or "default"),
         name=meta.name,
         uid=meta.uid or meta.name,  # only a file can leave it out
         group=_shared(group),
@@ -132,12 +141,16 @@ def pod(source: Raw | bytes) -> tuple[Identity, Pod | None]:
         retriable=notes.retriable != "false",
         has_controller=controller is not None,
         of_statefulset=notes.parent == "statefulset" or _is_statefulset(controller),
-        termination_target=target is not None,
-        marked_evicted=target is not None and (target.reason or "").startswith("WorkloadEvicted"),
+        termination_reason=_reason(status.conditions, "TerminationTarget"),
+        drained=_reason(status.conditions, "DisruptionTarget") == "EvictionByEvictionAPI",
+        started=status.start_time is not None,
         in_grace_period=(meta.deletion_grace_period_seconds or 0) > 0,
         created_at=meta.creation_timestamp.timestamp() if meta.creation_timestamp else 0.0,
         failed_at=_failed_at(status),
         deleted_at=meta.deletion_timestamp.timestamp() if meta.deletion_timestamp else None,
+        abandoned_after=abandoned_after,
+        same_name=same_name,
+        complaint=complaint,
     )
 
 
@@ -147,7 +160,7 @@ def workload(source: Raw | bytes) -> tuple[Identity, Workload]:
     except msgspec.ValidationError:
         # Dropping it would make it look absent, and absence releases pods.
         known = identity_of(source)
-        return known, Workload(known.namespace, known.name, readable=False)
+        return known, Workload(known.namespace or "default", known.name, readable=False)
     meta = raw.metadata
     spec = raw.spec or _WorkloadSpec()
     status = raw.status or _WorkloadStatus()
@@ -161,22 +174,46 @@ def workload(source: Raw | bytes) -> tuple[Identity, Workload]:
         if isinstance(quantity, str | int | float)
     )
     return meta, Workload(
-        namespace=_shared(meta.namespace),
+        namespace=_shared(meta.namespace or "default"),
         name=meta.name,
         uid=meta.uid,
         roles=_shared(tuple((role.name, _size(role.count)) for role in spec.pod_sets or ())),
         owners=pods,
         has_other_owners=len(pods) < len(owners),
-        has_controller=any(owner.controller for owner in owners),
         made_for_group=(meta.annotations or _NO_ANNOTATIONS).group_workload == "true",
         active=spec.active is not False,
-        evicted=_condition(status.conditions, "Evicted", "True") is not None,
+        eviction=_reason(status.conditions, "Evicted"),
         finished=_condition(status.conditions, "Finished", "True") is not None,
         deleting=meta.deletion_timestamp is not None,
         queue=_shared(spec.queue_name),
         cluster_queue=_shared(admission.cluster_queue),
         usage=_shared(usage),
     )
+
+
+def namespace(source: Raw | bytes) -> tuple[Identity, Namespace | None]:
+    """Reads a Namespace, or None for one that has nothing to say."""
+    meta = msgspec.json.decode(source, type=_Namespace).metadata
+    settings = _settings(meta.annotations or _NO_ANNOTATIONS)
+    found = Namespace(meta.name, meta.deletion_timestamp is not None, *settings)
+    return meta, None if found == Namespace(meta.name) else found
+
+
+def _settings(notes: _Annotations) -> tuple[float | None, bool | None, str]:
+    """`abandoned-after`, `same-name`, and a complaint. A bad value gets the safe one."""
+    after, complaints = None, []
+    if notes.abandoned_after is not None:
+        try:
+            after = (
+                math.inf if notes.abandoned_after == "never" else duration(notes.abandoned_after)
+            )
+        except ValueError:
+            after = math.inf
+            complaints.append("podfinalizer/abandoned-after is no duration, so it counts as never")
+    if notes.same_name not in (None, "true", "false"):
+        complaints.append("podfinalizer/same-name is not true or false, so it counts as false")
+    same_name = None if notes.same_name is None else notes.same_name == "true"
+    return after, same_name, "; ".join(complaints)
 
 
 # Not sys.intern: Python 3.12 never frees what that has seen, and names come and go for ever.
@@ -195,6 +232,12 @@ def _condition(among: tuple[_Condition, ...] | None, kind: str, status: str) -> 
         if condition.type == kind and condition.status == status:
             return condition
     return None
+
+
+def _reason(among: tuple[_Condition, ...] | None, kind: str) -> str | None:
+    """Why this condition is true, or None if it is not."""
+    found = _condition(among, kind, "True")
+    return None if found is None else _shared(found.reason or "")
 
 
 def _failed_at(status: _PodStatus) -> float | None:

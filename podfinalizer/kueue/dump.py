@@ -10,7 +10,7 @@ import msgspec
 import yaml
 from msgspec import Raw, Struct
 
-from podfinalizer.core.model import Pod, Workload
+from podfinalizer.core.model import Namespace, Pod, Workload
 from podfinalizer.kube.watch import identity_of
 from podfinalizer.kueue import decode, yaml_items
 
@@ -36,7 +36,7 @@ class _Head(Struct, rename="camel"):
     items: list[Raw] | None = None
 
 
-def read(file: IO[bytes], limit: int = SIZE_LIMIT) -> list[Pod | Workload | Unreadable]:
+def read(file: IO[bytes], limit: int = SIZE_LIMIT) -> list[Pod | Workload | Namespace | Unreadable]:
     text = _text(file, limit)
     if _TABLE.match(text):
         raise DumpError(f"this is kubectl's table output; {_HOW}")
@@ -81,7 +81,7 @@ def _documents(text: str) -> list[Raw]:
     return [Raw(msgspec.json.encode(document)) for document in documents if document is not None]
 
 
-def _objects(value: Raw, within: _Head) -> Iterator[Pod | Workload | Unreadable]:
+def _objects(value: Raw, within: _Head) -> Iterator[Pod | Workload | Namespace | Unreadable]:
     if memoryview(value)[0] == ord("["):  # as jq gives
         head = _Head(kind="List", items=msgspec.json.decode(value, type=list[Raw]))
     else:
@@ -101,6 +101,8 @@ def _objects(value: Raw, within: _Head) -> Iterator[Pod | Workload | Unreadable]
     elif kind == "Workload" and api_version.startswith("kueue.x-k8s.io/"):
         _name(value)
         yield decode.workload(value)[1]
+    elif kind == "Namespace" and (found := decode.namespace(value)[1]):
+        yield found
 
 
 def _pod(item: Raw) -> Iterator[Pod | Unreadable]:
@@ -118,7 +120,7 @@ def _name(item: Raw) -> str:
     identity = identity_of(item)
     if not identity.name:
         raise DumpError("an object has no name, so it is cut short or was edited")
-    return f"{identity.namespace}/{identity.name}"
+    return f"{identity.namespace or 'default'}/{identity.name}"
 
 
 def _problem(error: yaml.YAMLError) -> str:

@@ -1,5 +1,6 @@
 """Confirm, then write. The controller and the command line both release pods through here."""
 
+import time
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
@@ -7,8 +8,11 @@ import structlog
 from msgspec.structs import replace
 
 from podfinalizer.core.confirm import Fact, Release, to_confirm, vital_keeper
-from podfinalizer.core.model import Group, GroupKey, Pod, Workload
+from podfinalizer.core.model import Group, GroupKey, Namespace, Pod, Workload
+from podfinalizer.core.report import stuck_for
 from podfinalizer.kueue.cluster import Cluster
+
+LAST_OWNER_COST = "the group loses its Workload, and with it its quota and its place in the queue"
 
 log = structlog.get_logger()
 
@@ -17,6 +21,7 @@ class Reader(Protocol):
     """Reads past every cache. None is proof of absence, and any doubt is an ApiError."""
 
     def read_workload(self, key: GroupKey) -> Workload | None: ...
+    def read_namespace(self, name: str) -> Namespace | None: ...
     def read_pods(self, key: GroupKey) -> tuple[Pod, ...]: ...
     def read_pod(self, namespace: str, name: str) -> Pod | None: ...
 
@@ -41,6 +46,8 @@ def confirm(
         match fact:
             case Fact.WORKLOAD:
                 group = replace(group, namesake=reader.read_workload(group.key))
+            case Fact.NAMESPACE:
+                group = replace(group, namespace=reader.read_namespace(group.key.namespace))
             case Fact.EVERY_POD:
                 group = replace(group, pods=reader.read_pods(group.key))
         due = decide(group)
@@ -52,12 +59,32 @@ def write(cluster: Cluster, release: Release, dry_run: bool) -> bool:
     if not dry_run and not cluster.release(release.pod):
         log.debug("already gone", **about(release.pod))
         return False
-    log.info("would release" if dry_run else "released", **about(release.pod), rule=release.rule)
+    pod, workload = release.pod, release.workload
+    stuck = stuck_for(pod, time.time())
+    log.info(
+        "would release" if dry_run else "released",
+        **about(pod),
+        rule=release.rule,
+        last_owner=release.last_owner,
+        phase=pod.phase or None,
+        eviction=_eviction(release),
+        stuck_seconds=None if stuck is None else int(stuck),
+        workload_uid=workload and workload.uid,
+        cluster_queue=(workload and workload.cluster_queue) or None,
+        **({"cost": LAST_OWNER_COST} if release.last_owner else {}),
+    )
     return True
 
 
 def about(pod: Pod) -> dict[str, str]:
     return {"namespace": pod.namespace, "pod": pod.name, "uid": pod.uid, "group": pod.group}
+
+
+def _eviction(release: Release) -> str | None:
+    pod, workload = release.pod, release.workload
+    if pod.marked_evicted:
+        return pod.termination_reason
+    return (workload and workload.eviction) or ("EvictionByEvictionAPI" if pod.drained else None)
 
 
 def _still_has_finalizer(reader: Reader, pod: Pod | None) -> bool:

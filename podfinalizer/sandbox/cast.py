@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from podfinalizer.core.model import FINALIZER
-from podfinalizer.core.rules import Rule
 from podfinalizer.sandbox import SandboxError, wait_for
 from podfinalizer.sandbox.client import Client, Object
 from podfinalizer.sandbox.objects import KUEUE, named
@@ -21,6 +20,7 @@ class Kueue(Protocol):
     def enqueue(self, namespace: str, group: str, pods: list[Object]) -> None: ...
     def admit(self, namespace: str, group: str, pods: list[Object]) -> None: ...
     def evict(self, namespace: str, group: str, names: list[str]) -> None: ...
+    def preempt(self, namespace: str, group: str, names: list[str]) -> None: ...
     def readmit(self, namespace: str, group: str, size: int) -> None: ...
     def finish(self, namespace: str, group: str) -> None: ...
 
@@ -102,7 +102,7 @@ class Cast:
             if event.get("reportingComponent") == "podfinalizer"
         }
 
-    def await_release(self, name: str, uid: str, rule: Rule) -> None:
+    def await_release(self, name: str, uid: str, rule: str) -> None:
         """Waits for the pod to vanish, and for the Event that shows it was podfinalizer's doing."""
         self.await_gone("pods", name, uid)
         note = wait_for(lambda: self.releases().get(uid), f"podfinalizer's Event on {name}")

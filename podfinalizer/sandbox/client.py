@@ -19,6 +19,7 @@ _ROOTS = {
     "/apis/apps/v1": "deployments replicasets statefulsets",
     "/apis/coordination.k8s.io/v1": "leases",
     "/apis/kueue.x-k8s.io/v1beta2": "clusterqueues localqueues resourceflavors workloads",
+    "/apis/scheduling.k8s.io/v1": "priorityclasses",
     "/apis/rbac.authorization.k8s.io/v1": "clusterrolebindings clusterroles rolebindings roles",
 }
 

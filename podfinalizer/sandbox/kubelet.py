@@ -2,7 +2,7 @@
 
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.sandbox.client import Client, Object
-from podfinalizer.sandbox.objects import NODE, condition, exit_code_when_asked
+from podfinalizer.sandbox.objects import NODE, condition, exit_code_when_asked, timestamp
 
 
 class KubeletStandIn:
@@ -15,7 +15,7 @@ class KubeletStandIn:
             binding = {"metadata": {"name": name}, "target": {"kind": "Node", "name": NODE}}
             target = self.client.path("pods", namespace, name) + "/binding"
             self.client.api.request("create", target, body=binding)
-        self.set_status(namespace, name, {"phase": "Running"})
+        self.set_status(namespace, name, {"phase": "Running", "startTime": timestamp()})
 
     def succeed(self, namespace: str, name: str) -> None:
         self.set_status(namespace, name, {"phase": "Succeeded"})

@@ -43,7 +43,7 @@ def pod_template(
         "spec": {
             "containers": [container],
             "restartPolicy": "Never",
-            "terminationGracePeriodSeconds": 600,
+            "terminationGracePeriodSeconds": 600 if on_term == LINGERS else 30,
         },
     }
 
@@ -92,11 +92,14 @@ def workload(name: str, size: int) -> Object:
 
 
 def condition(kind: str, reason: str, status: bool = True, seconds_ago: int = 0) -> Object:
-    when = datetime.now(UTC) - timedelta(seconds=seconds_ago)
     return {
         "type": kind,
         "status": str(status),
         "reason": reason,
         "message": "",
-        "lastTransitionTime": when.strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "lastTransitionTime": timestamp(seconds_ago),
     }
+
+
+def timestamp(seconds_ago: int = 0) -> str:
+    return (datetime.now(UTC) - timedelta(seconds=seconds_ago)).strftime("%Y-%m-%dT%H:%M:%SZ")

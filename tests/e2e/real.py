@@ -16,6 +16,7 @@ class RealKueue:
         flavors = [{"name": namespace, "resources": [{"name": "cpu", "nominalQuota": 1}]}]
         quota = {
             "namespaceSelector": {},
+            "preemption": {"withinClusterQueue": "LowerPriority"},
             "resourceGroups": [{"coveredResources": ["cpu"], "flavors": flavors}],
         }
         self._create("ResourceFlavor", "", namespace, {})
@@ -34,6 +35,19 @@ class RealKueue:
     def evict(self, namespace, group, names):
         for name in names:
             _await_pod(self.client, namespace, name, "be deleted", _deleted)
+
+    def preempt(self, namespace, group, names):
+        """An urgent pod asks for the whole queue, and is withdrawn once it has had its effect."""
+        priority = {"kind": "PriorityClass", "metadata": {"name": namespace}, "value": 100}
+        self.client.create("priorityclasses", "", priority)
+        pod = objects.pod_template("", 1)
+        labels = {objects.KUEUE + "queue-name": objects.QUEUE}
+        pod["metadata"] = {"name": "urgent", "labels": labels}
+        pod["spec"]["priorityClassName"] = namespace
+        pod["spec"]["containers"][0]["resources"]["requests"]["cpu"] = "1"
+        self.client.create("pods", namespace, pod)
+        self.evict(namespace, group, names)
+        self.client.delete("pods", namespace, "urgent")
 
     def readmit(self, namespace, group, size):
         """Kueue does so in its own time, and no release may depend on when."""

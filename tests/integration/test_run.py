@@ -132,6 +132,7 @@ def test_once_waits_out_head_starts_and_records_its_events(stage):
     stage.exit("a", "b")
     result = once(stage, "--head-start=300ms")
     summary = "Released 2 pods (2 serving-gone), held 0 pods, 0 failed.\n"
+    summary += "That costs 1 group the Workload.\n"
     assert (result.returncode, result.stdout) == (0, summary)
     assert (stage.held(), len(stage.events())) == (set(), 2)
 

@@ -56,8 +56,9 @@ def test_the_sidecar_cannot_take_kueue_out_of_service(tmp_path):
     assert sidecar["resources"]["limits"]["memory"]
 
 
-def test_one_namespace_gets_the_same_rules_as_all():
-    assert rules_of("namespace") == rules_of("cluster")
+def test_one_namespace_gets_the_same_rules_as_all_but_for_namespaces_which_no_role_can_list():
+    namespaced = [rule for rule in rules_of("cluster") if rule["resources"] != ["namespaces"]]
+    assert rules_of("namespace") == namespaced
 
 
 @pytest.mark.parametrize("name", ["standalone", "single-namespace"])
@@ -76,7 +77,8 @@ def test_it_runs_as_shipped_and_follows_its_rotating_token(
     plane.client.create("serviceaccounts", namespace, {"metadata": {"name": "podfinalizer"}})
     (tmp_path / "token").write_text(token_for(plane.client, namespace, "podfinalizer"))
     controller.await_log("released", pod="b")
-    assert not [entry for entry in controller.entries() if entry.get("code") == 403]
+    refused = {entry["resource"] for entry in controller.entries() if entry.get("code") == 403}
+    assert refused == ({"namespaces"} if name == "single-namespace" else set())
 
 
 @pytest.mark.parametrize(
@@ -85,7 +87,7 @@ def test_it_runs_as_shipped_and_follows_its_rotating_token(
 def test_each_granted_verb_is_needed(rule, verb, stage, run, tmp_path):
     others = [{**each, "verbs": [v]} for each, v in GRANTS if (each, v) != (rule, verb)]
     token = stage.add_account([])
-    stage.client.patch("roles", stage.namespace, "tester", {"rules": others})
+    stage.client.patch("clusterroles", "", stage.role(), {"rules": others})
     user = f"system:serviceaccount:{stage.namespace}:tester"
     await_access(stage.client, user, stage.namespace, "", "pods", others[0]["verbs"][0], True)
     stage.add_pod("orphan")

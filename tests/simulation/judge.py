@@ -6,11 +6,14 @@ when it took its snapshot. A lagging cache is no excuse.
 """
 
 import itertools
+import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from podfinalizer.kueue.cluster import release_patch
-from tests.simulation.world import deleted, ended
+from tests.simulation.world import NAMESPACE, deleted, ended
+
+_MAY_LOSE_A_SUCCESS = ("statefulset", "abandoned", "same-name", "namespace-deleted")
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,7 @@ class Decision:
     moment: int
     pods: dict
     workloads: dict
+    namespaces: dict
 
 
 class Judge:
@@ -31,7 +35,8 @@ class Judge:
         world.on_finalizer_lost = self._owner_lost
 
     def note_decision(self):
-        return Decision(self.next_moment(), dict(self.world.pods), dict(self.world.workloads))
+        seen = (self.world.pods, self.world.workloads, self.world.namespaces)
+        return Decision(self.next_moment(), *map(dict, seen))
 
     def apply(self, patch):
         meant, rule = patch.release.pod, patch.release.rule
@@ -47,11 +52,8 @@ class Judge:
         assert deleted(before) or ended(before), f"touched a live pod: {before}"
         left = after.other_finalizers if after else ()
         assert left == before.other_finalizers, f"touched another finalizer: {before}"
-        if rule in ("cancelled", "abandoned"):
-            members = [pod for pod in patch.decision.pods.values() if pod.group == meant.group]
-            staying = [pod for pod in members if not deleted(pod) or (pod.node and not ended(pod))]
-            assert not staying, f"{rule} gave up a group that has {staying[0]}"
-        if rule not in ("statefulset", "abandoned"):
+        _assert_grounds(rule, meant, patch.decision)
+        if rule not in _MAY_LOSE_A_SUCCESS:
             then = self._as_decided(patch, before.group)
             lost = _counts(then, meant) and _counts(self.world.workloads.get(before.group), before)
             assert not lost, f"{rule} lost a success: {before}"
@@ -79,9 +81,39 @@ class Judge:
             return
         if then.finished or then.deleting or then.has_other_owners:
             return
+        if getattr(last.decision.namespaces.get(NAMESPACE), "deleting", False):
+            return
         rule = last.release.rule
-        assert rule != "replaced", f"replaced cost a Workload: {workload}"
+        assert rule not in ("replaced", "drained"), f"{rule} cost a Workload: {workload}"
         assert then.active or rule in ("cancelled", "abandoned"), f"lost a deactivation: {workload}"
+
+
+def _assert_grounds(rule, pod, decision):
+    """A rule that gives something up must have had its reason on the server."""
+    members = [other for other in decision.pods.values() if other.group == pod.group]
+    namespace = decision.namespaces.get(NAMESPACE)
+
+    def setting(name, of):
+        return getattr(namespace, name, None) if getattr(of, name) is None else getattr(of, name)
+
+    if rule in ("cancelled", "abandoned"):
+        staying = [one for one in members if not deleted(one) or (one.node and not ended(one))]
+        assert not staying, f"{rule} gave up a group that has {staying[0]}"
+    if rule == "cancelled":
+        assert not any(one.started for one in members), "cancelled a group that has run"
+    if rule == "abandoned":
+        assert math.inf not in [setting("abandoned_after", one) for one in members], "told never"
+    if rule == "namespace-deleted":
+        assert getattr(namespace, "deleting", False), "the Namespace was not being deleted"
+    if rule == "same-name":
+        assert setting("same_name", pod), "nobody asked for same-name"
+    if rule == "drained" and not pod.retriable:
+        heirs = [one for one in members if not (one.retriable or deleted(one) or ended(one))]
+        assert heirs, "drained took the only sign that the group is not retriable"
+    if rule in ("workload-finished", "workload-deleted"):
+        workload = decision.workloads[pod.group]
+        owned = workload.made_for_group or workload.owners or pod.prebuilt
+        assert owned or any(one.prebuilt for one in members), "went by a foreign Workload"
 
 
 def _counts(workload, pod):

@@ -17,7 +17,7 @@ from podfinalizer.kube.throttle import Throttle
 from podfinalizer.kube.watch import Changed, InSync, Interrupted, Listed, Listing
 from podfinalizer.kube.workqueue import WorkQueue
 from podfinalizer.kueue.cache import Cache
-from tests.simulation.world import NAMESPACE
+from tests.simulation.world import change, deleted, ended
 
 RESOURCES = tuple(Cache().scopes[""].stores)
 
@@ -56,6 +56,7 @@ class Replica:
             if not (patch.applied or patch.answered) and self.random.random() < 0.5:
                 self.judge.apply(patch)
         self.patches, self.decisions, self.reads_fail = [], {}, False
+        self.seen_pods = {}  # by group, as its last decision saw them
         self.sent = set()  # the UIDs whose patch is on its way, or has landed
         self.knowledge = {}  # by group: what was read of it, unless the cache has seen newer
         self.cache, clock = Cache(), lambda: self.world.now
@@ -70,6 +71,7 @@ class Replica:
         def noting_snapshot(key, may_retry):
             if taken := snapshot(key, may_retry):
                 self.decisions[key], self.knowledge[key] = self.judge.note_decision(), {}
+                self.seen_pods[key] = taken.group.pods
             return taken
 
         self.tracker.snapshot = noting_snapshot
@@ -87,7 +89,7 @@ class Replica:
         objects = sorted(getattr(self.world, resource).items())
         feed = self.feeds[resource]
         feed.clear()
-        feed.extend(Changed((NAMESPACE, name), value) for name, value in objects)
+        feed.extend(change(resource, name, value) for name, value in objects)
         feed.extend([Listed("1"), InSync()])
 
     def lose_watch(self):
@@ -108,7 +110,10 @@ class Replica:
     def _learn(self, resource, old, new):
         for key, known in self.knowledge.items() if old != new else ():
             if resource == "pods" and key in [pod.key for pod in (old, new) if pod]:
-                known.pop("pods", None)
+                if not (old and old.uid in self.sent and not (new and new.has_finalizer)):
+                    known.pop("pods", None)
+            elif resource == "namespaces":
+                known.pop("namespace", None)
             elif resource == "workloads" and key == (new or old).key and not _alike(old, new):
                 known.pop("namesake", None)
 
@@ -118,6 +123,9 @@ class Replica:
     def see_workloads(self):
         self.deliver("workloads", self.random.randint(1, 4))
 
+    def see_namespaces(self):
+        self.deliver("namespaces", 1)
+
     # Direct reads
 
     def read_workload(self, key):
@@ -126,12 +134,25 @@ class Replica:
             self.knowledge[key]["namesake"] = self.world.workloads.get(key.group)
             return self.knowledge[key]["namesake"]
 
+        found = self._read(read)
+        self._confirming = key  # its Namespace, if that is needed, is read next
+        return found
+
+    def read_namespace(self, name):
+        key = self._confirming
+
+        def read():
+            self._note_read(key, "namespaces")
+            self.knowledge[key]["namespace"] = self.world.namespaces.get(name)
+            return self.knowledge[key]["namespace"]
+
         return self._read(read)
 
     def read_pods(self, key):
         def read():
             self._note_read(key, "pods")
             self.knowledge[key]["pods"] = tuple(self.world.members(key.group))
+            self.seen_pods[key] = self.knowledge[key]["pods"]
             return self.knowledge[key]["pods"]
 
         return self._read(read)
@@ -174,6 +195,11 @@ class Replica:
     def _send(self, patch):
         pod = patch.release.pod
         self._assert_not_stale(pod, patch.release.rule)
+        if patch.release.last_owner:
+            stopping = [
+                p for p in self.seen_pods[pod.key] if deleted(p) and p.node and not ended(p)
+            ]
+            assert all(p.deleted_at <= self.world.now for p in stopping), "no name was free yet"
         self.requests += 1
         self.sent.add(pod.uid)
         self.patches.append(
@@ -185,17 +211,18 @@ class Replica:
         group = self.cache.group(pod.key)
         assert group, f"sent {rule} with the pods out of sync"
         patched = frozenset(self.sent - {pod.uid})
-        # As maybe patched, it comes first among equals: any of those may be the surplus one.
-        facts = {"patched": patched, "maybe_patched": {pod.uid}, **self.knowledge[pod.key]}
-        group = structs.replace(group, **facts)
-        verdicts = decide(group, self.policy, self.world.now)
-        [verdict] = [verdict for verdict in verdicts if verdict.pod.uid == pod.uid]
+        group = structs.replace(group, patched=patched, **self.knowledge[pod.key])
         owners = set(group.workload.owners) - {pod.uid} if group.workload else ()
         kept = any(other.uid in owners and group.carries_finalizer(other) for other in group.pods)
-        allowed = verdict.releases or (verdict.reason == "last-owner" and kept)
-        assert allowed, (
-            f"sent {rule} on a stale decision; by now it is {verdict.reason}, in {group}"
-        )
+        given_up = rule in ("cancelled", "abandoned")  # which a change of its name does not undo
+        # As maybe patched, it comes first among equals: any of those may be the surplus one.
+        for seen in (group, structs.replace(group, maybe_patched={pod.uid})):
+            [verdict] = [
+                v for v in decide(seen, self.policy, self.world.now) if v.pod.uid == pod.uid
+            ]
+            if verdict.releases or (verdict.reason == "last-owner" and (kept or given_up)):
+                return
+        raise AssertionError(f"sent {rule} on a stale decision; it is {verdict.reason}, in {group}")
 
     def advance_patch(self):
         """The server applies a patch, or its reply arrives."""
@@ -246,7 +273,7 @@ def _alike(old, new):
     return old and new and structs.replace(old, owners=new.owners) == new
 
 
-ALWAYS = {Replica.work: 25, Replica.drain: 2, Replica.advance_patch: 12}
+ALWAYS = {Replica.work: 25, Replica.drain: 2, Replica.see_namespaces: 2, Replica.advance_patch: 12}
 SOMETIMES = {
     Replica.relist: 1,
     Replica.lose_watch: 1,

@@ -9,7 +9,8 @@ from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
 from podfinalizer.core.model import Group
-from podfinalizer.core.rules import Policy, Rule, decide
+from podfinalizer.core.policy import Policy
+from podfinalizer.core.rules import Rule, decide
 from tests.simulation import replica, world
 from tests.simulation.judge import Judge
 from tests.simulation.replica import Replica
@@ -27,8 +28,9 @@ LARGE = [(("a", 70),)]
 
 def shapes(name, sizes=SMALL):
     parents = st.sampled_from(["", "", "ReplicaSet", "StatefulSet"])
+    remote = st.sampled_from([False, False, False, True])
     roles = st.sampled_from(sizes)
-    return st.builds(Shape, st.just(name), roles, st.booleans(), parents, st.booleans())
+    return st.builds(Shape, st.just(name), roles, st.booleans(), parents, st.booleans(), remote)
 
 
 _ANY_RUN = {
@@ -108,7 +110,8 @@ def assert_catches_up(cluster, controllers, policy):
     let_time_pass(cluster, controllers)
     for key in {pod.key for pod in cluster.pods.values()}:
         pods = tuple(pod for pod in cluster.pods.values() if pod.key == key)
-        verdicts = decide(Group(key, pods, cluster.workloads.get(key.group)), policy, cluster.now)
+        namesake, namespace = cluster.workloads.get(key.group), cluster.namespaces.get("ml")
+        verdicts = decide(Group(key, pods, namesake, namespace=namespace), policy, cluster.now)
         stuck = [verdict for verdict in verdicts if verdict.releases]
         assert not stuck, f"left a pod stuck: {stuck}"
     if not policy.disabled:

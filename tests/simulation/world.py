@@ -5,11 +5,12 @@ Each action does nothing if it has nothing to act on.
 """
 
 import itertools
+import math
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from podfinalizer.core.model import FINALIZER, Pod, Workload
+from podfinalizer.core.model import FINALIZER, Namespace, Pod, Workload
 from podfinalizer.kube.watch import Changed
 
 NAMESPACE = "ml"
@@ -26,6 +27,11 @@ class Shape:
     serving: bool
     parent: str  # "", "ReplicaSet" or "StatefulSet"
     prebuilt: bool
+    remote: bool  # run by MultiKueue on another cluster
+
+
+def change(resource, name, value):
+    return Changed(("" if resource == "namespaces" else NAMESPACE, name), value)
 
 
 def ended(pod):
@@ -42,8 +48,8 @@ class World:
         self.random = random
         self.shapes = {shape.name: shape for shape in shapes}
         self.now = 1000.0
-        self.pods, self.workloads = {}, {}
-        self.feeds = {"pods": [], "workloads": []}  # the open watches
+        self.pods, self.workloads, self.namespaces = {}, {}, {}
+        self.feeds = {"pods": [], "workloads": [], "namespaces": []}  # the open watches
         self.on_finalizer_lost = lambda pod: None
         self._numbers = itertools.count()
 
@@ -64,7 +70,7 @@ class World:
         if value:
             objects[name] = value
         for feed in self.feeds[resource]:
-            feed.append(Changed((NAMESPACE, name), value))
+            feed.append(change(resource, name, value))
 
     def patch(self, name, patch):
         """Applies a strategic merge patch of a pod's finalizers."""
@@ -116,6 +122,9 @@ class World:
                 has_controller=bool(shape.parent),
                 of_statefulset=shape.parent == "StatefulSet",
                 created_at=self.now,
+                retriable=self.random.random() < 0.8,
+                same_name=self.random.choice([None] * 20 + [True, False]),
+                abandoned_after=self.random.choice([None] * 20 + [0.0, math.inf]),
             )
             self.store_pod(pod)
 
@@ -135,6 +144,17 @@ class World:
         for pod in self._a_pod(lambda pod: not deleted(pod)):
             self._delete(pod)
 
+    def drain_pod(self):
+        for pod in self._a_pod(lambda pod: pod.node and not deleted(pod)):
+            self._delete(pod, drained=True)
+
+    def change_namespace(self):
+        """Its settings change, or it is deleted, or one of the same name has taken its place."""
+        odds = self.random.choice
+        settings = odds([None, None, 0.0, math.inf]), odds([None, None, True, False])
+        changed = Namespace(NAMESPACE, odds([False, False, True]), *settings)
+        self._store("namespaces", NAMESPACE, odds([None, changed]))
+
     def move_pod(self):
         for pod in self._a_pod(lambda pod: not deleted(pod) and not ended(pod)):
             shape = self.random.choice(list(self.shapes.values()))
@@ -147,7 +167,9 @@ class World:
             self.store_pod(replace(pod, other_finalizers=() if pod.other_finalizers else (OTHER,)))
 
     def deactivate(self):
-        self._change_workload(lambda workload: workload.active, active=False, evicted=True)
+        self._change_workload(
+            lambda workload: workload.active, active=False, eviction="Deactivated"
+        )
 
     def reactivate(self):
         self._change_workload(lambda workload: not workload.active, active=True)
@@ -158,8 +180,9 @@ class World:
     # The scheduler and the kubelet
 
     def start_pod(self):
-        for pod in self._a_pod(lambda pod: not pod.node and not deleted(pod)):
-            self.store_pod(replace(pod, node="node-1", phase="Running"))
+        for pod in self._a_pod(lambda pod: not pod.started and not deleted(pod)):
+            node = "" if self.shapes[pod.group].remote else "node-1"
+            self.store_pod(replace(pod, node=node, phase="Running", started=True))
 
     def end_pod(self):
         for pod in self._a_pod(lambda pod: pod.phase == "Running"):
@@ -179,7 +202,7 @@ class World:
         owners = tuple(pod.uid for pod in self.members(shape.name) if pod.phase != "Failed")
         if shape.name and shape.name not in self.workloads and owners:
             foreign = not shape.prebuilt and self.random.random() < 0.1
-            controlled = foreign or (shape.prebuilt and self.random.random() < 0.3)
+            controlled = (foreign or shape.prebuilt) and self.random.random() < 0.4
             workload = Workload(
                 NAMESPACE,
                 shape.name,
@@ -187,7 +210,6 @@ class World:
                 roles=shape.roles,
                 owners=() if foreign else owners[: self.random.choice((1, 2, 3, 4, 99))],
                 has_other_owners=controlled,
-                has_controller=controlled,
                 made_for_group=not foreign and not shape.prebuilt,
             )
             self._store("workloads", shape.name, workload)
@@ -201,17 +223,17 @@ class World:
                 )
 
     def evict(self):
-        self._change_workload(lambda workload: True, evicted=True)
+        self._change_workload(lambda workload: True, eviction="Preempted")
 
     def readmit(self):
-        self._change_workload(lambda workload: workload.active, evicted=False)
+        self._change_workload(lambda workload: workload.active, eviction=None)
 
     def stop_evicted_pod(self):
-        evicted = {name for name, workload in self.workloads.items() if workload.evicted}
+        evicted = {name for name, workload in self.workloads.items() if workload.eviction}
         for pod in self._a_pod(
             lambda p: p.group in evicted and p.phase == "Running" and not deleted(p)
         ):
-            self._delete(pod, termination_target=True, marked_evicted=True)
+            self._delete(pod, termination_reason="WorkloadEvicted")
 
     def finish_workload(self):
         self._change_workload(lambda workload: True, finished=True)
@@ -260,6 +282,8 @@ ALWAYS = {
 SOMETIMES = {
     World.fill_group: 0.5,
     World.delete_group: 0.5,
+    World.drain_pod: 2,
+    World.change_namespace: 0.5,
     World.move_pod: 1,
     World.toggle_other_finalizer: 1,
     World.deactivate: 1,

@@ -34,6 +34,8 @@ class Exchange(BaseHTTPRequestHandler):
         self.query = dict(parse_qsl(url.query))
         self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.resource, self.name = (url.path.partition("/namespaces/")[2] + "//").split("/")[1:3]
+        if url.path.endswith("/namespaces"):
+            self.resource = "namespaces"
         reading = (
             "watch"
             if "watch" in self.query

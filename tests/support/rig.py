@@ -5,7 +5,7 @@ import math
 from podfinalizer.controller.planner import Planner
 from podfinalizer.controller.tracker import Tracker
 from podfinalizer.controller.workers import Workers
-from podfinalizer.core.rules import Policy
+from podfinalizer.core.policy import Policy
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.kube.throttle import Throttle
 from podfinalizer.kube.watch import Changed, InSync
@@ -49,7 +49,7 @@ class Rig:
         for found in objects:
             self.server[found.name] = found
             store = self.stores[f"{type(found).__name__.lower()}s"]
-            store.apply(Changed(("ml", found.name), found))
+            store.apply(Changed((getattr(found, "namespace", ""), found.name), found))
 
     def remove(self, name):
         del self.server[name]
@@ -63,6 +63,10 @@ class Rig:
         if self.during_reads:
             self.put(self.during_reads.pop(0))
         return found
+
+    def read_namespace(self, name):
+        self.reads.append(name)
+        return self.server.get(name)
 
     def read_pods(self, key):
         self.reads.append("every pod")

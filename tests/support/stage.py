@@ -17,6 +17,8 @@ WORKLOAD_RULE = {
     "verbs": ["get", "list", "watch"],
 }
 EVENT_RULE = {"apiGroups": ["events.k8s.io"], "resources": ["events"], "verbs": ["create"]}
+NAMESPACE_RULE = {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["list", "watch"]}
+# All that the first release granted.
 ALL_RULES = [POD_RULE, WORKLOAD_RULE, EVENT_RULE]
 
 
@@ -107,26 +109,32 @@ class Stage:
         found = self.client.items("events", self.namespace)
         return [event for event in found if event.get("reportingComponent") == "podfinalizer"]
 
-    def add_account(self, rules=ALL_RULES, name="tester"):
-        """A ServiceAccount with these permissions here. Returns a token."""
-        metadata = {"metadata": {"name": name}}
-        self.client.create("serviceaccounts", self.namespace, metadata)
-        self.client.create("roles", self.namespace, {**metadata, "rules": rules})
-        binding = {
-            "roleRef": {"kind": "Role", "name": name},
-            "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": self.namespace}],
-        }
-        self.client.create("rolebindings", self.namespace, {**metadata, **binding})
-        self.grant(rules, name)
-        return token_for(self.client, self.namespace, name)
+    def role(self):
+        return f"tester-{self.namespace}"
 
-    def grant(self, rules, name="tester"):
+    def add_account(self, rules=ALL_RULES):
+        """A ServiceAccount with these permissions. Returns a token."""
+        metadata = {"metadata": {"name": self.role()}}
+        self.client.create("serviceaccounts", self.namespace, {"metadata": {"name": "tester"}})
+        self.client.create("clusterroles", "", {**metadata, "rules": rules})
+        binding = {
+            "roleRef": {"kind": "ClusterRole", "name": self.role()},
+            "subjects": [{"kind": "ServiceAccount", "name": "tester", "namespace": self.namespace}],
+        }
+        self.client.create("clusterrolebindings", "", {**metadata, **binding})
+        self.grant(rules)
+        return token_for(self.client, self.namespace, "tester")
+
+    def grant(self, rules):
         """Replaces the account's permissions, and waits until the server goes by them."""
-        self.client.patch("roles", self.namespace, name, {"rules": rules})
-        user = f"system:serviceaccount:{self.namespace}:{name}"
-        for rule in ALL_RULES:
+        self.client.patch("clusterroles", "", self.role(), {"rules": rules})
+        user = f"system:serviceaccount:{self.namespace}:tester"
+        for rule in [*ALL_RULES, NAMESPACE_RULE]:
             asked = (rule["apiGroups"][0], rule["resources"][0], rule["verbs"][-1])
             await_access(self.client, user, self.namespace, *asked, allowed=rule in rules)
+
+    def kubeconfig_with(self, rules, directory):
+        return self.plane.write_kubeconfig(directory / "config", {"token": self.add_account(rules)})
 
     def patch_is_refused(self, name):
         target = self.client.path("pods", self.namespace, name)

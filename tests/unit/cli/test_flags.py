@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from podfinalizer.cli import options
+from podfinalizer.core.policy import duration
 from tests.support import cases
 from tests.support.command import podfinalizer
 
@@ -23,6 +23,10 @@ from tests.support.command import podfinalizer
         (["--kubeconfig", "/none"], {}, "/none"),
         ([], {}, "--kubeconfig"),
         ([], {"PODFINALIZER_DRY_RUN": "maybe"}, "--dry-run"),
+        (["release"], {}, "--group"),
+        (["release", "a", "--group=g"], {}, "--group"),
+        (["release", "a"], {"PODFINALIZER_YES": "true"}, "--yes"),
+        (["release", "a", "-y", "-n", "one", "-n", "two"], {}, "one namespace"),
         (["explain", "-f", "/none"], {}, "/none: No such file"),
     ],
 )
@@ -36,7 +40,7 @@ def test_a_usage_error_is_one_line_and_exit_2(args, variables, cause):
     ("text", "seconds"), [("0", 0), ("1h30m", 5400), ("250ms", 0.25), ("1.5s", 1.5)]
 )
 def test_durations(text, seconds):
-    assert options.duration(text) == seconds
+    assert duration(text) == seconds
 
 
 def test_flags_may_come_first_or_from_the_environment_and_a_dump_from_a_pipe():

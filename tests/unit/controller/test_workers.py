@@ -2,9 +2,19 @@ import pytest
 from msgspec.structs import replace
 
 from podfinalizer.controller import planner
+from podfinalizer.core.model import Namespace
 from podfinalizer.kube.watch import InSync, Interrupted, Listed, Listing
 from podfinalizer.kube.workqueue import LONGEST_BACKOFF
-from tests.support.builders import NOW, exited, failed, running, succeeded, withdrawn, workload
+from tests.support.builders import (
+    NOW,
+    exited,
+    failed,
+    running,
+    stopping,
+    succeeded,
+    withdrawn,
+    workload,
+)
 from tests.support.rig import Rig, rollout
 
 
@@ -133,7 +143,9 @@ def test_nothing_is_released_while_a_cache_is_out_of_sync(store):
 
 
 def test_a_change_drops_the_rest_of_the_plan():
-    rig = Rig(workload(2, evicted=True), *(failed(n, serving=True, deleted_at=NOW) for n in "ab"))
+    rig = Rig(
+        workload(2, eviction="Preempted"), *(failed(n, serving=True, deleted_at=NOW) for n in "ab")
+    )
     assert rig.take()
     rig.put(workload(2))
     assert rig.drain() == []
@@ -141,10 +153,10 @@ def test_a_change_drops_the_rest_of_the_plan():
 
 @pytest.mark.parametrize("earlier_changes", range(4))
 def test_a_change_during_any_read_is_seen(earlier_changes):
-    its = workload(2, "a live", evicted=True)
+    its = workload(2, "a live", eviction="Preempted")
     rig = Rig(its, failed("a", serving=True, deleted_at=NOW), running("live"))
     rig.during_reads = [replace(its, queue=f"q{n}") for n in range(earlier_changes)]
-    rig.during_reads.append(replace(its, evicted=False))
+    rig.during_reads.append(replace(its, eviction=None))
     assert rig.drain() + rig.drain(after=60) == []
 
 
@@ -189,7 +201,7 @@ def test_a_pod_that_failed_once_is_retried_before_many_that_are_refused():
 
 def test_a_change_during_the_wait_for_a_turn_is_seen():
     its = workload(2, "a live")
-    rig = Rig(replace(its, evicted=True), failed("a", serving=True, deleted_at=NOW), qps=1)
+    rig = Rig(replace(its, eviction="Preempted"), failed("a", serving=True, deleted_at=NOW), qps=1)
     rig.put(running("live"))
     rig.during_waits = [its]
     assert (rig.drain(), rig.reads, rig.during_waits) == ([], ["g"], [])
@@ -281,3 +293,27 @@ def test_an_owner_whose_patch_failed_long_ago_is_relied_on_again():
     rig.put(exited("a", serving=False), exited("b"))
     assert rig.drain(after=60) == []
     assert rig.drain(after=120) == ["b"]
+
+
+@pytest.mark.parametrize("ends_by", ["exit", "grace"])
+def test_the_last_owners_head_start_begins_once_the_old_pods_have_stopped(ends_by):
+    pods = [stopping(name, of_statefulset=True) for name in "ab"]
+    rig = Rig(workload(2, "a b"), *pods)
+    assert rig.drain() + rig.drain(after=20) == ["a"]
+    if ends_by == "exit":
+        rig.remove("a")
+        rig.put(exited("b", of_statefulset=True))
+    assert rig.drain(after=10 * (ends_by == "grace")) + rig.drain(after=4.9) == []
+    assert rig.drain(after=0.2) == ["b"]
+
+
+def test_a_namespaces_setting_takes_effect_at_once_and_is_read_before_it_is_acted_on():
+    rig = rollout(failed("a", deleted_at=NOW), failed("b", deleted_at=NOW))
+    assert rig.drain() == []
+    rig.put(Namespace("ml", same_name=True))
+    assert rig.take().release.rule == "same-name"
+    rig.put(Namespace("ml", same_name=False))
+    assert rig.drain() == []
+    rig.put(Namespace("ml", same_name=True))
+    rig.server["ml"] = None
+    assert rig.drain() == []

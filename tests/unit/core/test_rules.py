@@ -1,6 +1,11 @@
-import pytest
+import math
 
-from podfinalizer.core.rules import HeadStart, Policy, Rule, decide
+import pytest
+from msgspec.structs import replace
+
+from podfinalizer.core.model import Namespace
+from podfinalizer.core.policy import Policy
+from podfinalizer.core.rules import HeadStart, Hold, Rule, decide
 from tests.support.builders import (
     NOW,
     exited,
@@ -28,10 +33,11 @@ def reason(pod, *others, **facts):
 
 
 @pytest.mark.parametrize(
-    "its", [None, workload(finished=True), workload(deleting=True), workload(0, evicted=True)]
+    "its",
+    [None, workload(finished=True), workload(deleting=True), workload(0, eviction="Preempted")],
 )
 def test_a_live_pod_is_held_whatever_else_is_true(its):
-    pod = running("a", serving=True, marked_evicted=True, of_statefulset=True)
+    pod = running("a", serving=True, termination_reason="WorkloadEvicted", of_statefulset=True)
     assert reason(pod, workload=its, abandoned_after=0) == "live"
 
 
@@ -41,7 +47,7 @@ def test_a_pod_without_the_finalizer_or_with_its_patch_sent_gets_no_verdict():
 
 @pytest.mark.parametrize("facts", [{"looked_up": False}, {"workload": workload(readable=False)}])
 def test_no_rule_releases_a_pod_whose_workload_is_unknown(facts):
-    pod = exited("a", marked_evicted=True, of_statefulset=True)
+    pod = exited("a", termination_reason="WorkloadEvicted", of_statefulset=True)
     assert reason(pod, **facts) == "workload-unknown"
 
 
@@ -52,11 +58,11 @@ def test_a_pod_in_no_group_needs_no_workload():
 @pytest.mark.parametrize(
     ("pod", "its", "expected"),
     [
-        (exited("a"), workload(evicted=True), "evicted"),
-        (exited("a", marked_evicted=True), workload(), "evicted"),
-        (exited("a", serving=False), workload(evicted=True), "counted"),
-        (stopping("a", serving=True), workload(evicted=True), "stopping"),
-        (succeeded("a", serving=True), workload(evicted=True), "undeleted"),
+        (exited("a"), workload(eviction="Preempted"), "evicted"),
+        (exited("a", termination_reason="WorkloadEvicted"), workload(), "evicted"),
+        (exited("a", serving=False), workload(eviction="Preempted"), "counted"),
+        (stopping("a", serving=True), workload(eviction="Preempted"), "stopping"),
+        (succeeded("a", serving=True), workload(eviction="Preempted"), "undeleted"),
         (stopping("a", of_statefulset=True), workload(), "statefulset"),
         (failed("a", of_statefulset=True), workload(), "statefulset"),
         (failed("a", group=""), None, "counted"),
@@ -77,7 +83,9 @@ def test_a_pod_in_no_group_needs_no_workload():
         ),
         (stopping("a", serving=True, has_controller=True), workload(), "stopping"),
         (withdrawn("a"), workload(), "cancelled"),
-        (withdrawn("a", termination_target=True), workload(), "awaiting-replacement"),
+        (withdrawn("a", started=True), workload(), "awaiting-replacement"),
+        (failed("a", deleted_at=NOW), workload(), "awaiting-replacement"),
+        (withdrawn("a", termination_reason="NotAdmitted"), workload(), "awaiting-replacement"),
     ],
 )
 def test_each_rule_takes_its_own_pods_and_no_others(pod, its, expected):
@@ -85,17 +93,70 @@ def test_each_rule_takes_its_own_pods_and_no_others(pod, its, expected):
 
 
 @pytest.mark.parametrize(
-    ("prebuilt", "fields", "expected"),
+    ("prebuilt", "made_for_group", "owners", "expected"),
     [
-        (False, {"made_for_group": False, "has_controller": True}, "undeleted"),
-        (True, {"made_for_group": False, "has_controller": True}, "workload-finished"),
-        (False, {"made_for_group": True, "has_controller": True}, "workload-finished"),
-        (False, {"made_for_group": False, "has_controller": False}, "workload-finished"),
+        (False, False, "", "undeleted"),
+        (False, False, "stranger", "undeleted"),
+        (True, False, "", "workload-finished"),
+        (False, True, "", "workload-finished"),
+        (False, False, "a", "workload-finished"),
     ],
 )
-def test_only_another_jobs_workload_is_foreign(prebuilt, fields, expected):
-    its = workload(finished=True, **fields)
+def test_a_workload_that_kueue_refuses_is_foreign(prebuilt, made_for_group, owners, expected):
+    its = workload(1, owners, finished=True, made_for_group=made_for_group)
     assert reason(succeeded("a", prebuilt=prebuilt), workload=its) == expected
+
+
+@pytest.mark.parametrize(
+    ("pod", "namespace", "expected"),
+    [
+        (succeeded("a", deleted_at=NOW), {"deleting": True}, "namespace-deleted"),
+        (succeeded("a"), {"deleting": True}, "counted"),
+        (succeeded("a", deleted_at=NOW), {"same_name": True}, "same-name"),
+        (succeeded("a", deleted_at=NOW, same_name=True), {"same_name": False}, "same-name"),
+        (succeeded("a", deleted_at=NOW, same_name=False), {"same_name": True}, "counted"),
+        (stopping("a"), {"same_name": True}, "stopping"),
+        (failed("a", deleted_at=NOW - 9), {"abandoned_after": 9}, "abandoned"),
+        (failed("a", deleted_at=1, abandoned_after=9), {"abandoned_after": math.inf}, "abandoned"),
+    ],
+)
+def test_the_rules_that_read_the_namespace_and_only_when_it_is_known(pod, namespace, expected):
+    facts = {"workload": workload(), "namespace": Namespace("ml", **namespace)}
+    assert reason(pod, **facts) == expected
+    assert reason(pod, **facts, namespace_known=False) in set(Hold)
+
+
+def test_a_setting_wins_over_the_flag_and_a_group_takes_the_longest():
+    a, never = failed("a", deleted_at=1), failed("b", deleted_at=1, abandoned_after=math.inf)
+    facts = {"workload": workload(2), "abandoned_after": 0}
+    assert reason(a, **facts) == "abandoned"
+    assert reason(a, never, **facts) == "awaiting-replacement"
+    opted_out = Namespace("ml", abandoned_after=math.inf)
+    assert reason(a, **facts, namespace=opted_out) == "awaiting-replacement"
+
+
+def test_a_disabled_rule_wins_over_a_setting():
+    pod = failed("a", deleted_at=NOW, same_name=True)
+    assert reason(pod, workload=workload(), disabled=["same-name"]) == "disabled"
+
+
+@pytest.mark.parametrize(
+    ("pod", "other", "expected"),
+    [
+        (failed("a", deleted_at=NOW), running("b"), "drained"),
+        (failed("a"), running("b"), "awaiting-replacement"),
+        (succeeded("a", deleted_at=NOW), running("b"), "counted"),
+        (failed("a", deleted_at=NOW, retriable=False), running("b"), "awaiting-replacement"),
+        (failed("a", deleted_at=NOW, retriable=False), running("b", retriable=False), "drained"),
+        (
+            failed("a", deleted_at=NOW, retriable=False),
+            stopping("b", retriable=False),
+            "awaiting-replacement",
+        ),
+    ],
+)
+def test_a_drain_frees_a_failure_that_kueue_does_not_need(pod, other, expected):
+    assert reason(replace(pod, drained=True), other, workload=workload(2)) == expected
 
 
 def test_a_group_with_a_pod_that_stays_is_not_cancelled():
@@ -112,7 +173,7 @@ def test_a_group_is_abandoned_once_its_last_pod_has_been_gone_long_enough():
 
 
 def test_a_disabled_rule_leaves_the_pod_to_the_next_that_matches():
-    pod, its = exited("a"), workload(evicted=True)
+    pod, its = exited("a"), workload(eviction="Preempted")
     assert reason(pod, workload=its, disabled=["evicted"]) == "serving-gone"
     held = verdicts(pod, workload=its, disabled=["evicted", "serving-gone"])["a"]
     assert (held.reason, held.overruled) == ("disabled", "evicted")
@@ -142,6 +203,7 @@ class TestSurplus:
         assert self.replaced(early, failed("b"), patched={"b"}) == []
         assert self.replaced(early, failed("b", of_statefulset=True)) == []
         assert self.replaced(early, exited("b")) == []
+        assert self.replaced(early, failed("b", deleted_at=NOW, drained=True)) == ["b"]
 
     def test_a_disabled_rule_fills_nothing(self):
         pods = failed("a", failed_at=1.0), failed("b", of_statefulset=True)
@@ -150,9 +212,13 @@ class TestSurplus:
     def test_a_patch_that_may_have_landed_is_retried_before_another_pod_is_taken(self):
         assert self.replaced(failed("a", failed_at=1.0), failed("b"), maybe_patched={"b"}) == ["b"]
 
-    def test_a_succeeded_batch_pod_is_active_and_never_surplus(self):
+    @pytest.mark.parametrize("node", ["node-1", ""])
+    def test_a_succeeded_batch_pod_is_active_and_never_surplus(self, node):
         found = reasons(
-            succeeded("a", deleted_at=1.0), failed("b"), running("c"), workload=workload()
+            succeeded("a", deleted_at=1.0, node=node),
+            failed("b"),
+            running("c"),
+            workload=workload(),
         )
         assert found == {"a": "counted", "b": "replaced", "c": "live"}
 
@@ -190,6 +256,18 @@ class TestLastOwner:
     def test_a_workload_that_does_not_need_its_pods_has_no_last_owner(self, field):
         its = workload(owners="a", active=False, **{field: True})
         assert verdicts(exited("a"), workload=its)["a"].releases
+
+    def test_if_every_owners_patch_may_have_landed_none_is_tried_again(self):
+        facts = {"workload": workload(2, "a b", active=False), "maybe_patched": {"a", "b"}}
+        assert set(reasons(exited("a"), exited("b"), **facts).values()) == {"last-owner"}
+
+    def test_a_drained_pod_is_held_until_its_replacement_is_adopted(self):
+        pod = failed("a", deleted_at=NOW, drained=True)
+        assert reason(pod, workload=workload(owners="a")) == "last-owner"
+
+    def test_a_namespace_that_is_going_takes_even_a_deactivated_workload_along(self):
+        facts = {"workload": workload(owners="a", active=False)}
+        assert verdicts(exited("a"), **facts, namespace=Namespace("ml", True))["a"].releases
 
     def test_a_group_that_was_given_up_goes_even_if_deactivated(self):
         its = workload(owners="a", active=False)

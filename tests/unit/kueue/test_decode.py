@@ -1,4 +1,5 @@
 import json
+import math
 
 import pytest
 
@@ -48,7 +49,7 @@ def test_only_an_apps_statefulset_as_controller_counts(version, controller, expe
 )
 def test_a_termination_target_is_an_eviction_only_by_its_reason(status, reason, expected):
     found = pod({"conditions": [{"type": "TerminationTarget", "status": status, "reason": reason}]})
-    assert (found.termination_target, found.marked_evicted) == expected
+    assert (found.termination_reason is not None, found.marked_evicted) == expected
 
 
 @pytest.mark.parametrize(
@@ -90,3 +91,26 @@ def test_pods_are_told_from_other_owners():
 def test_repeated_strings_are_stored_once():
     first, second = (pod(annotations={K + "role-hash": "4b0469f7"}) for _ in range(2))
     assert first.role is second.role
+
+
+@pytest.mark.parametrize(
+    ("after", "same", "expected"),
+    [
+        ("10m", "true", (600, True, False)),
+        ("never", "false", (math.inf, False, False)),
+        ("10", "true", (math.inf, True, True)),
+        ("0", "True", (0, False, True)),
+        ("", "", (math.inf, False, True)),
+    ],
+)
+def test_a_setting_that_is_not_valid_gets_the_safe_value_and_a_complaint(after, same, expected):
+    notes = {"podfinalizer/abandoned-after": after, "podfinalizer/same-name": same}
+    namespace = json.dumps({"metadata": {"name": "ml", "annotations": notes}}).encode()
+    for found in (pod(annotations=notes), decode.namespace(namespace)[1]):
+        assert (found.abandoned_after, found.same_name, bool(found.complaint)) == expected
+
+
+@pytest.mark.parametrize("reason", ["EvictionByEvictionAPI", "PreemptionByScheduler"])
+def test_only_the_eviction_api_is_a_drain(reason):
+    found = pod({"conditions": [{"type": "DisruptionTarget", "status": "True", "reason": reason}]})
+    assert found.drained is (reason == "EvictionByEvictionAPI")

@@ -1,0 +1,130 @@
+"""`podfinalizer release`."""
+
+import json
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+from msgspec.structs import replace
+
+from podfinalizer.cli import options, page
+from podfinalizer.controller.settings import Settings
+from podfinalizer.core.model import Pod
+from podfinalizer.explain import costs
+from podfinalizer.text import counted
+
+if TYPE_CHECKING:
+    from podfinalizer.controller.manual import Offer
+
+
+@click.command()
+@click.argument("names", nargs=-1, metavar="[POD]...")
+@click.option("--group", metavar="NAME", help="Every pod of this group that is not live.")
+@options.cluster_flags
+@options.lease_flag
+@options.flag("--dry-run", is_flag=True, help="Show the costs, and write nothing.")
+@click.option("-y", "--yes", is_flag=True, help="Do not ask. Needed without a terminal.")
+@click.option("-o", "--output", type=click.Choice(["table", "json"]), default="table")
+@options.with_settings
+def release(
+    settings: Settings, names: tuple[str, ...], group: str | None, yes: bool, output: str
+) -> int:
+    """Lift Kueue's finalizer from pods that no rule frees, after showing what that costs.
+
+    It works in the context's namespace unless -n names one, and never touches a live pod.
+    Exits 1 if a pod that was asked for was not released.
+    """
+    from podfinalizer.controller import manual
+    from podfinalizer.kube.errors import ApiError
+    from podfinalizer.kueue.cluster import Cluster
+
+    if bool(names) == bool(group):
+        raise click.UsageError("name either pods or --group NAME")
+    if len(settings.namespaces) > 1:
+        raise click.UsageError("release works in one namespace at a time")
+    if not (yes or settings.dry_run or sys.stdin.isatty()):
+        raise click.UsageError("there is no terminal to ask on: pass --yes, or --dry-run")
+    names = tuple(dict.fromkeys(map(options.pod_name, names)))
+    cluster = Cluster(options.connect(replace(settings, log_format=None, log_level="info")))
+    namespace = next(iter(settings.namespaces), cluster.api.namespace)
+    try:
+        pods = list(cluster.look(cluster.pods(namespace)))
+        chosen, problems = _choose(pods, namespace, names, group)
+        offers = manual.offers(cluster, chosen)
+    except ApiError as error:
+        raise click.ClickException(f"cannot read pods: {error}; {error.cure}") from None
+    offered = {offer.release.pod.name for offer in offers}
+    problems |= {pod.name: "it has just gone" for pod in chosen if pod.name not in offered}
+    _show(offers, problems, namespace, on_stderr=output == "json")
+    if offers and not settings.dry_run:
+        options.warn_of_a_leader(cluster.api, settings)
+        if yes or click.confirm(f"Release {counted(len(offers), 'pod')}?", err=True):
+            for offer, problem in manual.carry_out(cluster, offers):
+                if problem:
+                    problems[offer.release.pod.name] = problem
+                    page.warn(f"{offer.release.pod.name} was not released: {problem}")
+        else:
+            problems |= dict.fromkeys(offered, "the answer was no")
+    if output == "json":
+        click.echo(json.dumps(_document(offers, problems, namespace, settings.dry_run), indent=2))
+    else:
+        done = counted(len(offered - problems.keys()), "pod")
+        rest = f"; {len(problems)} not released" if problems else ""
+        page.say(f"{'Would release' if settings.dry_run else 'Released'} {done}{rest}.")
+    return 1 if problems else 0
+
+
+def _choose(
+    pods: Sequence[Pod], namespace: str, names: Sequence[str], group: str | None
+) -> tuple[list[Pod], dict[str, str]]:
+    """The pods to offer, and why the others that were named are refused."""
+    if group:
+        if not (members := [pod for pod in pods if pod.group == group]):
+            raise click.ClickException(f"found no group {group!r} in the namespace {namespace}")
+        return [pod for pod in members if pod.has_finalizer and not pod.live], {}
+    held = {pod.name: pod for pod in pods if pod.has_finalizer}
+    refused = {
+        name: "it is live: neither deleted nor terminated"
+        if name in held
+        else f"the namespace {namespace} has no such pod with Kueue's finalizer"
+        for name in names
+        if name not in held or held[name].live
+    }
+    return [held[name] for name in names if name not in refused], refused
+
+
+def _show(
+    offers: Sequence["Offer"], refused: dict[str, str], namespace: str, on_stderr: bool
+) -> None:
+    with page.on_stderr(on_stderr):
+        for offer in offers:
+            pod = offer.release.pod
+            state = f"{pod.phase or 'Unknown'}{', deleting' if pod.deleting else ''}"
+            group = f", in the group {pod.group}" if pod.group else ""
+            page.say(f"{namespace}/{pod.name} ({state}{group})", hang=4, color="bold")
+            page.say(f"UID {pod.uid}", indent=2)
+            cost = costs.spelled(offer.costs) or "nothing that Kueue counts."
+            page.say(f"Cost: {cost}", indent=2, hang=2, color="yellow" if offer.costs else None)
+        for name, why in refused.items():
+            page.say(f"{namespace}/{name} is refused: {why}.", hang=4, color="red")
+
+
+def _document(
+    offers: Sequence["Offer"], problems: dict[str, str], namespace: str, dry_run: bool
+) -> dict[str, object]:
+    by_name = {offer.release.pod.name: offer for offer in offers}
+
+    def entry(name: str) -> dict[str, object]:
+        offer = by_name.get(name)
+        return {
+            "namespace": namespace,
+            "name": name,
+            "uid": offer and offer.release.pod.uid,
+            "group": (offer and offer.release.pod.group) or None,
+            "released": not dry_run and name not in problems,
+            "problem": problems.get(name),
+            "costs": offer.costs if offer else [],
+        }
+
+    return {"dryRun": dry_run, "pods": [entry(name) for name in by_name | problems]}

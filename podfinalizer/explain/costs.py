@@ -1,0 +1,21 @@
+"""What a release costs, in words."""
+
+from collections.abc import Iterable
+
+from podfinalizer.core.manual import Cost
+
+_WORDS = {
+    Cost.UNKNOWN: "its Workload cannot be read, so the cost is unknown",
+    Cost.SUCCESS: "its success is no longer counted, so the group cannot finish unless another pod"
+    " does its work again",
+    Cost.OUTCOME: "it is still running, and if it succeeds, that is not counted",
+    Cost.ENDING: "no live pod says that the group is not retriable, so it may not end by itself",
+    Cost.WORKLOAD: "it is the last owner, so the Workload goes, and with it the group's quota and"
+    " its place in the queue",
+    Cost.DEACTIVATION: "the deactivation is lost, so new pods would be queued",
+}
+
+
+def spelled(costs: Iterable[Cost]) -> str:
+    words = "; ".join(_WORDS[cost] for cost in costs)
+    return words and f"{words}."
