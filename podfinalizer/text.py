@@ -1,4 +1,16 @@
-"""Makes text from the cluster safe to show."""
+"""Makes text from the cluster safe to keep and to show."""
+
+import hashlib
+
+LONGEST_NAME = 253  # Kubernetes' own limit
+
+
+def clipped(text: str, longest: int = LONGEST_NAME) -> str:
+    """Cuts what is too long. Texts that differ still do, and the result is no object's name."""
+    if len(text) <= longest:
+        return text
+    digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+    return f"{text[: longest - 21]}...[{digest}]"
 
 
 def printable(text: str) -> str:

@@ -5,6 +5,9 @@ tests:
   - interval: 1m
     input_series:
       - {series: podfinalizer_oldest_stuck_pod_age_seconds, values: 0+60x60}
+      # Stuck for 20 minutes, and from minute 15 for good.
+      - {series: 'podfinalizer_stuck_quota{queue="a", resource="gpu"}', values: 8+0x20 0+0x40}
+      - {series: 'podfinalizer_stuck_quota{queue="b", resource="gpu"}', values: 0+0x15 8+0x45}
       # One failure, and from minute 30 a failure every minute.
       - {series: podfinalizer_queue_retries_total, values: 0 1+0x29 2+1x30}
       - {series: 'podfinalizer_watch_age_seconds{resource="pods"}', values: 30+0x60}
@@ -18,6 +21,8 @@ tests:
       - expr: ALERTS{alertstate="firing"}
         eval_time: 50m
         exp_samples:
+          - labels: ALERTS{alertname="PodfinalizerQuotaStuck", alertstate="firing", severity="warning", queue="b", resource="gpu"}
+            value: 1
           - labels: ALERTS{alertname="PodfinalizerPodsStuck", alertstate="firing", severity="warning"}
             value: 1
           - labels: ALERTS{alertname="PodfinalizerReleasesFailing", alertstate="firing", severity="warning"}

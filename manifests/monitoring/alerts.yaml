@@ -9,6 +9,14 @@ groups:
         annotations:
           summary: A pod with Kueue's finalizer has been Terminating for over 30 minutes.
           description: Run `podfinalizer explain` to see why it is held, and what frees it.
+      - alert: PodfinalizerQuotaStuck
+        expr: max by (queue, resource) (podfinalizer_stuck_quota) > 0
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: Groups in trouble have booked {{ $labels.resource }} of {{ $labels.queue }} for 30 minutes.
+          description: Run `podfinalizer explain --stuck` to see the cause and its cure.
       - alert: PodfinalizerReleasesFailing
         expr: sum(increase(podfinalizer_queue_retries_total[5m])) > 0
         for: 10m

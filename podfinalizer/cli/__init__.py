@@ -6,12 +6,12 @@ import sys
 import click
 
 from podfinalizer import __version__
+from podfinalizer.cli import page
 from podfinalizer.cli.check import check
 from podfinalizer.cli.demo import demo
 from podfinalizer.cli.explain import explain
 from podfinalizer.cli.release import release
 from podfinalizer.cli.run import run
-from podfinalizer.text import printable
 
 _HELP = ["-h", "--help"]
 
@@ -60,7 +60,7 @@ def _invoke(name: str, args: list[str]) -> None:
     try:
         sys.exit(commands.main(args, name, standalone_mode=False))
     except click.ClickException as error:
-        click.echo(f"podfinalizer: {printable(error.format_message())}", err=True)
+        page.complain(error.format_message())
         sys.exit(error.exit_code)
     except click.Abort:
         sys.exit(130)

@@ -1,6 +1,8 @@
-"""`podfinalizer explain`: its flags, and where the objects come from."""
+"""`podfinalizer explain`: its flags, where the objects come from, and which groups are shown."""
 
+import sys
 import time
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import click
@@ -8,14 +10,17 @@ from msgspec.structs import replace
 
 from podfinalizer.cli import options, page
 from podfinalizer.controller.settings import Settings
-from podfinalizer.core.model import Pod, Workload
+from podfinalizer.core.model import Group, Namespace, Pod, Workload
 
 if TYPE_CHECKING:
-    from podfinalizer.kueue.cache import Cache
+    from podfinalizer.core.survey import Survey
 
 
 @click.command()
 @click.argument("pod", required=False)
+@click.option("--group", metavar="NAME", help="Only this group, with its live pods.")
+@click.option("--node", metavar="NODE", help="Only the groups with a pod on this node.")
+@click.option("--stuck", is_flag=True, help="Only the groups that are in trouble.")
 @options.cluster_flags
 @click.option("-A", "--all-namespaces", is_flag=True, hidden=True)  # kubectl's habit; our default
 @click.option(
@@ -24,7 +29,7 @@ if TYPE_CHECKING:
     "files",
     multiple=True,
     metavar="FILE",
-    help="Read saved `kubectl get pods,workloads -o json` or `-o yaml`. Repeats; - is stdin.",
+    help="Read saved `kubectl get -o json` or `-o yaml` output. Repeats; - is stdin.",
 )
 @click.option("--no-workloads", is_flag=True, help="A dump with no Workloads is complete.")
 @click.option("--show-live", is_flag=True, help="List the live pods too.")
@@ -33,82 +38,92 @@ if TYPE_CHECKING:
 def explain(
     settings: Settings,
     pod: str | None,
+    group: str | None,
+    node: str | None,
+    stuck: bool,
     files: tuple[str, ...],
     all_namespaces: bool,
     no_workloads: bool,
     show_live: bool,
     output: str,
 ) -> None:
-    """Say of each pod with Kueue's finalizer whether it is released or held, and why.
+    """Say why a pod group has stopped and what cures it, and which pods are released or held.
 
     With POD (`name` or `pod/name`), show that pod and its group. It changes nothing.
     """
     from podfinalizer.cli import explain_json, explain_table
     from podfinalizer.core.report import Report
-    from podfinalizer.explain.advice import Context
-    from podfinalizer.kueue import sources
+    from podfinalizer.explain.wording import Context
 
     if no_workloads and not files:
         raise click.UsageError("--no-workloads speaks of a dump, so it needs -f")
     if all_namespaces:
         settings = replace(settings, namespaces=())
-    cache, warnings = (
-        _from_files(files, settings, no_workloads) if files else _from_cluster(settings)
-    )
-    warnings += sources.complaints(cache)
-    for warning in warnings:
-        page.warn(warning)
-    groups = sorted(cache.groups(), key=lambda group: group.key)
-    name = options.pod_name(pod) if pod is not None else None
-    if name is not None:
-        groups = [group for group in groups if any(member.name == name for member in group.pods)]
+    focus = explain_table.Focus(pod and options.pod_name(pod), group, node, stuck, show_live)
+    with page.failing_cleanly():
+        survey = _from_files(files, settings, no_workloads) if files else _from_cluster(settings)
+        warnings, now = [*survey.warnings, *survey.complaints()], time.time()
+        for warning in warnings:
+            page.warn(warning)
+        groups = _narrow(survey, survey.groups(now), focus.pod, group, node)
+        reports = [Report.of(each, settings.policy, now) for each in groups]
+        reports = [report for report in reports if report.in_trouble or not stuck]
+        chosen = {"--kubeconfig": settings.kubeconfig, "--context": settings.context}
+        context = Context(tuple(f"{k}={v}" for k, v in chosen.items() if v), bool(files))
+        if output == "json":
+            explain_json.show(reports, context, warnings)
+        else:
+            explain_table.show(reports, context, focus)
+
+
+def _narrow(
+    survey: "Survey", groups: Sequence[Group], pod: str | None, name: str | None, node: str | None
+) -> Sequence[Group]:
+    if pod is not None:
+        groups = [group for group in groups if any(member.name == pod for member in group.pods)]
+        if not groups and any(name == pod for _, name in survey.named(Pod)):
+            raise click.UsageError(f"the pod {pod!r} has neither Kueue's finalizer nor a group")
         if not groups:
-            raise click.UsageError(f"found no pod {name!r} that has Kueue's finalizer or a group")
-    now = time.time()
-    reports = [Report.of(group, settings.policy, now) for group in groups]
-    chosen = tuple(
-        f"--{key}={value}" for key in ("kubeconfig", "context") if (value := getattr(settings, key))
-    )
-    context = Context(chosen, from_files=bool(files))
-    if output == "json":
-        explain_json.show(reports, context, warnings)
-    else:
-        explain_table.show(reports, context, show_live, name)
+            raise click.UsageError(f"found no pod {pod!r}")
+    if name is not None and not (groups := [group for group in groups if group.key.group == name]):
+        raise click.UsageError(f"found no group {name!r}")
+    if node is not None:
+        if all(each.node != node for each in survey.named(Pod).values()):
+            page.warn(f"no pod at all is on a node named {node!r}")
+        groups = [group for group in groups if any(member.node == node for member in group.pods)]
+    return groups
 
 
-def _from_files(
-    files: tuple[str, ...], settings: Settings, no_workloads: bool
-) -> tuple["Cache", list[str]]:
-    from podfinalizer.kueue import dump, sources
+def _from_files(files: Sequence[str], settings: Settings, no_workloads: bool) -> "Survey":
+    from podfinalizer.core.survey import Found, Survey
+    from podfinalizer.kueue import dump
 
-    objects: list[sources.Found] = []
-    warnings = []
+    objects: list[Found] = []
     for path in dict.fromkeys(files):
         name = "standard input" if path == "-" else path
+        if path == "-" and sys.stdin is None:
+            raise click.UsageError(f"{name} is closed")
         try:
             with click.open_file(path, "rb") as file:
-                contents = dump.read(file)
+                objects += dump.read(file)
         except (dump.DumpError, OSError) as error:
             raise click.UsageError(f"{name}: {getattr(error, 'strerror', error)}") from None
-        for found in contents:
-            if isinstance(found, dump.Unreadable):
-                warnings.append(f"{name}: {found.why}")
-            else:
-                objects.append(found)
-    if any(isinstance(found, Workload) for found in objects) and not any(
-        isinstance(found, Pod) for found in objects
-    ):
-        warnings.append("the dump has Workloads but none of Kueue's pods; were they left out?")
-    return sources.from_objects(objects, settings.namespaces, no_workloads), warnings
+    kinds = set(map(type, objects))
+    wanted = settings.namespaces
+    return Survey(
+        [o for o in objects if not wanted or isinstance(o, Namespace) or o.namespace in wanted],
+        frozenset() if no_workloads or Workload in kinds else frozenset({("workloads", "")}),
+        ["the dump has Workloads but no pods; were they left out?"]
+        * (Workload in kinds and Pod not in kinds),
+    )
 
 
-def _from_cluster(settings: Settings) -> tuple["Cache", list[str]]:
+def _from_cluster(settings: Settings) -> "Survey":
     from podfinalizer.kube.errors import ApiError
     from podfinalizer.kueue import sources
     from podfinalizer.kueue.cluster import Cluster
 
-    cluster = Cluster(options.connect(settings))
     try:
-        return sources.from_cluster(cluster, settings.namespaces)
+        return sources.from_cluster(Cluster(options.connect(settings)), settings.namespaces)
     except ApiError as error:
         raise click.ClickException(f"cannot read pods: {error}; {error.cure}") from None

@@ -1,40 +1,66 @@
 """`explain -o json`. Its keys are public: docs/commands.md lists them."""
 
 import json
+from collections.abc import Sequence
 
 import click
-from msgspec.structs import asdict
 
 from podfinalizer.core import quota
-from podfinalizer.core.report import Report, stuck_for, total_booked
+from podfinalizer.core.diagnoses import Severity
+from podfinalizer.core.model import stuck_for
+from podfinalizer.core.report import Report, total_booked
 from podfinalizer.core.rules import Verdict
-from podfinalizer.explain.advice import Advice, Adviser, Context
+from podfinalizer.explain.advice import Adviser
+from podfinalizer.explain.findings import finding
+from podfinalizer.explain.wording import Advice, Context
+
+Entry = dict[str, object]
 
 
-def show(reports: list[Report], context: Context, warnings: list[str]) -> None:
-    pods, groups = [], []
+def show(reports: Sequence[Report], context: Context, warnings: Sequence[str]) -> None:
+    pods: list[Entry] = []
+    groups: list[Entry] = []
+    diagnoses: list[Entry] = []
     for report in reports:
         adviser, key = Adviser(report, context), report.group.key
-        pods += [_pod(verdict, adviser.on(verdict), report.now) for verdict in report.verdicts]
-        notes = adviser.beyond_reach()
-        if key.group and (report.stuck_for is not None or report.booked or notes):
-            workload = report.group.workload
-            groups.append(
-                {
-                    "namespace": key.namespace,
-                    "name": key.group,
-                    "queue": (workload and workload.queue) or None,
-                    "clusterQueue": report.cluster_queue or None,
-                    "quota": _quota(report.booked),
-                    "notes": [_advice(note) for note in notes],
-                }
-            )
-    total = _quota(total_booked(reports))
-    document = {"pods": pods, "groups": groups, "quota": total, "warnings": warnings}
+        pods += [_pod(v, adviser.on(v, [v.pod.name]), report.now) for v in report.verdicts]
+        notes = [
+            {"name": name, "inTrouble": severity is Severity.TROUBLE}
+            | _advice(finding(name, adviser))
+            for name, severity in report.diagnoses.items()
+        ]
+        about: Entry = {
+            "namespace": key.namespace,
+            "group": key.group or None,
+            "pod": key.single_pod or None,
+            "workloads": [workload.name for workload in report.workloads],
+        }
+        diagnoses += [about | note for note in notes]
+        if key.group and (report.stuck_for is not None or notes):
+            groups.append(_group(report) | {"notes": notes})
+    document = {
+        "pods": pods,
+        "groups": groups,
+        "diagnoses": diagnoses,
+        "quota": _quota(total_booked(reports)),
+        "warnings": warnings,
+    }
     click.echo(json.dumps(document, indent=2))
 
 
-def _pod(verdict: Verdict, advice: Advice, now: float) -> dict[str, object]:
+def _group(report: Report) -> Entry:
+    key, workload = report.group.key, report.group.workload
+    return {
+        "namespace": key.namespace,
+        "name": key.group,
+        "inTrouble": report.in_trouble,
+        "queue": (workload and workload.queue) or None,
+        "clusterQueue": report.cluster_queue or None,
+        "quota": _quota(report.booked),
+    }
+
+
+def _pod(verdict: Verdict, advice: Advice, now: float) -> Entry:
     pod = verdict.pod
     age = stuck_for(pod, now)
     return {
@@ -42,6 +68,7 @@ def _pod(verdict: Verdict, advice: Advice, now: float) -> dict[str, object]:
         "name": pod.name,
         "uid": pod.uid,
         "group": pod.group or None,
+        "node": pod.node or None,
         "action": "release" if verdict.releases else "hold",
         "reason": verdict.reason,
         "phase": pod.phase or None,
@@ -54,8 +81,9 @@ def _pod(verdict: Verdict, advice: Advice, now: float) -> dict[str, object]:
     }
 
 
-def _advice(advice: Advice) -> dict[str, str | None]:
-    return {key: text or None for key, text in asdict(advice).items()}
+def _advice(advice: Advice) -> Entry:
+    texts = {key: getattr(advice, key) or None for key in ("why", "cure", "command", "cost")}
+    return texts | {"otherwise": advice.otherwise and _advice(advice.otherwise)}
 
 
 def _quota(amounts: quota.Quota) -> dict[str, str]:

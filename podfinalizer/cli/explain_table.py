@@ -1,51 +1,72 @@
 """`explain` for people: a table for each group, then the totals."""
 
 from collections import defaultdict
+from collections.abc import Sequence
+
+from msgspec import Struct
 
 from podfinalizer.cli import page
 from podfinalizer.core import quota
-from podfinalizer.core.report import Report, stuck_for, total_booked
+from podfinalizer.core.diagnoses import Diagnosis, Severity
+from podfinalizer.core.model import stuck_for
+from podfinalizer.core.report import Report, total_booked
 from podfinalizer.core.rules import Hold, Verdict
-from podfinalizer.explain.advice import Advice, Adviser, Context
+from podfinalizer.explain.advice import Adviser
+from podfinalizer.explain.findings import finding
+from podfinalizer.explain.wording import Advice, Context
 from podfinalizer.text import counted, printable
 
 _BESIDE_NAME = len("    Terminating  STUCK  hold awaiting-replacement")
 
 
-def show(reports: list[Report], context: Context, show_live: bool, asked_for: str | None) -> None:
-    for report in reports:
-        adviser = Adviser(report, context)
-        notes = adviser.beyond_reach()
+class Focus(Struct, frozen=True):
+    """What was asked for."""
+
+    pod: str | None
+    group: str | None
+    node: str | None
+    stuck: bool
+    show_live: bool
+
+
+def show(reports: Sequence[Report], context: Context, focus: Focus) -> None:
+    asked_for = bool(focus.pod or focus.group)
+    fine = 0
+    for report in sorted(reports, key=lambda report: not report.in_trouble):
         rows = [
             verdict
             for verdict in report.verdicts
-            if verdict.reason is not Hold.LIVE or show_live or asked_for
+            if verdict.reason is not Hold.LIVE
+            or (focus.show_live or asked_for or verdict.pod.node == focus.node)
         ]
-        if not (rows or notes or report.booked or asked_for):
-            continue
-        _heading(report)
-        _table(rows, adviser, report.now)
-        if asked_for and all(verdict.pod.name != asked_for for verdict in rows):
-            page.say(f"Pod {asked_for} does not have Kueue's finalizer.", indent=2)
-        if hidden := len(report.verdicts) - len(rows):
-            page.say(f"and {counted(hidden, 'live pod')}", indent=2)
-        for note in notes:
-            page.say(f"Beyond podfinalizer: {note.why}", indent=2, hang=4, color="red")
-            _cure(note)
-        page.say()
-    _totals(reports)
+        if rows or asked_for or report.diagnoses.keys() - {Diagnosis.QUEUED}:
+            _group(report, Adviser(report, context), rows, focus)
+            fine += not report.in_trouble
+    _totals(reports, fine, focus)
 
 
-def _heading(report: Report) -> None:
-    key, workload = report.group.key, report.group.workload
+def _group(report: Report, adviser: Adviser, rows: Sequence[Verdict], focus: Focus) -> None:
+    key, booked = report.group.key, report.booked
     title = f"Group {key.namespace}/{key.group}" if key.group else f"No group, in {key.namespace}"
-    page.say(title, color="bold")
-    if workload and report.booked:
-        queues = f"queue {workload.queue or '(none)'}, ClusterQueue {report.cluster_queue}"
-        page.say(f"Books {quota.spelled(report.booked)} ({queues})", indent=2, hang=2)
+    page.say(f"{title}: {'in trouble' if report.in_trouble else 'fine'}", color="bold")
+    if booked:
+        queues = (
+            f"queue {report.workloads[0].queue or '(none)'}, ClusterQueue {report.cluster_queue}"
+        )
+        page.say(f"Books {quota.spelled(booked)} ({queues})", indent=2, hang=2)
+    for name, severity in report.diagnoses.items():
+        advice, color = finding(name, adviser), "red" if severity is Severity.TROUBLE else None
+        page.say(f"{name}: {advice.why}", indent=2, hang=4, color=color)
+        _cure(advice, "Cure")
+    _table(rows, adviser, report.now)
+    if focus.pod and all(verdict.pod.name != focus.pod for verdict in rows):
+        page.say(f"Pod {focus.pod} does not have Kueue's finalizer.", indent=2)
+    if hidden := len(report.verdicts) - len(rows):
+        page.say(f"and {counted(hidden, 'live pod')}", indent=2)
+    page.say()
 
 
-def _table(verdicts: list[Verdict], adviser: Adviser, now: float) -> None:
+def _table(verdicts: Sequence[Verdict], adviser: Adviser, now: float) -> None:
     if not verdicts:
         return
     longest = max(len(printable(verdict.pod.name)) for verdict in verdicts)
@@ -60,39 +81,58 @@ def _table(verdicts: list[Verdict], adviser: Adviser, now: float) -> None:
     # Pods of which the same is true share one explanation.
     alike: defaultdict[Advice, list[Verdict]] = defaultdict(list)
     for verdict in verdicts:
-        alike[adviser.on(verdict)].append(verdict)
+        alike[adviser.on(verdict, ["POD"])].append(verdict)
     row("POD", "STATE", "STUCK", "VERDICT")
-    for advice, members in alike.items():
+    for members in alike.values():
         for verdict in members:
             pod = verdict.pod
             state = "Terminating" if pod.deleting else pod.phase or "Unknown"
             action, color = ("release", "green") if verdict.releases else ("hold", "yellow")
             age = _age(stuck_for(pod, now))
             row(printable(pod.name), state, age, f"{action} {verdict.reason}", color)
+        advice = adviser.on(members[0], [verdict.pod.name for verdict in members])
         page.say(advice.why, indent=6)
-        _cure(advice)
+        _cure(advice, "Cure")
 
 
-def _cure(advice: Advice) -> None:
+def _cure(advice: Advice, label: str) -> None:
     if advice.cure:
-        page.say(f"Freed by {advice.cure}", indent=6)
+        page.say(f"{label}: {advice.cure}", indent=6)
     if advice.command:
         page.verbatim(f"        {advice.command}", "cyan")
     if advice.cost:
         page.say(f"Cost: {advice.cost}", indent=6)
+    if advice.otherwise:
+        _cure(advice.otherwise, "Failing that")
 
 
-def _totals(reports: list[Report]) -> None:
+def _totals(reports: Sequence[Report], fine: int, focus: Focus) -> None:
     verdicts = [verdict for report in reports for verdict in report.verdicts]
     released = sum(verdict.releases for verdict in verdicts)
     live = sum(verdict.reason is Hold.LIVE for verdict in verdicts)
     held = len(verdicts) - released - live
     if verdicts:
         page.say(f"{counted(released, 'pod')} to release, {held} held, {live} live.", color="bold")
-    else:
-        page.say("No pod has Kueue's finalizer.", color="bold")
+    elif not (focus.pod or focus.group or focus.stuck):
+        where = f" on {focus.node}" if focus.node else ""
+        page.say(f"No pod{where} has Kueue's finalizer.", color="bold")
+    if focus.node:
+        here = (v for v in verdicts if v.pod.node == focus.node and v.pod.deleting)
+        waited_for = [v.pod.name for v in here if v.reason is not Hold.STOPPING]
+        blockers = ", ".join(waited_for) or "none of them"
+        page.say(f"A drain of {focus.node} now waits on the finalizer of: {blockers}.", hang=2)
+    troubled = [report.booked for report in reports if report.in_trouble]
+    also = (
+        f"; {fine} more shown that {'is' if fine == 1 else 'are'} fine" if fine and troubled else ""
+    )
+    summary = (
+        f"{counted(len(troubled), 'group')} in trouble{also}."
+        if troubled
+        else "No group is in trouble."
+    )
+    page.say(summary, color="bold")
     for resource, amount in total_booked(reports).items():
-        groups = counted(sum(resource in report.booked for report in reports), "stuck group")
+        groups = counted(sum(resource in booked for booked in troubled), "stuck group")
         page.say(f"{quota.spelled({resource: amount})} held by {groups}", color="bold")
 
 

@@ -5,11 +5,14 @@ import os
 import shutil
 import sys
 import textwrap
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 
 import click
 
-from podfinalizer.text import printable
+from podfinalizer.text import clipped, printable
+
+_LONGEST_COMPLAINT = 2000
 
 
 def width() -> int:
@@ -38,10 +41,33 @@ def verbatim(line: str, color: str | None = None) -> None:
     click.echo(line)  # which drops the color unless this is a terminal
 
 
+@contextlib.contextmanager
+def failing_cleanly() -> Iterator[None]:
+    """Makes an input error of output that cannot be written, and of input that does not fit."""
+    if sys.stdout is None:
+        raise click.UsageError("standard output is closed")
+    try:
+        yield
+    except OSError as error:
+        # Or Python would fail again at exit, on what is still in the buffer.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise click.UsageError(f"cannot write the output: {error.strerror}") from None
+    except MemoryError:
+        raise click.UsageError("out of memory; take one namespace at a time") from None
+
+
 def on_stderr(wanted: bool) -> AbstractContextManager[object]:
     """For what a person reads while a program reads standard output."""
     return contextlib.redirect_stdout(sys.stderr if wanted else sys.stdout)
 
 
 def warn(text: str) -> None:
-    click.echo(f"podfinalizer: warning: {printable(text)}", err=True)
+    complain(f"warning: {text}")
+
+
+def complain(text: str) -> None:
+    """One line on standard error. If that is closed or full, there is nowhere to say so."""
+    try:
+        click.echo(f"podfinalizer: {printable(clipped(text, _LONGEST_COMPLAINT))}", err=True)
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)

@@ -11,7 +11,8 @@ from podfinalizer.kube.api import Api, parse
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.kube.lease import holders
 from podfinalizer.kueue.cache import ALL_NAMESPACES
-from podfinalizer.kueue.cluster import KUEUE, Cluster
+from podfinalizer.kueue.cluster import Cluster
+from podfinalizer.kueue.wire import KUEUE
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 _NAMESPACES_ARE_FOR = "the rule namespace-deleted, and for settings on a Namespace"

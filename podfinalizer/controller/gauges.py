@@ -10,8 +10,12 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from podfinalizer.controller.manager import Controller
+from podfinalizer.core.diagnoses import Diagnosis, plainly_well
 from podfinalizer.core.report import Report
 from podfinalizer.core.rules import Hold
+
+# It drops the pods that have no finalizer, so it cannot tell that one of those has vanished.
+_NOT_IN_THE_CACHE = {Diagnosis.VANISHED_PODS}
 
 
 class Gauges(Collector):
@@ -37,10 +41,11 @@ class Gauges(Collector):
     def _pods(self) -> Iterator[GaugeMetricFamily]:
         now = time.time()
         held = dict.fromkeys(Hold, 0)
+        diagnosed = dict.fromkeys(sorted(set(Diagnosis) - _NOT_IN_THE_CACHE), 0)
         due, oldest = 0, 0.0
         booked: defaultdict[tuple[str, str], Decimal] = defaultdict(Decimal)
         for group in self._controller.cache.groups():
-            if group.pods and all(pod.live for pod in group.pods):  # nearly all: spare `decide`
+            if plainly_well(group):
                 held[Hold.LIVE] += sum(pod.has_finalizer for pod in group.pods)
                 continue
             report = Report.of(group, self._controller.settings.policy, now)
@@ -49,13 +54,18 @@ class Gauges(Collector):
                     held[verdict.reason] += 1
                 else:
                     due += 1
+            for name in report.diagnoses:
+                diagnosed[name] += 1
             oldest = max(oldest, report.stuck_for or 0.0)
             for resource, amount in report.booked.items():
                 booked[report.cluster_queue, resource] += amount
         yield _by("pods_held", "Pods that keep the finalizer.", ["reason"], held)
+        yield _by("groups_diagnosed", "Groups that have a diagnosis.", ["diagnosis"], diagnosed)
         yield _one("pods_due", "Pods that a rule releases, not yet patched.", due)
         yield _one("oldest_stuck_pod_age_seconds", "The longest stay in Terminating.", oldest)
-        yield _by("stuck_quota", "Quota that stuck groups book.", ["queue", "resource"], booked)
+        yield _by(
+            "stuck_quota", "Quota that groups in trouble book.", ["queue", "resource"], booked
+        )
 
 
 def _one(name: str, meaning: str, value: float) -> GaugeMetricFamily:

@@ -208,7 +208,7 @@ class Tracker:
             released = new is None or new.uid != old.uid or not new.has_finalizer
             foreseen = released and self._ledger.counts_as_patched(old.uid)
             self._wake(old.key, changed=() if foreseen else (old.uid,))
-            if foreseen and not old.inactive and old.key in self._groups:
+            if foreseen and not old.replaceable and old.key in self._groups:
                 self._groups[old.key].thinned = True
             if released or not _is_candidate(new):
                 self._ledger.forget(old.uid)

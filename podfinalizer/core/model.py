@@ -24,14 +24,19 @@ class Pod(Struct, frozen=True, gc=False):
     uid: str
     group: str = ""
     role: str = ""
+    total: int = 0  # the size of its group, as the pod declares it
+    fast_admission: bool = False
     phase: str = ""
     node: str = ""
+    gated: bool = False
     has_finalizer: bool = False
     other_finalizers: tuple[str, ...] = ()
     serving: bool = False
     prebuilt: bool = False
     retriable: bool = True
     has_controller: bool = False
+    controller: str = ""  # "replicaset/NAME" or "statefulset/NAME", if it is one of those
+    parent: str = ""  # the same, or the Deployment above it
     of_statefulset: bool = False
     termination_reason: str | None = None  # set by Kueue before it deletes the pod
     drained: bool = False  # through the eviction API
@@ -85,10 +90,28 @@ class Pod(Struct, frozen=True, gc=False):
     @property
     def inactive(self) -> bool:
         """It no longer fills a place in its role."""
-        if self.serving and self.gone:
-            return True
-        # A MultiKueue pod is never bound here, and its success counts all the same.
-        return self.failed or (self.withdrawn and not self.succeeded)
+        return self.failed or self.withdrawn or (self.serving and self.gone)
+
+    @property
+    def replaceable(self) -> bool:
+        """A MultiKueue pod is never bound here, and so inactive once deleted. A success counts."""
+        return self.inactive and (self.serving or not self.succeeded)
+
+
+def stuck_for(pod: Pod, now: float) -> float | None:
+    """For how long the pod has been Terminating with nothing left of its grace period."""
+    if pod.deleted_at is None or (pod.deleted_at > now and not pod.gone):
+        return None
+    return max(0.0, now - pod.deleted_at)
+
+
+class Usage(NamedTuple):
+    """One resource of one role, with the pods that it was admitted for and is still booked for."""
+
+    resource: str
+    quantity: str
+    admitted: int = 1
+    still_booked: int = 1
 
 
 class Workload(Struct, frozen=True, gc=False):
@@ -100,13 +123,17 @@ class Workload(Struct, frozen=True, gc=False):
     owners: tuple[str, ...] = ()  # the UIDs of the pods among its owners
     has_other_owners: bool = False
     made_for_group: bool = False
+    of_single_pod: bool = False  # its one owner is a pod in no group
     active: bool = True
     eviction: str | None = None  # the reason, while it is evicted
     finished: bool = False
     deleting: bool = False
+    remote: bool = False  # MultiKueue runs it on another cluster
     queue: str = ""
     cluster_queue: str = ""
-    usage: tuple[tuple[str, str], ...] = ()  # resource and quantity, for each admitted role
+    admitted_at: float | None = None
+    usage: tuple[Usage, ...] = ()
+    reclaimed: tuple[tuple[str, int], ...] = ()  # for each role, the pods that gave quota back
     complaint: str = ""
 
     @property
@@ -133,6 +160,13 @@ class Namespace(Struct, frozen=True, gc=False):
     complaint: str = ""
 
 
+class ReplicaSet(Struct, frozen=True, gc=False):
+    namespace: str
+    name: str
+    group: str
+    replicas: int
+
+
 class Group(Struct, frozen=True):
     """A snapshot of all that one decision rests on."""
 
@@ -144,6 +178,9 @@ class Group(Struct, frozen=True):
     maybe_patched: frozenset[str] = frozenset()  # UIDs whose patch failed, or lost its reply
     namespace: Namespace | None = None
     namespace_known: bool = True
+    # No rule reads these two, and only `explain` looks for them.
+    single_workloads: tuple[Workload, ...] = ()  # of pods in no group
+    replica_sets: tuple[int, ...] = ()  # how many pods each one wants
 
     @property
     def namespace_deleting(self) -> bool:

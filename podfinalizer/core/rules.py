@@ -245,7 +245,7 @@ def _surplus(facts: _Facts) -> set[str]:
     for role, pods in members.items():
         size = sizes.get(role)
         if role and size is not None and len(pods) > size:
-            inactive = sorted((pod for pod in pods if pod.inactive), key=turn)
+            inactive = sorted((pod for pod in pods if pod.replaceable), key=turn)
             surplus.update(pod.uid for pod in inactive[: len(pods) - size])
     return surplus
 

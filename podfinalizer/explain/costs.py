@@ -10,8 +10,8 @@ _WORDS = {
     " does its work again",
     Cost.OUTCOME: "it is still running, and if it succeeds, that is not counted",
     Cost.ENDING: "no live pod says that the group is not retriable, so it may not end by itself",
-    Cost.WORKLOAD: "it is the last owner, so the Workload goes, and with it the group's quota and"
-    " its place in the queue",
+    Cost.WORKLOAD: "the Workload goes with its last owner, and so do the group's quota and its"
+    " place in the queue",
     Cost.DEACTIVATION: "the deactivation is lost, so new pods would be queued",
 }
 

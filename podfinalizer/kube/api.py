@@ -17,6 +17,7 @@ from kubernetes.client.rest import RESTClientObject
 from kubernetes.config.config_exception import ConfigException
 
 from podfinalizer import __version__
+from podfinalizer.kube import parsing
 from podfinalizer.kube.config import ConfigError, Connection
 from podfinalizer.kube.errors import ApiError
 
@@ -48,7 +49,7 @@ def micro_time() -> str:
 
 def parse(reply: bytes, shape: type[T]) -> T:
     try:
-        return msgspec.json.decode(reply, type=shape)
+        return parsing.decode(reply, shape)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise ApiError(0, f"the reply is not what an API server sends: {error}") from None
 

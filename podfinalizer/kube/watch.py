@@ -3,10 +3,9 @@
 from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
-import msgspec
-import structlog
 from msgspec import Raw, Struct
 
+from podfinalizer.kube import parsing
 from podfinalizer.kube.api import Api, Query, parse
 from podfinalizer.kube.errors import ApiError
 
@@ -19,8 +18,6 @@ WATCH_SECONDS = 30
 _LATE = 5.0
 _PAGE_TIMEOUT = 35.0
 
-log = structlog.get_logger()
-
 
 class Identity(Struct, rename="camel", gc=False):
     name: str = ""
@@ -28,6 +25,7 @@ class Identity(Struct, rename="camel", gc=False):
     resource_version: str = ""
 
 
+# It gives None for an object of no interest, and raises only if the object has no metadata.
 Decoder = Callable[[Raw], tuple[Identity, T | None]]
 
 
@@ -82,7 +80,7 @@ class _Object(Struct):
 
 
 def identity_of(source: Raw | bytes) -> Identity:
-    return msgspec.json.decode(source, type=_Object).metadata
+    return parsing.decode(source, _Object).metadata
 
 
 def list_all(api: Api, path: str, query: Query, decoder: Decoder[T]) -> Iterator[Event[T]]:
@@ -92,7 +90,7 @@ def list_all(api: Api, path: str, query: Query, decoder: Decoder[T]) -> Iterator
     while True:
         page = parse(api.request("list", path, {**query, **paging}, timeout=_PAGE_TIMEOUT), _Page)
         for item in page.items or ():
-            identity, value = _decode(item, decoder)
+            identity, value = decoder(item)
             yield Changed(_name(identity, value), value)
         if not page.metadata.next_page:
             yield Listed(page.metadata.version)
@@ -124,23 +122,9 @@ def watch(
         if line.type == "BOOKMARK":
             yield Bookmark(identity_of(line.object).resource_version)
             continue
-        identity, value = _decode(line.object, decoder)
+        identity, value = decoder(line.object)
         kept = None if line.type == "DELETED" else value
         yield Changed(_name(identity, kept), kept, identity.resource_version)
-
-
-def _decode(raw: Raw, decoder: Decoder[T]) -> tuple[Identity, T | None]:
-    try:
-        return decoder(raw)
-    except msgspec.ValidationError as error:
-        identity = identity_of(raw)
-        log.warning(
-            "skipped an unreadable object",
-            namespace=identity.namespace,
-            name=identity.name,
-            cause=str(error),
-        )
-        return identity, None
 
 
 def _name(identity: Identity, value: object) -> Name:

@@ -7,17 +7,17 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from podfinalizer.core.model import FINALIZER, GroupKey, Namespace, Pod, Workload
+from podfinalizer.core.model import FINALIZER, GroupKey, Namespace, Pod, ReplicaSet, Workload
 from podfinalizer.kube.api import STRATEGIC_MERGE, Api, Query, parse, path
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.kube.informer import Resource
 from podfinalizer.kube.watch import snapshot
 from podfinalizer.kueue import decode
+from podfinalizer.kueue.wire import KUEUE
 
 T = TypeVar("T")
 
 CORE = "/api/v1"
-KUEUE = "kueue.x-k8s.io"
 VERSIONS = ("v1beta2", "v1beta1")
 
 _OBJECT_NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
@@ -79,6 +79,12 @@ class Cluster:
         query = {"fieldSelector": f"metadata.name={name}"} if name else {}
         locate = partial(path, CORE, "", "namespaces")
         return Resource("namespaces", locate, decode.namespace, query, optional=True)
+
+    def replica_sets(self, namespace: str) -> Resource[ReplicaSet]:
+        """A Deployment's carry the labels of their pods. They are listed, but never watched."""
+        locate = partial(path, "/apis/apps/v1", namespace, "replicasets")
+        query = {"labelSelector": f"{KUEUE}/pod-group-name"}
+        return Resource("replicasets", locate, decode.replica_set, query, optional=True)
 
     def discover(self) -> str | None:
         """The version to read Workloads in. None means that the server has no such resource."""

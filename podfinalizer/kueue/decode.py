@@ -1,152 +1,113 @@
 """Turns API objects into the model's structs.
 
-The structs below name just the fields that are read. The decoder skips all others without
-building them, which is why a large pod costs so little.
+Any tenant writes these objects. So whatever one holds, the result is small, and one that cannot be
+read becomes the value that releases the least, with a complaint.
 """
 
+import contextlib
 import math
 from datetime import datetime
 from functools import lru_cache
 from typing import Any, TypeVar, cast
 
-import msgspec
-from msgspec import Raw, Struct, field
+from msgspec import Raw
 
-from podfinalizer.core.model import FINALIZER, Namespace, Pod, Workload
+from podfinalizer.core.model import FINALIZER, Namespace, Pod, ReplicaSet, Usage, Workload
 from podfinalizer.core.policy import duration
+from podfinalizer.kube import parsing
 from podfinalizer.kube.watch import Identity, identity_of
+from podfinalizer.kueue import wire
+from podfinalizer.text import clipped
 
 T = TypeVar("T")
+Source = Raw | bytes
+Conditions = tuple[wire.Condition, ...] | None
+
+_MOST_ENTRIES = 64  # of roles, resources and finalizers; Kueue's own limit on roles is far lower
+_UNREADABLE = (ValueError, OverflowError)  # msgspec's errors, and times beyond the calendar
+_NO_ANNOTATIONS = wire.Annotations()
 
 
-class _Labels(Struct, gc=False):
-    group: str = field(default="", name="kueue.x-k8s.io/pod-group-name")
-    prebuilt: str | None = field(default=None, name="kueue.x-k8s.io/prebuilt-workload-name")
+def pod(source: Source, keep_all: bool = False) -> tuple[Identity, Pod | None]:
+    """Reads a pod. One that is not Kueue's is None, unless all are to be kept."""
+    try:
+        raw = parsing.decode(source, wire.Pod)
+        meta = raw.metadata
+        wanted = keep_all or FINALIZER in (meta.finalizers or ()) or _group(meta)
+        return meta, _pod(raw) if wanted else None
+    except _UNREADABLE as error:
+        known = identity_of(source)
+        member = wire.Membership(known.name, known.namespace)
+        with contextlib.suppress(ValueError):
+            member = parsing.decode(source, wire.Member).metadata
+        # Dropped, it would leave a group that looks all gone. So it stays, as if it were live.
+        return known, Pod(**_membership(member), complaint=_complaint(error))
 
 
-class _Annotations(_Labels, gc=False):
-    role: str = field(default="", name="kueue.x-k8s.io/role-hash")
-    serving: str = field(default="", name="kueue.x-k8s.io/pod-group-serving")
-    retriable: str = field(default="", name="kueue.x-k8s.io/retriable-in-group")
-    parent: str = field(default="", name="kueue.x-k8s.io/pod-suspending-parent")
-    group_workload: str = field(default="", name="kueue.x-k8s.io/is-group-workload")
-    abandoned_after: str | None = field(default=None, name="podfinalizer/abandoned-after")
-    same_name: str | None = field(default=None, name="podfinalizer/same-name")
+def workload(source: Source) -> tuple[Identity, Workload]:
+    try:
+        raw = parsing.decode(source, wire.Workload)
+        return raw.metadata, _workload(raw)
+    except _UNREADABLE as error:
+        # Dropped, it would look absent, and absence releases pods.
+        known, complaint = identity_of(source), _complaint(error)
+        return known, Workload(_namespace(known), known.name, readable=False, complaint=complaint)
 
 
-class _Owner(Struct, rename="camel", gc=False):
-    api_version: str = ""
-    kind: str = ""
-    uid: str = ""
-    controller: bool | None = None
+def namespace(source: Source) -> tuple[Identity, Namespace | None]:
+    """Reads a Namespace, or None for one that has nothing to say."""
+    try:
+        meta = parsing.decode(source, wire.Namespace).metadata
+    except _UNREADABLE as error:
+        known = identity_of(source)
+        return known, Namespace(known.name, False, math.inf, False, _complaint(error))
+    settings = _settings(meta.annotations or _NO_ANNOTATIONS)
+    found = Namespace(meta.name, meta.deletion_timestamp is not None, *settings)
+    return meta, None if found == Namespace(meta.name) else found
 
 
-class _Metadata(Identity, gc=False):
-    uid: str = ""
-    labels: _Labels | None = None
-    annotations: _Annotations | None = None
-    finalizers: tuple[str, ...] | None = None
-    owner_references: tuple[_Owner, ...] | None = None
-    creation_timestamp: datetime | None = None
-    deletion_timestamp: datetime | None = None
-    deletion_grace_period_seconds: int | None = None
+def replica_set(source: Source) -> tuple[Identity, ReplicaSet | None]:
+    """Reads a ReplicaSet that wants pods of a group. It is only a hint, so any other is None."""
+    try:
+        raw = parsing.decode(source, wire.ReplicaSet)
+    except _UNREADABLE:
+        return identity_of(source), None
+    meta, group = raw.metadata, _group(raw.spec.template.metadata) if raw.spec.template else ""
+    found = ReplicaSet(_namespace(meta), meta.name, group, raw.spec.replicas)
+    return meta, found if group and found.replicas else None
 
 
-class _Condition(Struct, rename="camel", gc=False):
-    type: str = ""
-    status: str = ""
-    reason: str | None = None
-    last_transition_time: str | None = None
-
-
-class _PodSpec(Struct, rename="camel", gc=False):
-    node_name: str | None = None
-
-
-class _PodStatus(Struct, rename="camel", gc=False):
-    phase: str | None = None
-    start_time: str | None = None
-    conditions: tuple[_Condition, ...] | None = None
-
-
-class _Pod(Struct, gc=False):
-    metadata: _Metadata
-    spec: _PodSpec | None = None
-    status: _PodStatus | None = None
-
-
-class _PodSet(Struct):
-    name: str = ""
-    count: Any = None
-
-
-class _WorkloadSpec(Struct, rename="camel"):
-    pod_sets: tuple[_PodSet, ...] | None = None
-    queue_name: str = ""
-    active: bool | None = None
-
-
-class _Assignment(Struct, rename="camel"):
-    resource_usage: dict[str, Any] | None = None
-
-
-class _Admission(Struct, rename="camel"):
-    cluster_queue: str = ""
-    pod_set_assignments: tuple[_Assignment, ...] | None = None
-
-
-class _WorkloadStatus(Struct):
-    conditions: tuple[_Condition, ...] | None = None
-    admission: _Admission | None = None
-
-
-class _Workload(Struct):
-    metadata: _Metadata
-    spec: _WorkloadSpec | None = None
-    status: _WorkloadStatus | None = None
-
-
-class _Namespace(Struct):
-    metadata: _Metadata
-
-
-_NO_ANNOTATIONS = _Annotations()
-
-
-def pod(source: Raw | bytes) -> tuple[Identity, Pod | None]:
-    """Reads a pod, or None for one that is not Kueue's. Raises msgspec.ValidationError."""
-    raw = msgspec.json.decode(source, type=_Pod)
-    meta = raw.metadata
-    labels = meta.labels or _NO_ANNOTATIONS
-    notes = meta.annotations or _NO_ANNOTATIONS
-    finalizers = meta.finalizers or ()
-    group = notes.group or labels.group
-    if not group and FINALIZER not in finalizers:
-        return meta, None
-    status = raw.status or _PodStatus()
+def _pod(raw: wire.Pod) -> Pod:
+    meta, spec, status = raw.metadata, raw.spec or wire.PodSpec(), raw.status or wire.PodStatus()
+    notes, finalizers = meta.annotations or _NO_ANNOTATIONS, meta.finalizers or ()
+    others = [clipped(name) for name in finalizers if name != FINALIZER]
+    owner = next((owner for owner in meta.owner_references or () if owner.controller), None)
+    controller, parent = _parents(owner, meta.labels or _NO_ANNOTATIONS)
+    unready = _condition(status.conditions, "ContainersReady", "False")
     abandoned_after, same_name, complaint = _settings(notes)
-    controller = next((owner for owner in meta.owner_references or () if owner.controller), None)
-    return meta, Pod(
-        namespace=_shared(meta.namespace or "default"),
-        name=meta.name,
-        uid=meta.uid or meta.name,  # only a file can leave it out
-        group=_shared(group),
-        role=_shared(notes.role),
-        phase=_shared(status.phase or ""),
-        node=_shared((raw.spec.node_name if raw.spec else None) or ""),
+    total = str(notes.total)
+    return Pod(
+        **_membership(meta),
+        role=_text(notes.role),
+        total=_shared(int(total)) if total.isdecimal() and len(total) < 10 else 0,
+        fast_admission=notes.fast_admission == "true",
+        phase=_text(status.phase),
+        node=_text(spec.node_name),
+        gated=any(gate.name == f"{wire.KUEUE}/admission" for gate in spec.scheduling_gates or ()),
         has_finalizer=FINALIZER in finalizers,
-        other_finalizers=_shared(tuple(name for name in finalizers if name != FINALIZER)),
+        other_finalizers=tuple(others[:_MOST_ENTRIES]),
         serving=notes.serving == "true",
-        prebuilt=bool(notes.prebuilt or labels.prebuilt),
         retriable=notes.retriable != "false",
-        has_controller=controller is not None,
-        of_statefulset=notes.parent == "statefulset" or _is_statefulset(controller),
+        has_controller=owner is not None,
+        controller=controller,
+        parent=parent,
+        of_statefulset=notes.parent == "statefulset" or controller.startswith("statefulset/"),
         termination_reason=_reason(status.conditions, "TerminationTarget"),
         drained=_reason(status.conditions, "DisruptionTarget") == "EvictionByEvictionAPI",
         started=status.start_time is not None,
         in_grace_period=(meta.deletion_grace_period_seconds or 0) > 0,
         created_at=meta.creation_timestamp.timestamp() if meta.creation_timestamp else 0.0,
-        failed_at=_failed_at(status),
+        failed_at=_since(unready) if unready and unready.reason == "PodFailed" else None,
         deleted_at=meta.deletion_timestamp.timestamp() if meta.deletion_timestamp else None,
         abandoned_after=abandoned_after,
         same_name=same_name,
@@ -154,59 +115,89 @@ def pod(source: Raw | bytes) -> tuple[Identity, Pod | None]:
     )
 
 
-def workload(source: Raw | bytes) -> tuple[Identity, Workload]:
-    try:
-        raw = msgspec.json.decode(source, type=_Workload)
-    except msgspec.ValidationError:
-        # Dropping it would make it look absent, and absence releases pods.
-        known = identity_of(source)
-        return known, Workload(known.namespace or "default", known.name, readable=False)
-    meta = raw.metadata
-    spec = raw.spec or _WorkloadSpec()
-    status = raw.status or _WorkloadStatus()
-    admission = status.admission or _Admission()
-    owners = meta.owner_references or ()
-    pods = tuple(owner.uid for owner in owners if (owner.api_version, owner.kind) == ("v1", "Pod"))
-    usage = tuple(
-        (resource, str(quantity))
+def _membership(meta: wire.Membership) -> dict[str, Any]:
+    labels, notes = meta.labels or _NO_ANNOTATIONS, meta.annotations or _NO_ANNOTATIONS
+    return {
+        "namespace": _namespace(meta),
+        "name": meta.name,
+        "uid": meta.uid or meta.name,  # only a file can leave it out
+        "group": _group(meta),
+        "prebuilt": bool(notes.prebuilt or labels.prebuilt),
+    }
+
+
+def _group(meta: wire.Membership) -> str:
+    labels, notes = meta.labels or _NO_ANNOTATIONS, meta.annotations or _NO_ANNOTATIONS
+    return _text(notes.group or labels.group)
+
+
+def _parents(owner: wire.Owner | None, labels: wire.Labels) -> tuple[str, str]:
+    """As kubectl names them: a controller that never stops making pods, and what to edit."""
+    if (
+        not owner
+        or owner.api_version[:5] != "apps/"
+        or owner.kind not in ("ReplicaSet", "StatefulSet")
+    ):
+        return "", ""
+    controller, suffix = _text(f"{owner.kind.lower()}/{owner.name}"), f"-{labels.template_hash}"
+    if owner.kind == "ReplicaSet" and owner.name.endswith(suffix):
+        return controller, _text(f"deployment/{owner.name.removesuffix(suffix)}")
+    return controller, controller
+
+
+def _workload(raw: wire.Workload) -> Workload:
+    meta, spec = raw.metadata, raw.spec or wire.WorkloadSpec()
+    status = raw.status or wire.WorkloadStatus()
+    admission, owners = status.admission or wire.Admission(), meta.owner_references or ()
+    pods = [owner for owner in owners if (owner.api_version, owner.kind) == ("v1", "Pod")]
+    made_for_group = (meta.annotations or _NO_ANNOTATIONS).group_workload == "true"
+    sizes = _counts(spec.pod_sets)
+    reclaimed = {role: count for role, count in _counts(status.reclaimable_pods).items() if count}
+    usage = [
+        each
         for assignment in admission.pod_set_assignments or ()
-        for resource, quantity in (assignment.resource_usage or {}).items()
-        if isinstance(quantity, str | int | float)
-    )
-    return meta, Workload(
-        namespace=_shared(meta.namespace or "default"),
+        for each in _usage(
+            assignment, sizes.get(assignment.name), reclaimed.get(assignment.name, 0)
+        )
+    ]
+    return Workload(
+        namespace=_namespace(meta),
         name=meta.name,
         uid=meta.uid,
-        roles=_shared(tuple((role.name, _size(role.count)) for role in spec.pod_sets or ())),
-        owners=pods,
+        roles=_shared(tuple(sizes.items())),
+        owners=tuple(clipped(owner.uid) for owner in pods),
         has_other_owners=len(pods) < len(owners),
-        made_for_group=(meta.annotations or _NO_ANNOTATIONS).group_workload == "true",
+        made_for_group=made_for_group,
+        of_single_pod=not made_for_group and len(pods) == 1 and bool(pods[0].controller),
         active=spec.active is not False,
         eviction=_reason(status.conditions, "Evicted"),
-        finished=_condition(status.conditions, "Finished", "True") is not None,
+        finished=_reason(status.conditions, "Finished") is not None,
         deleting=meta.deletion_timestamp is not None,
-        queue=_shared(spec.queue_name),
-        cluster_queue=_shared(admission.cluster_queue),
-        usage=_shared(usage),
+        remote=bool(status.cluster_name),
+        queue=_text(spec.queue_name),
+        cluster_queue=_text(admission.cluster_queue),
+        admitted_at=_since(_condition(status.conditions, "Admitted", "True")),
+        usage=_shared(tuple(usage[:_MOST_ENTRIES])),
+        reclaimed=tuple(reclaimed.items()),
     )
 
 
-def namespace(source: Raw | bytes) -> tuple[Identity, Namespace | None]:
-    """Reads a Namespace, or None for one that has nothing to say."""
-    meta = msgspec.json.decode(source, type=_Namespace).metadata
-    settings = _settings(meta.annotations or _NO_ANNOTATIONS)
-    found = Namespace(meta.name, meta.deletion_timestamp is not None, *settings)
-    return meta, None if found == Namespace(meta.name) else found
+def _usage(assignment: wire.Assignment, size: int | None, reclaimed: int) -> list[Usage]:
+    admitted = _size(assignment.count) or size or 1
+    still_booked = min(admitted, max(0, (size or admitted) - reclaimed))
+    return [
+        Usage(_text(resource), _text(str(quantity)), admitted, still_booked)
+        for resource, quantity in (assignment.resource_usage or {}).items()
+        if isinstance(quantity, str | int | float)
+    ]
 
 
-def _settings(notes: _Annotations) -> tuple[float | None, bool | None, str]:
+def _settings(notes: wire.Annotations) -> tuple[float | None, bool | None, str]:
     """`abandoned-after`, `same-name`, and a complaint. A bad value gets the safe one."""
     after, complaints = None, []
-    if notes.abandoned_after is not None:
+    if (text := notes.abandoned_after) is not None:
         try:
-            after = (
-                math.inf if notes.abandoned_after == "never" else duration(notes.abandoned_after)
-            )
+            after = math.inf if text == "never" else duration(clipped(text))
         except ValueError:
             after = math.inf
             complaints.append("podfinalizer/abandoned-after is no duration, so it counts as never")
@@ -216,43 +207,54 @@ def _settings(notes: _Annotations) -> tuple[float | None, bool | None, str]:
     return after, same_name, "; ".join(complaints)
 
 
+def _complaint(error: Exception) -> str:
+    return clipped(f"it cannot be read: {error}")
+
+
+def _namespace(meta: Identity) -> str:
+    return _text(meta.namespace or "default")  # only a file can leave it out
+
+
+def _text(text: str | None) -> str:
+    return _shared(clipped(text)) if text else ""
+
+
 # Not sys.intern: Python 3.12 never frees what that has seen, and names come and go for ever.
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=8192, typed=True)
 def _first_copy(value: object) -> object:
     return value
 
 
 def _shared(value: T) -> T:
-    """One copy of a value that many objects repeat."""
+    """One copy of a value that many objects repeat. It outlives them, so it must be small."""
+    if isinstance(value, tuple) and len(value) > 8:
+        return value
     return cast(T, _first_copy(cast(Any, value)))
 
 
-def _condition(among: tuple[_Condition, ...] | None, kind: str, status: str) -> _Condition | None:
+def _condition(among: Conditions, kind: str, status: str) -> wire.Condition | None:
     for condition in among or ():
         if condition.type == kind and condition.status == status:
             return condition
     return None
 
 
-def _reason(among: tuple[_Condition, ...] | None, kind: str) -> str | None:
+def _reason(among: Conditions, kind: str) -> str | None:
     """Why this condition is true, or None if it is not."""
     found = _condition(among, kind, "True")
-    return None if found is None else _shared(found.reason or "")
+    return None if found is None else _text(found.reason)
 
 
-def _failed_at(status: _PodStatus) -> float | None:
-    unready = _condition(status.conditions, "ContainersReady", "False")
-    if unready is None or unready.reason != "PodFailed":
-        return None
-    try:
-        return datetime.fromisoformat(unready.last_transition_time or "").timestamp()
-    except ValueError:
-        return None
+def _since(condition: wire.Condition | None) -> float | None:
+    if condition and condition.last_transition_time:
+        with contextlib.suppress(*_UNREADABLE):
+            return datetime.fromisoformat(condition.last_transition_time).timestamp()
+    return None
 
 
-def _is_statefulset(owner: _Owner | None) -> bool:
-    return owner is not None and owner.kind == "StatefulSet" and owner.api_version[:5] == "apps/"
+def _counts(entries: tuple[wire.Count, ...] | None) -> dict[str, int | None]:
+    return {_text(entry.name): _size(entry.count) for entry in (entries or ())[:_MOST_ENTRIES]}
 
 
 def _size(count: object) -> int | None:
-    return count if type(count) is int and count >= 0 else None
+    return count if type(count) is int and 0 <= count < 2**31 else None

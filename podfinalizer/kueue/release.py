@@ -8,8 +8,7 @@ import structlog
 from msgspec.structs import replace
 
 from podfinalizer.core.confirm import Fact, Release, to_confirm, vital_keeper
-from podfinalizer.core.model import Group, GroupKey, Namespace, Pod, Workload
-from podfinalizer.core.report import stuck_for
+from podfinalizer.core.model import Group, GroupKey, Namespace, Pod, Workload, stuck_for
 from podfinalizer.kueue.cluster import Cluster
 
 LAST_OWNER_COST = "the group loses its Workload, and with it its quota and its place in the queue"

@@ -11,7 +11,8 @@ from typing import Any
 import yaml
 
 _CONSTANTS = {"": None, "~": None, "null": None, "true": True, "false": False}
-_MOST_EXPANSION = 100
+_LEAST_EXPANSION = 1 << 20  # aliases may add this much, or as much as the file has
+_DEEPEST = 100
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
@@ -21,13 +22,20 @@ def documents(text: str, shrink_item: Callable[[Any], Any]) -> Iterator[Any]:
     anchors: dict[str, tuple[Any, int]] = {}  # a value, and its length with its aliases expanded
     expanded = 0
 
-    def build(event: Any, top: bool = False, each: Callable[[Any], Any] | None = None) -> Any:
+    def build(event: Any, depth: int, each: Callable[[Any], Any] | None = None) -> Any:
         nonlocal expanded
         value: Any
+        top = depth == 0
         start = event.start_mark.index + expanded
         inner = event
         if isinstance(event, yaml.ScalarEvent):
             value = event.value if event.style else _plain(event.value)
+        elif isinstance(event, yaml.CollectionStartEvent) and depth > _DEEPEST:
+            value, unclosed = None, 1  # no field that is read lies this deep
+            while unclosed:
+                inner = next_event()
+                unclosed += isinstance(inner, yaml.CollectionStartEvent)
+                unclosed -= isinstance(inner, yaml.CollectionEndEvent)
         elif isinstance(event, yaml.MappingStartEvent):
             value = {}
             while not isinstance(inner := next_event(), yaml.MappingEndEvent):
@@ -37,18 +45,19 @@ def documents(text: str, shrink_item: Callable[[Any], Any]) -> Iterator[Any]:
                 if key in value and top:
                     raise _error(f"{key} comes twice: put a line `---` between dumps", inner)
                 value[key] = build(
-                    next_event(), each=shrink_item if top and key == "items" else None
+                    next_event(), depth + 1, each=shrink_item if top and key == "items" else None
                 )
             if isinstance(value.get("<<"), dict):
                 value = value.pop("<<") | value
         elif isinstance(event, yaml.SequenceStartEvent):
             value = []
             while not isinstance(inner := next_event(), yaml.SequenceEndEvent):
-                value.append(each(build(inner)) if each else build(inner))
+                entry = build(inner, depth + 1)
+                value.append(each(entry) if each else entry)
         elif event.anchor in anchors:
             value, length = anchors[event.anchor]
             expanded += length
-            if expanded > _MOST_EXPANSION * len(text):
+            if expanded > max(_LEAST_EXPANSION, len(text)):
                 raise _error("aliases repeat too much", event)
             return value
         else:
@@ -59,7 +68,7 @@ def documents(text: str, shrink_item: Callable[[Any], Any]) -> Iterator[Any]:
 
     while event := next_event():
         if isinstance(event, yaml.DocumentStartEvent):
-            yield build(next_event(), top=True)
+            yield build(next_event(), depth=0)
 
 
 def _plain(text: str) -> object:

@@ -112,3 +112,11 @@ class Running:
         self.process.kill()
         self.process.wait()
         self._reader.join()
+
+
+def diagnosed(kubeconfig, namespace):
+    """What `explain` finds, by name, with no patience for what may yet pass."""
+    impatient = tuned(core__diagnoses__PATIENCE=0)
+    flags = ("explain", "-ojson", "-n", namespace)
+    result = podfinalizer(*flags, program=impatient, KUBECONFIG=kubeconfig)
+    return {found["name"]: found for found in json.loads(result.stdout)["diagnoses"]}

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import yaml
 
@@ -49,6 +50,13 @@ def with_kubectl(kubeconfig, **variables):
 
 def kubectl(kubeconfig, *args, stdin=None):
     return execute("kubectl", *args, env=with_kubectl(kubeconfig), input=stdin)
+
+
+def run_printed(kubeconfig, command):
+    """Runs a command that `explain` has printed, as a person would paste it."""
+    variables = with_kubectl(kubeconfig)
+    variables["PATH"] += f"{os.pathsep}{Path(sys.executable).parent}"
+    return execute("sh", "-c", command, env=variables)
 
 
 def render(directory):

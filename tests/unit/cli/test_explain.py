@@ -1,11 +1,14 @@
 import json
+import re
 import shlex
 
 import pytest
 
 from tests.support import cases
 from tests.support.cases import case
+from tests.support.command import ROOT
 
+DUMPS = ROOT / "tests/dumps"
 K = "kueue.x-k8s.io/"
 
 
@@ -32,7 +35,9 @@ def booking(name, **usage):
 def test_a_hold_has_the_groups_numbers_a_command_and_its_cost(explain):
     text = flat(explain("-f", case("replaced-earliest-first")))
     assert "role main has 2 of 3 pods" in text
-    assert "kubectl delete workload g -n replaced-earliest-first" in text
+    assert (
+        "kubectl delete workloads.kueue.x-k8s.io g --wait=false -n replaced-earliest-first" in text
+    )
     assert "Cost: the group ends, Kueue deletes its 2 live pods" in text
 
 
@@ -63,7 +68,7 @@ def test_namespaces_narrow_a_dump(explain):
 
 def test_quota_is_totalled_over_stuck_groups_but_not_finished_ones(explain, save):
     gpus = {"nvidia.com/gpu": "4"}
-    items = booking("evicted-batch", **gpus, cpu="250m", memory="512Mi")
+    items = booking("abandoned-default", **gpus, cpu="250m", memory="512Mi")
     items += booking("last-owner", **gpus, cpu="no quantity", pods="1e999999999")
     items += booking("workload-finished", **gpus)
     text = explain("-f", save(items)).stdout
@@ -76,6 +81,8 @@ def test_quota_is_totalled_over_stuck_groups_but_not_finished_ones(explain, save
 def test_a_running_group_with_a_finished_pod_wastes_no_quota(explain, save):
     items = booking("last-owner", cpu="1")
     del items[0]["metadata"]["deletionTimestamp"]
+    items[0]["status"]["phase"] = "Succeeded"
+    items[-1]["spec"]["podSets"][0]["count"] = 2
     assert json.loads(explain("-f", save(items), "-o", "json").stdout)["quota"] == {}
 
 
@@ -92,21 +99,15 @@ def test_it_points_out_what_it_cannot_mend(explain, save):
 def test_no_cure_deletes_a_foreign_workload(explain, save):
     text = flat(explain("-f", save(booking("foreign-workload", cpu="1"))))
     assert "kubectl delete pod done" in text
-    assert "delete workload" not in text
+    assert "workloads.kueue" not in text
     assert "cpu" not in text
 
 
-@pytest.mark.parametrize(
-    ("annotation", "value", "said"),
-    [("retriable-in-group", "false", "not retriable"), ("role-hash", "odd", "no pod can replace")],
-)
-def test_a_pod_that_cannot_be_replaced_is_not_told_to_wait_for_one(
-    explain, save, annotation, value, said
-):
+def test_a_pod_that_cannot_be_replaced_is_not_told_to_wait_for_one(explain, save):
     items = cases.items(case("name-in-annotation"))
-    items[0]["metadata"]["annotations"][K + annotation] = value
+    items[0]["metadata"]["annotations"][K + "role-hash"] = "odd"
     text = flat(explain("-f", save(items)))
-    assert said in text
+    assert "no pod can replace" in text
     assert "a new pod" not in text
 
 
@@ -120,8 +121,8 @@ def test_a_dump_with_no_workload_at_all_is_not_taken_at_its_word(explain):
 def test_commands_are_quoted_and_name_the_chosen_context(explain):
     result = explain("-f", case("deactivated"), "--context", "prod; x", "-o", "json")
     words = shlex.split(json.loads(result.stdout)["pods"][1]["command"])
-    assert words[:4] == ["kubectl", "patch", "workload", "g"]
-    assert words[-4:] == ['{"spec":{"active":true}}', "-n", "deactivated", "--context=prod; x"]
+    assert words[:2] == ["podfinalizer", "release"]
+    assert words[-3:] == ["-n", "deactivated", "--context=prod; x"]
 
 
 @pytest.mark.parametrize("output", ["table", "json"])
@@ -138,3 +139,60 @@ def test_text_from_the_cluster_is_neither_markup_nor_an_escape(explain, save, ou
 def test_color_is_for_terminals_only(explain):
     assert "\x1b[" in explain("-f", case("cancelled"), color=True, env={"NO_COLOR": None}).stdout
     assert "\x1b[" not in explain("-f", case("cancelled")).stdout
+
+
+def test_a_pod_without_the_finalizer_is_not_said_to_be_like_all_others(explain, save):
+    items = cases.items(case("last-owner"))
+    for pod in items[:2]:
+        del pod["metadata"]["finalizers"]
+    text = flat(explain("failed", "-f", save(items), "-f", case("cancelled")))
+    assert "Pod failed does not have Kueue's finalizer" in text
+    assert "No pod has" not in text
+
+
+def test_a_group_or_a_node_narrows_the_answer(explain, save):
+    items = cases.items(case("drained"))
+    for pod in items[:-1]:
+        pod["spec"]["nodeName"] = "draining"
+    files = ("-f", save(items), "-f", case("single-pods"))
+    for flags in (["--node", "draining"], ["--group", "g"]):
+        found = json.loads(explain(*files, *flags, "-ojson").stdout)
+        assert cases.given(found) == cases.answers(case("drained"))
+    deleting = sorted(i["metadata"]["name"] for i in items if "deletionTimestamp" in i["metadata"])
+    assert f"finalizer of: {', '.join(deleting)}." in flat(explain(*files, "--node=draining"))
+    assert "no pod at all" in explain(*files, "--node=misspelt").stderr
+    assert explain(*files, "--group=misspelt").exit_code == 2
+
+
+def test_stuck_leaves_out_what_is_held_and_fine(explain):
+    files = ("-f", DUMPS / "deactivated-batch.yaml", "-f", DUMPS / "name-is-taken.yaml")
+    assert "lab/lone: fine" in explain(*files).stdout
+    text = explain(*files, "--stuck").stdout
+    assert ("lab/finetune: in trouble" in text, "lab/lone" in text) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("name", "in_order", "never"),
+    [
+        ("deactivated-batch", ["Workload is deactivated", "create new pods"], "reactivate"),
+        (
+            "name-is-taken",
+            ["podfinalizer/same-name", "podfinalizer release", "delete work"],
+            "abandoned",
+        ),
+        ("not-retriable", ["not retriable", "a new pod in role main"], "no pod can"),
+        ("reclaimed", ["8 nvidia.com/gpu held"], "32"),
+        ("single-finished", ["its Workload has finished"], "yet to finish"),
+        ("statefulset-reclaimed", ["will stay gated until the Workload", "release state"], "hold"),
+        ("vanished-pods", ["5 nvidia.com/gpu", *(f"7d9-{n}" for n in range(5)), "delete"], "7d9-z"),
+    ],
+)
+def test_each_dump_gets_the_answer_at_its_top(explain, name, in_order, never):
+    result = explain("-f", DUMPS / f"{name}.yaml")
+    assert re.search(".*".join(map(re.escape, in_order)), flat(result))
+    assert (never in flat(result), result.stderr) == (False, "")
+
+
+def test_pods_that_were_pasted_without_their_spec_are_refused(explain):
+    result = explain("-f", DUMPS / "cut-after-metadata.yaml")
+    assert (result.exit_code, "lab/solve-1 has no `spec`" in result.stderr) == (2, True)

@@ -212,15 +212,17 @@ class TestSurplus:
     def test_a_patch_that_may_have_landed_is_retried_before_another_pod_is_taken(self):
         assert self.replaced(failed("a", failed_at=1.0), failed("b"), maybe_patched={"b"}) == ["b"]
 
-    @pytest.mark.parametrize("node", ["node-1", ""])
-    def test_a_succeeded_batch_pod_is_active_and_never_surplus(self, node):
+    @pytest.mark.parametrize(
+        ("node", "hold"), [("node-1", "counted"), ("", "awaiting-replacement")]
+    )
+    def test_a_succeeded_batch_pod_is_never_surplus(self, node, hold):
         found = reasons(
             succeeded("a", deleted_at=1.0, node=node),
             failed("b"),
             running("c"),
             workload=workload(),
         )
-        assert found == {"a": "counted", "b": "replaced", "c": "live"}
+        assert found == {"a": hold, "b": "replaced", "c": "live"}
 
     @pytest.mark.parametrize(
         ("role", "roles"),

@@ -48,6 +48,7 @@ FORMS = {
     "strings that YAML 1.1 misreads": YAML.replace("example.com/app:1", "=").replace(
         "''", "2026-13-45"
     ),
+    "the command as a comment": f"# kubectl get pods,workloads -o yaml\n{YAML}",
     "capital booleans": YAML.replace("active: true", "active: True"),
     "aliases": yaml.safe_dump({**LIST, "items": [{**item, "x": OTHERS} for item in ITEMS]}),
 }
@@ -86,7 +87,13 @@ def test_a_dump_cut_anywhere_is_refused(read, text):
         ("No resources found in default namespace.\n", "no Kubernetes object"),
         ('{"kind": "Status", "code": 403}', "Status"),
         (YAML + YAML, "---"),
-        ("[" * 100_000, "nested"),
+        ("[" * 100_000, "not valid JSON"),
+        (f"```yaml\n{YAML}```\n", "code fence"),
+        (f"Here it is:\n\n```\n{JSON}\n```\n", "code fence"),
+        (f"$ kubectl get pods,workloads -o yaml\n{YAML}", "prompt"),
+        (f"me@host:~/work$ k -n ml get pods -o json\n{JSON}", "prompt"),
+        ("Name:         db-0\nNamespace:    ml\nPriority:     0\n", "kubectl describe"),
+        (f"a: &a {'x' * 100_000}\nitems: [{'*a, ' * 99}]\n", "aliases"),
         (
             "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60)),
             "aliases",
@@ -99,11 +106,41 @@ def test_what_is_no_dump_is_refused_with_its_cause(read, text, cause):
         read(text)
 
 
-def test_an_odd_pod_is_skipped_alone(read):
-    odd = {**PODS[0], "status": {"phase": 7}}
-    skipped, *rest = read(json.dumps([odd, *ITEMS[1:]]))
-    assert "last-owner/failed" in skipped.why
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"status": {"phase": 7}},
+        {"metadata": {**PODS[0]["metadata"], "deletionTimestamp": "yesterday"}},
+        {"metadata": {**PODS[0]["metadata"], "deletionTimestamp": "0001-01-01T00:00:00"}},
+    ],
+)
+def test_a_pod_that_cannot_be_read_stays_in_its_group_as_if_live_and_spoils_no_other(read, change):
+    odd, *rest = read(json.dumps([PODS[0] | change, *ITEMS[1:]]))
+    assert (odd.name, odd.group, odd.live, bool(odd.complaint)) == ("failed", "g", True, True)
     assert rest == read(JSON)[1:]
+
+
+@pytest.mark.parametrize(
+    ("change", "field"),
+    [
+        ({"spec": None}, "spec"),
+        ({"spec": "..."}, "spec"),
+        ({"spec": {"...": "..."}}, "spec.containers"),
+        ({"status": "<snip>"}, "status"),
+        ({"status": {"conditions": []}}, "status.phase"),
+    ],
+)
+def test_a_pod_that_was_shortened_is_refused_by_name(read, change, field):
+    with pytest.raises(dump.DumpError, match=f"last-owner/failed has no `{field}`"):
+        read(yaml.safe_dump([PODS[0] | change, *ITEMS[1:]]))
+
+
+@pytest.mark.parametrize(("text", "depth"), [(JSON, 9000), (YAML, 900)], ids=["json", "yaml"])
+def test_depth_in_a_field_that_is_not_read_changes_nothing(read, text, depth):
+    deep = '{"a":' * depth + "1" + "}" * depth
+    assert read(
+        text.replace('"example.com/app:1"', deep).replace("example.com/app:1", deep)
+    ) == read(JSON)
 
 
 def test_a_file_past_the_limit_is_refused_unread(tmp_path):

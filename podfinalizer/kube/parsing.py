@@ -1,0 +1,35 @@
+"""Decodes JSON that other people have had a hand in."""
+
+import re
+from typing import TypeVar
+
+import msgspec
+from msgspec import Raw
+
+T = TypeVar("T")
+
+_DEEPEST = 64  # far below the stack's limit, and far above any field that is read
+_NEXT_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|"(?:[^"\\]++|\\.)*+")*+[\[\]{}]')
+
+
+def decode(source: Raw | bytes | bytearray, shape: type[T]) -> T:
+    """As msgspec's, but at any depth: the API server takes 10,000 levels, and Python does not."""
+    try:
+        return msgspec.json.decode(source, type=shape)
+    except RecursionError:
+        return msgspec.json.decode(pruned(bytes(source)), type=shape)
+
+
+def pruned(text: bytes) -> bytes:
+    """With null in place of whatever is nested too deeply."""
+    parts, depth, kept_from, end = [], 0, 0, 0
+    while found := _NEXT_BRACKET.match(text, end):
+        end = found.end()
+        opens = text[end - 1] in b"[{"
+        depth += 1 if opens else -1
+        if opens and depth == _DEEPEST:
+            parts += [text[kept_from : end - 1], b"null"]
+            kept_from = len(text)
+        elif not opens and depth == _DEEPEST - 1:
+            kept_from = end
+    return b"".join([*parts, text[kept_from:]])

@@ -1,0 +1,133 @@
+"""The fields that are read of each object, as the API server sends them.
+
+The decoder skips all others without building them, which is why a large pod costs so little.
+"""
+
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct, field
+
+from podfinalizer.kube.watch import Identity
+
+KUEUE = "kueue.x-k8s.io"
+
+
+class Labels(Struct, gc=False):
+    group: str = field(default="", name=f"{KUEUE}/pod-group-name")
+    prebuilt: str | None = field(default=None, name=f"{KUEUE}/prebuilt-workload-name")
+    template_hash: str = field(default="", name="pod-template-hash")
+
+
+class Annotations(Labels, gc=False):
+    role: str = field(default="", name=f"{KUEUE}/role-hash")
+    total: Any = field(default="", name=f"{KUEUE}/pod-group-total-count")
+    fast_admission: Any = field(default="", name=f"{KUEUE}/pod-group-fast-admission")
+    serving: str = field(default="", name=f"{KUEUE}/pod-group-serving")
+    retriable: str = field(default="", name=f"{KUEUE}/retriable-in-group")
+    parent: str = field(default="", name=f"{KUEUE}/pod-suspending-parent")
+    group_workload: str = field(default="", name=f"{KUEUE}/is-group-workload")
+    abandoned_after: str | None = field(default=None, name="podfinalizer/abandoned-after")
+    same_name: str | None = field(default=None, name="podfinalizer/same-name")
+
+
+class Owner(Struct, rename="camel", gc=False):
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool | None = None
+
+
+class Membership(Identity, gc=False):
+    """As much as places a pod in its group."""
+
+    uid: str = ""
+    labels: Labels | None = None
+    annotations: Annotations | None = None
+
+
+class Metadata(Membership, gc=False):
+    finalizers: tuple[str, ...] | None = None
+    owner_references: tuple[Owner, ...] | None = None
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+    deletion_grace_period_seconds: int | None = None
+
+
+class Condition(Struct, rename="camel", gc=False):
+    type: str = ""
+    status: str = ""
+    reason: str | None = None
+    last_transition_time: str | None = None
+
+
+class Named(Struct, gc=False):
+    name: str = ""
+
+
+class PodSpec(Struct, rename="camel", gc=False):
+    node_name: str | None = None
+    scheduling_gates: tuple[Named, ...] | None = None
+
+
+class PodStatus(Struct, rename="camel", gc=False):
+    phase: str | None = None
+    start_time: str | None = None
+    conditions: tuple[Condition, ...] | None = None
+
+
+class Pod(Struct, gc=False):
+    metadata: Metadata
+    spec: PodSpec | None = None
+    status: PodStatus | None = None
+
+
+class Member(Struct, gc=False):
+    metadata: Membership
+
+
+class Count(Named, gc=False):
+    count: Any = None
+
+
+class WorkloadSpec(Struct, rename="camel", gc=False):
+    pod_sets: tuple[Count, ...] | None = None
+    queue_name: str = ""
+    active: bool | None = None
+
+
+class Assignment(Count, rename="camel", gc=False):
+    resource_usage: dict[str, Any] | None = None
+
+
+class Admission(Struct, rename="camel", gc=False):
+    cluster_queue: str = ""
+    pod_set_assignments: tuple[Assignment, ...] | None = None
+
+
+class WorkloadStatus(Struct, rename="camel", gc=False):
+    conditions: tuple[Condition, ...] | None = None
+    admission: Admission | None = None
+    reclaimable_pods: tuple[Count, ...] | None = None
+    cluster_name: str | None = None
+
+
+class Workload(Struct, gc=False):
+    metadata: Metadata
+    spec: WorkloadSpec | None = None
+    status: WorkloadStatus | None = None
+
+
+class Namespace(Struct, gc=False):
+    metadata: Metadata
+
+
+class ReplicaSetSpec(Struct, gc=False):
+    replicas: int = 1
+    template: Member | None = None
+
+
+class ReplicaSet(Struct, gc=False):
+    metadata: Identity
+    spec: ReplicaSetSpec
