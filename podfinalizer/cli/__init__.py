@@ -1,7 +1,9 @@
 """The command line: the only code that prints. Each command imports what it needs when it runs."""
 
+import os
 import signal
 import sys
+from pathlib import Path
 
 import click
 
@@ -54,6 +56,8 @@ def _command_first(args: list[str], default: str | None = "run") -> list[str]:
 
 
 def _invoke(name: str, args: list[str]) -> None:
+    if sys.stderr is None:  # closed; a socket must not come to have its number
+        sys.stderr = Path(os.devnull).open("w")  # noqa: SIM115
     # Both signals raise KeyboardInterrupt, so every command cleans up through `finally`.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     signal.signal(signal.SIGINT, signal.default_int_handler)

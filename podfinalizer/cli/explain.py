@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 from msgspec.structs import replace
 
-from podfinalizer.cli import options, page
+from podfinalizer.cli import environment, options, page
 from podfinalizer.controller.settings import Settings
 from podfinalizer.core.model import Group, Namespace, Pod, Workload
 
@@ -98,6 +98,8 @@ def _from_files(files: Sequence[str], settings: Settings, no_workloads: bool) ->
     from podfinalizer.core.survey import Found, Survey
     from podfinalizer.kueue import dump
 
+    for variable, nearest in environment.unknown():
+        page.warn(f"the unknown variable {variable} is ignored; try {nearest}")
     objects: list[Found] = []
     for path in dict.fromkeys(files):
         name = "standard input" if path == "-" else path

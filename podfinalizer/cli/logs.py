@@ -10,15 +10,18 @@ from collections.abc import Callable
 import structlog
 from structlog.typing import EventDict, Processor
 
+from podfinalizer.cli.spool import Spool
 from podfinalizer.kube.errors import RECOVERED
-from podfinalizer.text import printable
+from podfinalizer.text import clipped, printable
 
 _QUIET_FOR = 60.0
+_LONGEST_FIELD = 4000
+_MOST_KINDS = 256
 
 log = structlog.get_logger()
 
 
-def configure(log_format: str | None, level: str) -> None:
+def configure(log_format: str | None, level: str, spool: Spool | None = None) -> None:
     """With no format, a terminal gets `console` and anything else `json`."""
     terminal = sys.stderr.isatty()
     render: list[Processor] = [structlog.processors.JSONRenderer()]
@@ -31,10 +34,11 @@ def configure(log_format: str | None, level: str) -> None:
             RepeatFilter(),
             structlog.processors.TimeStamper("iso"),
             _format_traceback,
+            _clip,
             *render,
         ],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=lambda *_: structlog.WriteLogger(sys.stderr),
+        logger_factory=lambda *_: spool or structlog.WriteLogger(sys.stderr),
     )
     logging.captureWarnings(True)
     logging.basicConfig(level=logging.WARNING, handlers=[_LibraryLogs()], force=True)
@@ -58,6 +62,8 @@ class RepeatFilter:
             if self._clock() < shown_at + _QUIET_FOR:
                 self._kinds[kind] = shown_at, held + 1
                 raise structlog.DropEvent
+            if len(self._kinds) >= _MOST_KINDS:  # a cure can hold a name from the cluster
+                self._kinds.clear()
             self._kinds[kind] = self._clock(), 0
         return {**entry, "repeats": held} if held else entry
 
@@ -73,6 +79,12 @@ def _format_traceback(logger: object, level: str, entry: EventDict) -> EventDict
     if "exception" in entry:
         entry["traceback"] = entry.pop("exception")
     return entry
+
+
+def _clip(_logger: object, level: str, entry: EventDict) -> EventDict:
+    if level == "info":  # only names, which were clipped as they were decoded
+        return entry
+    return {k: clipped(v, _LONGEST_FIELD) if isinstance(v, str) else v for k, v in entry.items()}
 
 
 def _make_printable(_logger: object, _level: str, entry: EventDict) -> EventDict:

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from podfinalizer.cli import page
+from podfinalizer.cli import environment
 from podfinalizer.controller.settings import Settings
 from podfinalizer.core.policy import Policy, duration
 from podfinalizer.core.rules import Rule
 
 if TYPE_CHECKING:
+    from podfinalizer.cli.spool import Spool
     from podfinalizer.kube.api import Api
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -74,10 +75,11 @@ def flag(
 ) -> Callable[[F], F]:
     """An option that is also read from PODFINALIZER_<FLAG>."""
     long = next(name for name in names if name.startswith("--"))
-    variable = "PODFINALIZER_" + long[2:].upper().replace("-", "_")
+    variable = environment.PREFIX + long[2:].upper().replace("-", "_")
+    environment.KNOWN.add(variable)
     if parse:
         rest["type"] = _Parsed(parse)
-    return click.option(*names, envvar=variable, show_default=True, **rest)
+    return click.option(*names, cls=environment.Option, envvar=variable, show_default=True, **rest)
 
 
 def _all_of(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
@@ -152,13 +154,15 @@ def with_settings(command: Callable[..., int | None]) -> Callable[..., int | Non
     return gathering
 
 
-def connect(settings: Settings) -> "Api":
+def connect(settings: Settings, spool: "Spool | None" = None) -> "Api":
     """Sets the log up too, since a connection can have something to say."""
     from podfinalizer.cli import logs
     from podfinalizer.kube import config
     from podfinalizer.kube.api import Api
 
-    logs.configure(settings.log_format, settings.log_level)
+    logs.configure(settings.log_format, settings.log_level, spool)
+    for name, nearest in environment.unknown():
+        logs.log.warning("an unknown variable is ignored", resource=name, cure=f"try {nearest}")
     # One for each worker and each watch, and one each for Events and the Lease.
     connections = settings.workers + 3 * max(len(settings.namespaces), 1) + 2
     try:
@@ -168,12 +172,13 @@ def connect(settings: Settings) -> "Api":
 
 
 def warn_of_a_leader(api: "Api", settings: Settings) -> None:
+    from podfinalizer.cli.logs import log
     from podfinalizer.kube.errors import ApiError
     from podfinalizer.kube.lease import holders
 
     with contextlib.suppress(ApiError):  # few people may read Leases, and `check` says so
         for holder in holders(api, *settings.lease):
-            page.warn(
-                f"a controller is at work ({holder}). This acts beside it, under its own flags, "
-                "and together they can release a Workload's last owner unawares"
+            risk = (
+                "this acts under its own flags, and together they may release a last owner unseen"
             )
+            log.warning("a controller is at work too", cause=holder, cost=risk)

@@ -11,16 +11,17 @@ from typing import TYPE_CHECKING
 import click
 
 from podfinalizer import __version__
-from podfinalizer.cli import options
+from podfinalizer.cli import options, page
 from podfinalizer.cli.options import flag
 from podfinalizer.controller.settings import Settings
 from podfinalizer.core.policy import duration
 from podfinalizer.text import counted
 
 if TYPE_CHECKING:
+    from podfinalizer.cli.spool import Spool
     from podfinalizer.controller.manager import Controller
 
-_PATIENCE = 0.9  # for the patches in flight; stopping as a whole must fit in 2 s
+_PATIENCE = 0.8  # for the patches in flight; stopping as a whole must fit in 2 s
 
 
 @click.command()
@@ -54,9 +55,13 @@ def run(settings: Settings, once: bool) -> int:
 
     Each flag is also read from PODFINALIZER_<FLAG>, as in PODFINALIZER_DRY_RUN=true.
     """
-    controller = None
+    controller, spool = None, None
     try:
-        controller = _build(settings, once)
+        from podfinalizer.cli.spool import Spool
+        from podfinalizer.controller import metrics
+
+        spool = Spool(metrics.LOG_LINES_DROPPED.inc)
+        controller = _build(settings, spool, once)
         if once:
             return _sweep(controller)
         controller.start()
@@ -72,22 +77,17 @@ def run(settings: Settings, once: bool) -> int:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         if controller:
             controller.stop(_PATIENCE)
+        if spool:
+            spool.flush(_PATIENCE / 4)
 
 
-def _build(settings: Settings, once: bool) -> "Controller":
-    import structlog
-
+def _build(settings: Settings, spool: "Spool", once: bool) -> "Controller":
+    from podfinalizer.cli.logs import log
     from podfinalizer.controller import server
     from podfinalizer.controller.manager import Controller
 
-    api = options.connect(settings)
-    controller = Controller(api, settings)
-    if listen := settings.listen:
-        try:
-            server.serve(listen[0], listen[1], controller)
-        except OSError as error:
-            raise click.UsageError(f"cannot listen on {listen[0]}:{listen[1]}: {error}") from None
-    structlog.get_logger().info(
+    api = options.connect(settings, spool)
+    log.info(
         "starting",
         version=__version__,
         server=api.host,
@@ -103,6 +103,9 @@ def _build(settings: Settings, once: bool) -> "Controller":
     )
     if once and not (settings.leader_elect or settings.dry_run):
         options.warn_of_a_leader(api, settings)
+    controller = Controller(api, settings, spool.flush)
+    if settings.listen:
+        server.serve(*settings.listen, controller)
     return controller
 
 
@@ -115,11 +118,11 @@ def _sweep(controller: "Controller") -> int:
     except SweepError as error:
         raise click.ClickException(str(error)) from None
     verb = "Would release" if controller.settings.dry_run else "Released"
-    click.echo(
-        f"{verb} {_tally(summary.released)}, held {_tally(summary.held)}, {summary.failed} failed."
-    )
-    if summary.last_owners:
-        click.echo(f"That costs {counted(summary.last_owners, 'group')} the Workload.")
+    with page.failing_cleanly():
+        released, held = _tally(summary.released), _tally(summary.held)
+        click.echo(f"{verb} {released}, held {held}, {summary.failed} failed.")
+        if summary.last_owners:
+            click.echo(f"That costs {counted(summary.last_owners, 'group')} the Workload.")
     return 1 if summary.failed else 0
 
 

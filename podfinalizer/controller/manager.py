@@ -12,6 +12,7 @@ from podfinalizer.controller import metrics
 from podfinalizer.controller.events import Recorder
 from podfinalizer.controller.planner import Planner
 from podfinalizer.controller.settings import Settings
+from podfinalizer.controller.threads import Threads
 from podfinalizer.controller.tracker import Patch, Tracker
 from podfinalizer.controller.workers import Workers
 from podfinalizer.core.confirm import Release
@@ -26,11 +27,14 @@ from podfinalizer.kueue import release
 from podfinalizer.kueue.cache import Cache
 from podfinalizer.kueue.cluster import Cluster
 
+STALLED_AFTER = 120.0  # well above the timeout of a request, and a watch's own silence
+
 log = structlog.get_logger()
 
 
 class Controller:
-    def __init__(self, api: Api, settings: Settings) -> None:
+    def __init__(self, api: Api, settings: Settings, flush_log: Callable[[float], None]) -> None:
+        self._flush_log = flush_log
         self.settings = settings
         self.cache = Cache(settings.namespaces)
         self.queue = WorkQueue[GroupKey]()
@@ -39,6 +43,7 @@ class Controller:
         api.on_request = metrics.count_request
         self._cluster = Cluster(api, settings.managed_only)
         self._stopping = threading.Event()
+        self.threads = Threads(self._stopping)
         self._throttle = Throttle(settings.qps, self._stopping.wait)
         self.tracker = Tracker(
             self.cache, self.queue, dry_run=settings.dry_run, acts_until=self._acts_until
@@ -58,55 +63,52 @@ class Controller:
         # A dry run must not keep the Lease from a replica that would act.
         if settings.leader_elect and not settings.dry_run:
             self._election = Election(api, *settings.lease, on_change=self.tracker.start_afresh)
-        self._threads: dict[str, threading.Thread] = {}
 
     @property
     def leading(self) -> bool:
         return time.monotonic() < self._acts_until()
 
-    def dead_threads(self) -> list[str]:
-        return [name for name, thread in self._threads.items() if not thread.is_alive()]
+    @property
+    def stalled(self) -> bool:
+        """Work has long been waiting, and not for its turn under the rate limit."""
+        since = max(self.queue.motionless_since(), self._throttle.next_turn)
+        return time.monotonic() > since + STALLED_AFTER
 
     def start(self) -> None:
-        for number, informer in enumerate(self.informers):
-            self._spawn(f"informer {number}", partial(informer.run, self._stopping))
-        for number in range(self.settings.workers):
-            self._spawn(f"worker {number}", self._work)
-        self._spawn("events", self._events.run)
+        for informer in self.informers:
+            self.threads.spawn("informer", partial(informer.run, self._stopping))
+        for _ in range(self.settings.workers):
+            self.threads.spawn("worker", self._work)
+        self.threads.spawn("events", self._events.run)
         if self._election:
-            self._spawn("election", partial(self._election.run, self._stopping))
+            run = partial(self._election.run, self._stopping, self._can_make_progress)
+            self.threads.spawn("election", run)
 
     def stop(self, patience: float) -> None:
-        """The patches in flight get this long. The Lease and the Events get a third each."""
+        """The patches in flight get this long. The log, the Lease and the Events get less."""
         if self._stopping.is_set():
             return
         self.tracker.close()
         self._stopping.set()
         self.queue.close()
-        self._join(("worker", "election"), patience)
+        self.threads.join(("worker", "election"), patience)
         # Such a patch may yet land, so the next leader must wait for the Lease to run out.
         unanswered = list(self._in_flight.values())
         for pod in unanswered:
             log.info("sent, but stopped before the answer", **release.about(pod))
+        self._flush_log(patience / 4)
         if self._election and not unanswered:
-            self._spawn("resignation", self._election.resign)
-            self._join(("resignation",), patience / 3)
+            self.threads.spawn("election", self._election.resign)
+            self.threads.join(("election",), patience / 3)
         self._events.flush(patience / 3)
         log.info("stopped")
 
     def _acts_until(self) -> float:
         return self._election.leads_until if self._election else math.inf
 
-    def _spawn(self, name: str, job: Callable[[], None]) -> None:
-        # Daemons, because a blocked read cannot be interrupted and must not hold up the exit.
-        self._threads[name] = threading.Thread(target=job, name=name, daemon=True)
-        self._threads[name].start()
-
-    def _join(self, kinds: tuple[str, ...], patience: float) -> None:
-        deadline = time.monotonic() + patience
-        for name, thread in self._threads.items():
-            if name.startswith(kinds) and thread.is_alive():
-                thread.join(max(0.0, deadline - time.monotonic()))
+    def _can_make_progress(self) -> bool:
+        heard_at = max(each.heard_at for each in self.informers if each.resource.name == "pods")
+        return time.monotonic() < heard_at + STALLED_AFTER and not self.stalled
 
     def _work(self) -> None:
         while request := self._workers.next_request(self.queue.get):

@@ -35,6 +35,8 @@ WATCH_RESTARTS = _counter(
     "watch_restarts", "Lists and watches that failed.", "resource", "recovery"
 )
 EVENTS_DROPPED = _counter("events_dropped", "Kubernetes Events that were not recorded.")
+LOG_LINES_DROPPED = _counter("log_lines_dropped", "Lines that standard error did not take.")
+THREAD_RESTARTS = _counter("thread_restarts", "Threads that failed and were restarted.", "thread")
 RELEASE_LATENCY = Histogram(
     "podfinalizer_release_latency_seconds",
     "From a pod's becoming due to its release, any head start included.",

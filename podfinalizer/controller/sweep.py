@@ -61,6 +61,8 @@ def _await_readiness(controller: Controller) -> None:
     while True:
         time.sleep(_LOOK_AGAIN)
         _fail_if_blind(controller)
+        if controller.stalled:
+            raise SweepError("the sweep has stalled: no request is coming to an end")
         if controller.cache.synced and controller.leading:
             return
         if not controller.leading and time.monotonic() > deadline:

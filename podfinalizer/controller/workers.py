@@ -42,18 +42,19 @@ class Workers:
         """
         with self.door:
             while (key := get()) is not None:
-                self._throttle.wait()
+                request = None
                 try:
+                    self._throttle.wait()
                     request = self._prepare(key)
                 except Exception as error:
                     self._failed(key, error)
-                    request = None
-                if isinstance(request, tuple):  # the key stays taken until its plan is made
-                    self._throttle.spend()
-                    return partial(self._confirm, key, *request)
-                self._queue.done(key)
+                finally:
+                    if not isinstance(request, tuple):  # else it stays taken until its plan is made
+                        self._queue.done(key)
                 if request:
                     self._throttle.spend()
+                    if isinstance(request, tuple):
+                        return partial(self._confirm, key, *request)
                     return partial(self._send, request)
         return None
 

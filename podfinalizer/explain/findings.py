@@ -43,18 +43,22 @@ def _foreign_workload(say: Speaker) -> Advice:
 
 
 def _not_serving(say: Speaker) -> Advice:
-    parent, pods = say.facts.parent, say.facts.pods
-    annotate = say.kubectl(
-        "annotate", "--overwrite", "pod", *(p.name for p in pods), f"{_SERVING}=true"
-    )
-    template = {"spec": {"template": {"metadata": {"annotations": {_SERVING: "true"}}}}}
     return Advice(
-        f"Its pods are those of {parent}, but lack {_SERVING}. So Kueue counts one that exits as"
-        " finished work, and lets no pod take its place.",
+        f"Its pods are those of {say.facts.parent}, but lack {_SERVING}. So Kueue counts one that"
+        " exits as finished work, and lets no pod take its place.",
         "mark its pods and their template as serving:",
-        f"{annotate} && {say.patch([parent], template)}",
+        _make_serving(say),
         "the pods are replaced one by one, as at any change of the template.",
     )
+
+
+def _make_serving(say: Speaker) -> str:
+    # A ReplicaSet's gated pod may be excess, and gone before the command is typed.
+    lasting = (pod for pod in say.facts.pods if pod.of_statefulset or not (pod.gated and pod.live))
+    names = [pod.name for pod in lasting if pod.has_finalizer]
+    annotate = say.kubectl("annotate", "--overwrite", "pod", *names, f"{_SERVING}=true")
+    template = {"spec": {"template": {"metadata": {"annotations": {_SERVING: "true"}}}}}
+    return " && ".join([annotate] * bool(names) + [say.patch([say.facts.parent], template)])
 
 
 def _surge(say: Speaker) -> Advice:
@@ -81,9 +85,19 @@ def _too_many_pods(say: Speaker) -> Advice:
 
 
 def _reclaimed_place(say: Speaker) -> Advice:
-    return say.end_the_group(
+    ending = say.end_the_group(
         "Kueue has given back the quota of a Succeeded pod that is gone or going, and refuses to"
         " book it again. So its successor will stay gated until the Workload is deleted."
+    )
+    if not say.facts.parent:
+        return ending
+    # Else each pod that now exits is reclaimed by the next Workload in turn.
+    first = [_make_serving(say)] * say.facts.lacks_serving
+    return Advice(
+        ending.why,
+        "when it can do with a restart, give the group a new Workload, as a serving one:",
+        " && ".join([*first, ending.command]),
+        "every replica stops, and the group queues for quota anew.",
     )
 
 

@@ -6,7 +6,7 @@ Each request has a timeout, and each failure is an ApiError. Retrying is the cal
 import contextlib
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import TypeVar
 from urllib.parse import quote, urlencode
@@ -54,6 +54,10 @@ def parse(reply: bytes, shape: type[T]) -> T:
         raise ApiError(0, f"the reply is not what an API server sends: {error}") from None
 
 
+class TooLarge(Exception):
+    """A reply was given up for its size."""
+
+
 class Api:
     def __init__(self, connect: Callable[[], Connection], connections: int) -> None:
         self.on_request: Callable[[str, str], None] = lambda verb, code: None
@@ -73,11 +77,20 @@ class Api:
         body: object = None,
         content_type: str = JSON,
         timeout: float = _READ_TIMEOUT,
+        limit: float = math.inf,
     ) -> bytes:
-        """`verb` is Kubernetes' own: get, list, create, update, patch or delete."""
+        """`verb` is Kubernetes' own: get, list, create, update, patch or delete.
+
+        The whole reply must come within `timeout`. Past `limit` bytes it is TooLarge.
+        """
+        deadline, chunks = time.monotonic() + timeout, []
         reply = self._open(verb, target, query, body, content_type, timeout)
-        with self._translating():
-            return reply.data
+        with contextlib.closing(self._chunks(reply, deadline)) as arriving:
+            for chunk in arriving:
+                chunks.append(chunk)
+                if (limit := limit - len(chunk)) < 0:
+                    raise TooLarge
+        return b"".join(chunks)
 
     def watch(self, target: str, query: Query, timeout: float) -> Iterator[bytes]:
         """A stream's lines. The whole of it must come within `timeout`."""
@@ -92,7 +105,9 @@ class Api:
         if unfinished:
             raise ApiError(0, "the stream ended in mid-line")
 
-    def _chunks(self, reply: urllib3.BaseHTTPResponse, deadline: float) -> Iterator[bytes]:
+    def _chunks(
+        self, reply: urllib3.BaseHTTPResponse, deadline: float
+    ) -> Generator[bytes, None, None]:
         """What arrives, as it arrives. A timeout for each read would let a trickle go on."""
         with self._translating(), contextlib.closing(reply):
             while (left := deadline - time.monotonic()) > 0:

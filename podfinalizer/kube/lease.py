@@ -102,11 +102,12 @@ class Election:
     def leading(self) -> bool:
         return self._clock() < self.leads_until
 
-    def run(self, stop: threading.Event) -> None:
+    def run(self, stop: threading.Event, fit: Callable[[], bool]) -> None:
+        """While not `fit`, it lets the Lease run out, which outlasts what may be in flight."""
         failures = 0
         while not stop.is_set():
             try:
-                self.contend()
+                self.contend() if fit() else self._lose()
                 failures = 0
             except Exception as error:
                 failures += 1

@@ -17,19 +17,19 @@ class Throttle:
         self._sleep = sleep
         self._clock = clock
         self._lock = threading.Lock()
-        self._next_turn = 0.0
+        self.next_turn = 0.0
 
     def wait(self) -> None:
         """Returns once a request may be sent. One thread at a time waits, and then spends."""
-        while (delay := self._next_turn - self._clock()) > 0:
+        while (delay := self.next_turn - self._clock()) > 0:
             if self._sleep(delay):
                 return
 
     def spend(self, requests: int = 1) -> None:
         with self._lock:
-            self._next_turn = max(self._next_turn, self._clock()) + requests * self._interval
+            self.next_turn = max(self.next_turn, self._clock()) + requests * self._interval
 
     def pause(self, seconds: float) -> None:
         """Gives no turn for a while, as when the server has asked for that."""
         with self._lock:
-            self._next_turn = max(self._next_turn, self._clock() + seconds)
+            self.next_turn = max(self.next_turn, self._clock() + seconds)

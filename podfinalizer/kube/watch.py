@@ -1,18 +1,20 @@
 """List and watch, as generators of events. They neither retry nor remember: the informer does."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
 from msgspec import Raw, Struct
 
 from podfinalizer.kube import parsing
-from podfinalizer.kube.api import Api, Query, parse
+from podfinalizer.kube.api import Api, Query, TooLarge, parse
 from podfinalizer.kube.errors import ApiError
 
 T = TypeVar("T")
 Name = tuple[str, str]  # namespace and name
 
 PAGE_SIZE = 500
+PAGE_BYTES = 8 << 20
 WATCH_SECONDS = 30
 # The server ends each watch on time. One that takes this much longer is dead, or far behind.
 _LATE = 5.0
@@ -86,16 +88,25 @@ def identity_of(source: Raw | bytes) -> Identity:
 def list_all(api: Api, path: str, query: Query, decoder: Decoder[T]) -> Iterator[Event[T]]:
     """One consistent list, a page at a time. Naming a version would allow a stale one."""
     yield Listing()
-    paging: Query = {"limit": PAGE_SIZE}
+    size, after = PAGE_SIZE, dict[str, str]()
     while True:
-        page = parse(api.request("list", path, {**query, **paging}, timeout=_PAGE_TIMEOUT), _Page)
+        # The server bounds a page only by its count, and one object can have megabytes.
+        limit = PAGE_BYTES if size > 1 else math.inf
+        try:
+            asked = {**query, **after, "limit": size}
+            reply = api.request("list", path, asked, timeout=_PAGE_TIMEOUT, limit=limit)
+        except TooLarge:
+            size = max(1, size // 8)
+            continue
+        page = parse(reply, _Page)
         for item in page.items or ():
             identity, value = decoder(item)
             yield Changed(_name(identity, value), value)
         if not page.metadata.next_page:
             yield Listed(page.metadata.version)
             return
-        paging = {"limit": PAGE_SIZE, "continue": page.metadata.next_page}
+        after = {"continue": page.metadata.next_page}
+        size = max(1, min(PAGE_SIZE, 2 * size, size * PAGE_BYTES * 3 // 4 // len(reply)))
 
 
 def snapshot(api: Api, path: str, query: Query, decoder: Decoder[T]) -> Iterator[T]:

@@ -42,11 +42,16 @@ class WorkQueue(Generic[K]):
         self._retries = Schedule[K]()  # by how often they have failed
         self._failures: dict[K, int] = {}  # of exactly the keys that are backing off
         self._next_retry = -math.inf
+        self._moved_at = clock()  # when a key was last done, or work came to an idle queue
         self._closed = False
 
     def __len__(self) -> int:
         """How many keys wait for a worker now, retries apart."""
         return len(self._line)
+
+    def motionless_since(self) -> float:
+        """Since when keys have been waiting or taken with none done. Infinity if none is."""
+        return self._moved_at if self._wanted or self._taken else math.inf
 
     def add(self, key: K, first: bool = False) -> None:
         """With `first`, a key that is taken returns to the front of the line when it is done."""
@@ -116,6 +121,7 @@ class WorkQueue(Generic[K]):
     def done(self, key: K) -> None:
         with self._changed:
             del self._taken[key]
+            self._moved_at = self._clock()
             if key in self._wanted:
                 self._line.insert(0 if self._wanted[key] else len(self._line), key)
                 self._changed.notify()
@@ -133,12 +139,18 @@ class WorkQueue(Generic[K]):
                 continue
             saved_since = now - _SAVED_RETRIES * _RETRY_INTERVAL
             self._next_retry = max(self._next_retry, saved_since) + _RETRY_INTERVAL
+            self._begin()
             self._taken[key] = True
             return key
         return None
 
+    def _begin(self) -> None:
+        if not (self._wanted or self._taken):
+            self._moved_at = self._clock()
+
     def _want(self, key: K) -> None:
         if key not in self._wanted:
+            self._begin()
             self._wanted[key] = False
             if key not in self._taken:
                 self._line.append(key)

@@ -28,7 +28,7 @@ def type_in(cast, cluster):
 
 
 def await_well(cast, cluster, parent):
-    status = ("rollout", "status", f"{parent}/g", "--timeout=90s", "-n", cast.namespace)
+    status = ("rollout", "status", f"{parent}/g", "--timeout=60s", "-n", cast.namespace)
     kubectl(cluster.kubeconfig, *status)
     cast.await_running("g", 2)
     wait_for(lambda: not diagnosed(cluster.kubeconfig, cast.namespace), "all diagnoses to pass")

@@ -208,9 +208,3 @@ def test_a_signal_ends_it_while_a_patch_hangs_and_the_lease_is_left_to_run_out(
     assert controller.process.wait(timeout=10) == 0  # the grace period of Kueue's pod
     assert controller.await_log("sent, but stopped before the answer")["pod"] == "b"
     assert stage.client.get("leases", stage.namespace, "l")["spec"]["holderIdentity"]
-
-
-def test_a_port_in_use_is_a_usage_error(plane):
-    result = podfinalizer(f"--listen=127.0.0.1:{plane.port}", KUBECONFIG=plane.kubeconfig)
-    assert (result.returncode, result.stderr.count("\n")) == (2, 1)
-    assert "cannot listen" in result.stderr

@@ -112,6 +112,10 @@ class Proxy(ThreadingHTTPServer):
         """Hands the matching requests to `fault`, so many times or until `heal`."""
         self._faults.append({"fault": fault, "times": times, "when": when, "fields": fields})
 
+    @property
+    def faulty(self):
+        return bool(self._faults)
+
     def heal(self):
         self._faults = []
         self.on_line = Exchange.send_chunk

@@ -67,6 +67,7 @@ _KUBELET = {
     "makeIPTablesUtilChains": False,
     "enforceNodeAllocatable": [],
     "resolvConf": "",
+    "clusterDNS": [_ADDRESS],  # nothing answers there, but without one each pod gets a warning
     "imageGCHighThresholdPercent": 100,  # a collected image could not be pulled again
 }
 _API_FLAGS = (

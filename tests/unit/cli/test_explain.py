@@ -82,6 +82,7 @@ def test_a_running_group_with_a_finished_pod_wastes_no_quota(explain, save):
     items = booking("last-owner", cpu="1")
     del items[0]["metadata"]["deletionTimestamp"]
     items[0]["status"]["phase"] = "Succeeded"
+    items[1]["spec"].pop("schedulingGates", None)
     items[-1]["spec"]["podSets"][0]["count"] = 2
     assert json.loads(explain("-f", save(items), "-o", "json").stdout)["quota"] == {}
 

@@ -23,6 +23,11 @@ from tests.support.command import podfinalizer
         (["--kubeconfig", "/none"], {}, "/none"),
         ([], {}, "--kubeconfig"),
         ([], {"PODFINALIZER_DRY_RUN": "maybe"}, "--dry-run"),
+        ([], {"PODFINALIZER_DRY_RUN": " "}, "PODFINALIZER_DRY_RUN"),
+        ([], {"PODFINALIZER_NAMESPACE": ","}, "PODFINALIZER_NAMESPACE"),
+        ([], {"PODFINALIZER_DISABLE_RULE": " , "}, "PODFINALIZER_DISABLE_RULE"),
+        ([], {"PODFINALIZER_CONTEXT": "\t"}, "PODFINALIZER_CONTEXT"),
+        ([], {"PODFINALIZER_NAMESPACE": "", "PODFINALIZER_DRY_RUN": ""}, "--kubeconfig"),
         (["release"], {}, "--group"),
         (["release", "a", "--group=g"], {}, "--group"),
         (["release", "a"], {"PODFINALIZER_YES": "true"}, "--yes"),
@@ -51,3 +56,11 @@ def test_flags_may_come_first_or_from_the_environment_and_a_dump_from_a_pipe():
         PODFINALIZER_DISABLE_RULE="evicted,statefulset",
     )
     assert cases.given(json.loads(result.stdout)) == cases.answers(path)
+
+
+def test_an_unknown_variable_is_named_with_the_nearest_but_not_one_of_a_service():
+    of_services = "PORT PORT_9464_TCP_ADDR SERVICE_HOST SERVICE_PORT_HTTP METRICS_SERVICE_PORT"
+    variables = {f"PODFINALIZER_{name}": "x" for name in ["DRYRUN", *of_services.split()]}
+    for command in (["run"], ["explain", "-f", cases.case("cancelled")]):
+        [line] = [t for t in podfinalizer(*command, **variables).stderr.splitlines() if "unk" in t]
+        assert ("PODFINALIZER_DRYRUN" in line, "try PODFINALIZER_DRY_RUN" in line) == (True, True)

@@ -1,0 +1,37 @@
+"""The PODFINALIZER_* variables. A mistake in one must not pass for a wish to act."""
+
+import difflib
+import os
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+PREFIX = "PODFINALIZER_"
+KNOWN: set[str] = set()  # filled as the flags are declared
+
+# What the kubelet sets for a Service whose name starts with ours.
+_OF_A_SERVICE = re.compile(r".*_(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT(_\d+_(TCP|UDP|SCTP)\w*)?)")
+
+
+class Option(click.Option):
+    def resolve_envvar_value(self, ctx: click.Context) -> Any:
+        value = super().resolve_envvar_value(ctx)
+        if value and not value.replace(",", " ").strip():
+            problem = (
+                f"{self.envvar} is {value!r}, which says nothing: give it a value, or unset it"
+            )
+            raise click.UsageError(problem)
+        return value
+
+
+def unknown() -> Iterator[tuple[str, str]]:
+    """Each variable that looks like ours and is not, with the nearest that is."""
+    for name in sorted(os.environ):
+        if (
+            name.upper().startswith(PREFIX)
+            and name not in KNOWN
+            and not _OF_A_SERVICE.fullmatch(name)
+        ):
+            yield name, difflib.get_close_matches(name.upper(), KNOWN, n=1, cutoff=0)[0]
