@@ -20,14 +20,31 @@ field() {
   kubectl get "${deployment[@]}" --output "jsonpath=$1"
 }
 
-# The manifests, with this Kueue's names in place of the release manifest's.
-renamed() {
-  sed -e "s/name: kueue-controller-manager/name: $1/" \
-    -e "s/namespace: kueue-system/namespace: $namespace/"
-}
+# Our roles, in this Kueue's namespace and bound to the given ServiceAccount.
+rbac() (
+  overlay=$(mktemp -d)
+  trap 'rm -rf "$overlay"' EXIT
+  cp -R .. "$overlay/manifests"
+  cat >"$overlay/kustomization.yaml" <<EOF
+namespace: "$namespace"
+resources: [manifests/sidecar/rbac]
+patches:
+  - target: {kind: .*RoleBinding}
+    patch: |
+      - {op: replace, path: /subjects/0/name, value: "$1"}
+      - {op: replace, path: /subjects/0/namespace, value: "$namespace"}
+EOF
+  kubectl kustomize "$overlay"
+)
 
-rbac() {
-  kubectl kustomize rbac | renamed "$1"
+# With minReadySeconds, Kueue's old pod serves until the new one has been up for that long.
+sidecar_patch() {
+  local sidecar=/spec/template/spec/containers/1
+  kubectl patch --local --filename patch.yaml --output json --type json --patch "[
+    {op: replace, path: /metadata, value: {name: '$name', namespace: '$namespace'}},
+    {op: replace, path: $sidecar/image, value: '$IMAGE'},
+    {op: replace, path: $sidecar/env/0/value, value: '$DRY_RUN'},
+    {op: add, path: /spec/minReadySeconds, value: $((pace > steady ? pace : steady))}]"
 }
 
 await_rollout() {
@@ -121,10 +138,7 @@ deploy() {
   containers=$(field '{.spec.template.spec.containers[*].name}')
   account=$(field '{.spec.template.spec.serviceAccountName}')
   pace=$(field '{.spec.minReadySeconds}')
-  # With minReadySeconds, Kueue's old pod serves until the new one has been up for that long.
-  patch=$(renamed "$name" <patch.yaml |
-    sed -e "s|image: .*|image: \"$IMAGE\"|" -e "s/value: \"false\"/value: \"$DRY_RUN\"/")
-  patch+=$'\n'"  minReadySeconds: $((pace > steady ? pace : steady))"
+  patch=$(sidecar_patch)
   rbac "$account" | kubectl apply --filename -
   trap roll_back EXIT
   trap exit INT TERM

@@ -5,3 +5,6 @@ resources:
   - rbac
 patches:
   - path: patch.yaml
+    target: # under the release manifest's name, or any Helm release's
+      kind: Deployment
+      name: .*kueue.*-controller-manager

@@ -19,8 +19,9 @@ def check(settings: Settings) -> int:
     """
     from podfinalizer.controller.check import check as findings
 
-    failed = False
-    for finding in findings(options.connect(settings), settings):
+    api, failed = options.connect(settings), False
+    page.verbatim(f"Server: {api.description}")
+    for finding in findings(api, settings):
         page.say(f"{finding.result:4}  {finding.text}", hang=6, color=_COLORS[finding.result])
         if finding.cure:
             page.say(f"Cure: {finding.cure}.", indent=6)

@@ -4,7 +4,7 @@ import contextlib
 import math
 import re
 from collections.abc import Callable
-from functools import partial, wraps
+from functools import wraps
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -95,7 +95,7 @@ cluster_flags = _all_of(
     flag(
         "--kubeconfig",
         type=click.Path(exists=True, dir_okay=False),
-        help="Default: $KUBECONFIG, else the pod's service account, else ~/.kube/config.",
+        help="Default: $KUBECONFIG, else ~/.kube/config, else the pod's service account.",
     ),
     flag("--context", metavar="NAME", help="The kubeconfig's context to use."),
     flag(
@@ -166,7 +166,7 @@ def connect(settings: Settings, spool: "Spool | None" = None) -> "Api":
     # One for each worker and each watch, and one each for Events and the Lease.
     connections = settings.workers + 3 * max(len(settings.namespaces), 1) + 2
     try:
-        return Api(partial(config.load, settings.kubeconfig, settings.context), connections)
+        return Api(settings.kubeconfig, settings.context, connections)
     except config.ConfigError as error:
         raise click.UsageError(str(error)) from None
 

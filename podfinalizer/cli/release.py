@@ -47,6 +47,8 @@ def release(
         raise click.UsageError("there is no terminal to ask on: pass --yes, or --dry-run")
     names = tuple(dict.fromkeys(map(options.pod_name, names)))
     cluster = Cluster(options.connect(replace(settings, log_format=None, log_level="info")))
+    with page.on_stderr(output == "json"):
+        page.verbatim(f"Server: {cluster.api.description}")
     namespace = next(iter(settings.namespaces), cluster.api.namespace)
     try:
         pods = list(cluster.look(cluster.pods(namespace)))

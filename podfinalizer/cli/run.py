@@ -91,6 +91,7 @@ def _build(settings: Settings, spool: "Spool", once: bool) -> "Controller":
         "starting",
         version=__version__,
         server=api.host,
+        context=api.context,
         namespaces=",".join(settings.namespaces) or "all",
         dry_run=settings.dry_run,
         disabled_rules=",".join(sorted(settings.policy.disabled)) or None,

@@ -158,6 +158,8 @@ def _reclaimed_place(facts: Facts) -> Severity | None:
     # Kueue's webhook refuses to lower reclaimablePods, and Kueue counts them from the pods.
     if not (facts.workload and facts.admitted):
         return None
+    if facts.lacks_serving and facts.workload.reclaimed:  # whose cure would lower them
+        return Severity.TROUBLE
     staying = {verdict.pod.uid for verdict in facts.verdicts if not verdict.releases}
     counted = Counter(pod.role for pod in facts.pods if pod.succeeded and pod.uid in staying)
     return _trouble_if(

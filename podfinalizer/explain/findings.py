@@ -43,13 +43,14 @@ def _foreign_workload(say: Speaker) -> Advice:
 
 
 def _not_serving(say: Speaker) -> Advice:
-    return Advice(
+    why = (
         f"Its pods are those of {say.facts.parent}, but lack {_SERVING}. So Kueue counts one that"
-        " exits as finished work, and lets no pod take its place.",
-        "mark its pods and their template as serving:",
-        _make_serving(say),
-        "the pods are replaced one by one, as at any change of the template.",
+        " exits as finished work, and lets no pod take its place."
     )
+    if say.facts.admitted and say.facts.workload and say.facts.workload.reclaimed:
+        return Advice(why, "see reclaimed-place: a rollout now would only stop more replicas.")
+    cost = "the pods are replaced one by one, as at any change of the template."
+    return Advice(why, "mark its pods and their template as serving:", _make_serving(say), cost)
 
 
 def _make_serving(say: Speaker) -> str:
@@ -95,9 +96,10 @@ def _reclaimed_place(say: Speaker) -> Advice:
     first = [_make_serving(say)] * say.facts.lacks_serving
     return Advice(
         ending.why,
-        "when it can do with a restart, give the group a new Workload, as a serving one:",
+        "only a new Workload, as a serving group, brings that replica back. The others serve on"
+        " until you choose the moment:",
         " && ".join([*first, ending.command]),
-        "every replica stops, and the group queues for quota anew.",
+        "every replica restarts, once the group has queued for quota anew.",
     )
 
 

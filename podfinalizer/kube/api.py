@@ -5,6 +5,7 @@ Each request has a timeout, and each failure is an ApiError. Retrying is the cal
 
 import contextlib
 import math
+import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping
 from datetime import UTC, datetime
@@ -13,11 +14,9 @@ from urllib.parse import quote, urlencode
 
 import msgspec
 import urllib3
-from kubernetes.client.rest import RESTClientObject
-from kubernetes.config.config_exception import ConfigException
 
 from podfinalizer import __version__
-from podfinalizer.kube import parsing
+from podfinalizer.kube import config, parsing
 from podfinalizer.kube.config import ConfigError, Connection
 from podfinalizer.kube.errors import ApiError
 
@@ -25,15 +24,15 @@ T = TypeVar("T")
 Query = Mapping[str, str | int]
 
 JSON = "application/json"
+MERGE = "application/merge-patch+json"
 STRATEGIC_MERGE = "application/strategic-merge-patch+json"
 
 _CHUNK = 1 << 18
 _CONNECT_TIMEOUT = 5.0
 _READ_TIMEOUT = 15.0  # above a webhook's default of 10 s, so that we hear which one is down
-_TOKEN_KEPT_FOR = 5.0  # asking the client for it costs a twentieth of a release
+_BETWEEN_RENEWALS = 0.5  # at the least, since each may run a plugin
 _METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}
-_HEADERS = {"Accept": JSON, "User-Agent": f"podfinalizer/{__version__}"}
-_NO_CREDENTIAL_YET: tuple[dict[str, str], float] = {}, -math.inf
+_HEADERS = (("Accept", JSON), ("User-Agent", f"podfinalizer/{__version__}"))
 
 
 def path(root: str, namespace: str, resource: str, name: str = "") -> str:
@@ -59,15 +58,23 @@ class TooLarge(Exception):
 
 
 class Api:
-    def __init__(self, connect: Callable[[], Connection], connections: int) -> None:
+    def __init__(self, kubeconfig: str | None, context: str | None, connections: int) -> None:
+        """Raises ConfigError."""
         self.on_request: Callable[[str, str], None] = lambda verb, code: None
-        self._connect = connect
+        self._kubeconfig = kubeconfig
         self._connections = connections
-        first = connect()
-        self.host = first.configuration.host
-        self.namespace = first.namespace
-        self._credential = _NO_CREDENTIAL_YET  # the header, and when the client gave it
+        self._renewing = threading.Lock()
+        first = config.load(kubeconfig, context)
+        self.host, self.context, self.namespace = first.host, first.context, first.namespace
+        self._pools = first.route.pools(connections)
+        self._headers: dict[str, urllib3.HTTPHeaderDict] = {}  # by content type
+        self._expires_at = 0.0
         self._use(first)
+
+    @property
+    def description(self) -> str:
+        how = f"context {self.context}" if self.context else "the pod's service account"
+        return f"{self.host} ({how})"
 
     def request(
         self,
@@ -124,12 +131,13 @@ class Api:
         code = "error"
         try:
             with self._translating():
-                credential = self._authorization()
+                self._renew_if_expired()
+                headers = self._headers[kind]
                 reply = self._pools.urlopen(
                     _METHODS.get(verb, "GET"),
                     f"{self.host}{target}?{urlencode(query)}" if query else self.host + target,
                     body=None if body is None else msgspec.json.encode(body),
-                    headers={**_HEADERS, **credential, "Content-Type": kind},
+                    headers=headers,
                     timeout=urllib3.Timeout(connect=min(_CONNECT_TIMEOUT, timeout), read=timeout),
                     retries=False,
                     redirect=False,
@@ -142,8 +150,10 @@ class Api:
         finally:
             self.on_request(verb, code)
         if reply.status == 401:
-            self._renew_credentials()
-        for value in credential.values():  # a proxy's error page may repeat the request
+            self._expires_at = min(self._expires_at, self._renewed_at + _BETWEEN_RENEWALS)
+        for value in headers.getlist(
+            "Authorization"
+        ):  # a proxy's error page may repeat the request
             answer = answer.replace(value.split()[-1].encode(), b"[token]")
         raise ApiError.from_reply(answer, reply.status, reply.headers.get("Retry-After", ""))
 
@@ -157,31 +167,33 @@ class Api:
         except (urllib3.exceptions.HTTPError, OSError) as error:
             raise ApiError(0, f"cannot reach {self.host}: {error.__cause__ or error}") from None
 
-    def _authorization(self) -> dict[str, str]:
-        header, asked_at = self._credential
-        if time.monotonic() > asked_at + _TOKEN_KEPT_FOR:
-            try:
-                # A token file may end in a newline, which no header can hold.
-                value = (self._configuration.get_api_key_with_prefix("BearerToken") or "").strip()
-            except (ConfigException, OSError):
-                raise ApiError(401, "the token file is empty or unreadable") from None
-            if not (value.isascii() and value.isprintable()):  # http.client would quote it
-                self._renew_credentials()
-                raise ApiError(401, "the token holds characters that no token has")
-            header = {"Authorization": value} if value else {}
-            self._credential = header, time.monotonic()
-        return header
+    def _renew_if_expired(self) -> None:
+        if time.time() < self._expires_at and not self._unusable:
+            return
+        with self._renewing:
+            if time.time() >= self._expires_at:
+                self._renew()
+            if self._unusable:
+                raise ApiError(401, self._unusable)
 
-    def _renew_credentials(self) -> None:
-        """The client reads a pod's token once a minute, and a kubeconfig's never again."""
-        with contextlib.suppress(ConfigError):
-            fresh = self._connect()
-            # A kubeconfig's current context may have moved to another cluster.
-            if fresh.configuration.host == self.host:
-                self._use(fresh)
+    def _renew(self) -> None:
+        try:
+            # The context is the first one's: the kubeconfig's current one may have moved since.
+            fresh = config.load(self._kubeconfig, self.context)
+            if fresh.host != self.host:
+                raise ConfigError("the kubeconfig names another server now; restart to use that")
+        except ConfigError as error:
+            self._unusable, self._expires_at = str(error), time.time() + _BETWEEN_RENEWALS
+            return
+        if fresh.route.fingerprint != self._connection.route.fingerprint:
+            self._pools = fresh.route.pools(self._connections)
+        self._use(fresh)
 
     def _use(self, connection: Connection) -> None:
-        self._configuration = connection.configuration
-        self._configuration.connection_pool_maxsize = self._connections
-        self._pools = RESTClientObject(self._configuration).pool_manager
-        self._credential = _NO_CREDENTIAL_YET
+        self._connection, self._unusable = connection, ""
+        self._renewed_at = time.time()
+        self._expires_at = max(connection.expires_at, self._renewed_at + _BETWEEN_RENEWALS)
+        self._headers = {
+            kind: urllib3.HTTPHeaderDict([*_HEADERS, *connection.headers, ("Content-Type", kind)])
+            for kind in (JSON, MERGE, STRATEGIC_MERGE)
+        }

@@ -1,15 +1,32 @@
-"""Finds the API server and the credentials: in a kubeconfig, or in the pod that we run in."""
+"""Finds the API server and the credentials: in a kubeconfig, or in the pod that we run in.
 
+The official client loads the credentials. What is here closes its differences from kubectl.
+"""
+
+import base64
+import math
 import os
 import re
 import ssl
+import sys
+import time
+from datetime import datetime
 from pathlib import Path
+from urllib.parse import quote
 
 import yaml
 from kubernetes.client.configuration import Configuration
 from kubernetes.config import incluster_config, kube_config
 from kubernetes.config.config_exception import ConfigException
+from kubernetes.config.exec_provider import ExecProvider
 from msgspec import Struct
+
+from podfinalizer.kube import kubeconfig, transport
+from podfinalizer.kube.kubeconfig import Entry, Refused
+
+TOKEN_KEPT_FOR = 60.0  # as kubectl reads a token file again
+_EARLY = 1.0  # so that a token does not expire on its way
+_ONE_VALUE = (("as", "User"), ("as-uid", "Uid"))
 
 
 class ConfigError(Exception):
@@ -17,49 +34,121 @@ class ConfigError(Exception):
 
 
 class Connection(Struct, frozen=True):
-    configuration: Configuration
+    host: str
+    context: str | None  # None in a pod
     namespace: str  # our own: the pod's, or the context's
+    headers: tuple[tuple[str, str], ...]  # who we are, and whom we act as
+    route: transport.Route
+    expires_at: float  # by the wall clock; load it again then
 
 
-def load(kubeconfig: str | None, context: str | None) -> Connection:
-    paths = kubeconfig or os.environ.get("KUBECONFIG")
-    in_cluster = not paths and not context and "KUBERNETES_SERVICE_HOST" in os.environ
-    paths = paths or "~/.kube/config"
-    source = "the pod's service account" if in_cluster else f"the kubeconfig {paths}"
+def load(explicit: str | None, context: str | None) -> Connection:
+    listed = explicit or os.environ.get("KUBECONFIG")
+    names = [explicit] if explicit else (listed or "~/.kube/config").split(os.pathsep)
+    source = f"the kubeconfig {os.pathsep.join(names)}"
     try:
-        connection = _from_pod() if in_cluster else _from_kubeconfig(paths, context)
-        _verify(connection.configuration)
+        paths = [path for name in names if name and (path := Path(name).expanduser()).exists()]
+        if paths:
+            return _from_kubeconfig(kubeconfig.choose(paths, context))
+        if listed or context or "KUBERNETES_SERVICE_HOST" not in os.environ:
+            raise Refused("no such file; name one with --kubeconfig or KUBECONFIG")
+        source = "the pod's service account"
+        return _from_pod()
     except Exception as error:  # the client reports a malformed file by any exception at all
         raise ConfigError(f"cannot use {source}: {_cause(error)}") from None
-    return connection
 
 
 def _from_pod() -> Connection:
-    configuration = Configuration()
-    incluster_config.load_incluster_config(configuration)
-    namespace = Path(incluster_config.SERVICE_TOKEN_FILENAME).with_name("namespace")
-    return Connection(configuration, namespace.read_text().strip())
+    configuration = Configuration(proxy="")
+    incluster_config.load_incluster_config(configuration, try_refresh_token=False)
+    namespace = Path(incluster_config.SERVICE_TOKEN_FILENAME).with_name("namespace").read_text()
+    return _connection(configuration, None, namespace.strip(), [], time.time() + TOKEN_KEPT_FOR)
 
 
-def _from_kubeconfig(paths: str, context: str | None) -> Connection:
-    if not any(Path(path).expanduser().exists() for path in paths.split(os.pathsep)):
-        raise ConfigException("no such file; name one with --kubeconfig or KUBECONFIG")
-    merged = kube_config.KubeConfigMerger(paths).config
-    loader = kube_config.KubeConfigLoader(merged, context, config_base_path=None)
-    configuration = Configuration(host="")
-    loader.load_and_set(configuration)
-    return Connection(configuration, loader.current_context["context"].get("namespace", "default"))
+def _from_kubeconfig(choice: kubeconfig.Choice) -> Connection:
+    server = choice.cluster.get("server", "")
+    if not re.match(r"https?://[^/\s]+", server):
+        raise Refused("its cluster has no server that starts with https:// or http://")
+    # Like kubectl, it sends no credentials in the clear.
+    user, expires_at = _credentials(choice) if server.startswith("https") else ({}, math.inf)
+    flat = {
+        "contexts": [{"name": "-", "context": {"cluster": "-", "user": "-"}}],
+        "clusters": [{"name": "-", "cluster": choice.cluster}],
+        "users": [{"name": "-", "user": user}],
+    }
+    configuration = Configuration(host="", proxy="")
+    kube_config.KubeConfigLoader(flat, "-").load_and_set(configuration)
+    if "auth-provider" in user and not configuration.api_key:
+        raise Refused("its oidc auth-provider has no usable id-token")
+    acting_as = _impersonation(choice.user)
+    return _connection(configuration, choice.context, choice.namespace, acting_as, expires_at)
 
 
-def _verify(configuration: Configuration) -> None:
-    """Finds now what would otherwise look like an outage for ever."""
-    if not re.match(r"https?://[^/\s]+", configuration.host):
-        raise ConfigException("its cluster has no server that starts with https:// or http://")
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    if configuration.ssl_ca_cert:
-        tls.load_verify_locations(configuration.ssl_ca_cert)
-    if configuration.cert_file:
-        tls.load_cert_chain(configuration.cert_file, configuration.key_file)
+def _connection(
+    configuration: Configuration,
+    context: str | None,
+    namespace: str,
+    headers: list[tuple[str, str]],
+    expires_at: float,
+) -> Connection:
+    # A token file may end in a newline, which no header can hold.
+    if token := configuration.api_key.get("BearerToken", "").strip():
+        if not (token.isascii() and token.isprintable()):  # http.client would quote it
+            raise Refused("the token holds characters that no token has")
+        headers = [("Authorization", token), *headers]
+    route = transport.route(configuration)
+    return Connection(configuration.host, context, namespace, tuple(headers), route, expires_at)
+
+
+def _credentials(choice: kubeconfig.Choice) -> tuple[Entry, float]:
+    """The user with just the credentials that kubectl would send, and when they need renewing."""
+    user, soon = dict(choice.user), time.time() + TOKEN_KEPT_FOR
+    plugin = user.pop("exec", None)
+    if (provider := user.get("auth-provider", {}).get("name", "oidc")) != "oidc":
+        raise Refused(f"the auth-provider {provider!r} is not supported: use its exec plugin")
+    if "tokenFile" in user and ("token" not in user or Path(user["tokenFile"]).exists()):
+        if not (token := Path(user.pop("tokenFile")).read_text().strip()):
+            raise Refused("its tokenFile is empty")
+        return user | {"token": token}, soon
+    given = user.keys() & {"token", "username", "client-certificate", "client-certificate-data"}
+    if plugin is None or given:
+        return user, soon if "auth-provider" in user else math.inf
+    status = _run_plugin(plugin, choice.cluster)
+    expiry = status.get("expirationTimestamp")
+    user |= {"token": status["token"]} if status.get("token") else {}
+    if status.get("clientCertificateData"):
+        for key, name in (("client-certificate", "Certificate"), ("client-key", "Key")):
+            user[f"{key}-data"] = base64.b64encode(status[f"client{name}Data"].encode()).decode()
+    elif "token" not in user:
+        raise Refused("its exec plugin gave neither a token nor a certificate")
+    return user, datetime.fromisoformat(expiry).timestamp() - _EARLY if expiry else math.inf
+
+
+def _run_plugin(plugin: Entry, cluster: Entry) -> Entry:
+    """Here and not in the client's loader, which goes on anonymously if the plugin fails."""
+    if plugin.get("interactiveMode") == "Always" and not (sys.stdin and sys.stdin.isatty()):
+        raise Refused("its exec plugin has interactiveMode: Always, and there is no terminal")
+    nodes = kube_config.ConfigNode("exec", plugin), kube_config.ConfigNode("cluster", cluster)
+    try:
+        return dict(ExecProvider(nodes[0], None, nodes[1]).run())
+    except FileNotFoundError:
+        cause = f"it was not found. {plugin.get('installHint', '')}"
+    except (ConfigException, OSError) as error:
+        cause = str(error).removeprefix("exec: ")
+    except AttributeError:  # the client's, when the plugin's message has gone to a terminal
+        cause = "see its message above"
+    raise Refused(f"its exec plugin {plugin.get('command')} failed: {cause}")
+
+
+def _impersonation(user: Entry) -> list[tuple[str, str]]:
+    headers = [(f"Impersonate-{name}", user[key]) for key, name in _ONE_VALUE if key in user]
+    headers += [("Impersonate-Group", group) for group in user.get("as-groups", ())]
+    for key, values in user.get("as-user-extra", {}).items():
+        headers += [(f"Impersonate-Extra-{quote(key, safe='')}", value) for value in values]
+    if headers and "as" not in user:
+        raise Refused("as-groups, as-uid and as-user-extra need `as`")
+    # A header holds bytes, and the server reads them as UTF-8.
+    return [(name, value.encode().decode("latin-1")) for name, value in headers]
 
 
 def _cause(error: Exception) -> str:
@@ -68,6 +157,8 @@ def _cause(error: Exception) -> str:
         return f"it is not valid YAML at line {error.problem_mark.line + 1}"
     if isinstance(error, ssl.SSLError):
         return "a certificate or key in it is not valid"
+    if isinstance(error, Refused):
+        return " ".join(str(error).split())
     if isinstance(error, ConfigException | OSError):
         return str(error).partition("/{")[0].removeprefix("Invalid kube-config file. ")
     return f"it is not a valid kubeconfig ({type(error).__name__})"

@@ -1,11 +1,9 @@
 """Reads and writes whole objects as plain dicts, for setting scenes."""
 
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from podfinalizer.kube import config
-from podfinalizer.kube.api import STRATEGIC_MERGE, Api, Query, parse, path
+from podfinalizer.kube.api import MERGE, STRATEGIC_MERGE, Api, Query, parse, path
 from podfinalizer.kube.errors import ApiError
 
 Object = dict[str, Any]
@@ -28,7 +26,7 @@ class Client:
     """An empty namespace means a cluster-wide object."""
 
     def __init__(self, kubeconfig: Path) -> None:
-        self.api = Api(partial(config.load, str(kubeconfig), None), connections=32)
+        self.api = Api(str(kubeconfig), None, connections=32)
         self.roots = {name: root for root, names in _ROOTS.items() for name in names.split()}
 
     def create(self, resource: str, namespace: str, body: Object) -> Object:
@@ -52,7 +50,7 @@ class Client:
         self, resource: str, namespace: str, name: str, body: Object, part: str = ""
     ) -> Object:
         """`part` is a subresource. Lists merge in pods, and are replaced in all else."""
-        kind = STRATEGIC_MERGE if resource == "pods" else "application/merge-patch+json"
+        kind = STRATEGIC_MERGE if resource == "pods" else MERGE
         target = self.path(resource, namespace, name) + (part and f"/{part}")
         return parse(self.api.request("patch", target, body=body, content_type=kind), Object)
 

@@ -117,9 +117,8 @@ class ControlPlane:
         return self.directory / "apiserver.crt"
 
     def write_kubeconfig(self, target: Path, user: Object, server: str | None = None) -> Path:
-        cluster = {"server": server or f"https://127.0.0.1:{self.port}"}
-        if server is None:
-            cluster["certificate-authority"] = str(self.certificate)
+        server = server or f"https://127.0.0.1:{self.port}"
+        cluster = {"server": server, "certificate-authority": str(self.certificate)}
         content = {
             "current-context": "sandbox",
             "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": "sandbox"}}],

@@ -21,6 +21,7 @@ CLUSTER = os.environ.get("CLUSTER", "sandbox")
 LACKING = {
     "kubelet": CLUSTER == "sandbox",
     "kueue": CLUSTER == "sandbox" or not install.REAL_KUEUE,
+    "kueue_source": CLUSTER == "sandbox" or not install.KUEUE_CONFIG,
 }
 
 

@@ -46,11 +46,13 @@ def test_surge(cast, cluster, cure, type_in):
     cast.confirm_workload("g", workload)
 
 
-@pytest.mark.parametrize("on_term", [EXITS_WHEN_ASKED, EXITS_143])
-def test_not_serving(cast, cluster, cure, on_term):
+@pytest.mark.parametrize(
+    ("on_term", "name"), [(EXITS_143, "not-serving"), (EXITS_WHEN_ASKED, "reclaimed-place")]
+)
+def test_a_deployment_that_is_not_serving(cast, cluster, cure, on_term, name):
     gone, _ = run_under(cast, "deployment", 2, serving=False, on_term=on_term)
     delete_and_stop(cast, gone)
-    cure("not-serving")
+    cure(name)
     await_well(cast, cluster, "deployment")
 
 

@@ -54,15 +54,15 @@ def test_check_names_the_webhook_that_refuses_or_is_down(stage):
 
 def test_no_server_and_a_wrong_token_each_get_their_cure(stage, tmp_path):
     nowhere = f"https://127.0.0.1:{free_ports(1)[0]}"
-    for server, token, said in [
-        (nowhere, "s3cret", "cannot reach"),
-        (None, "s3cret", "renew the credentials"),
-        (None, "s3cret\nmore", "characters that no token has"),
+    for server, token, status, said in [
+        (nowhere, "s3cret", 1, "cannot reach"),
+        (None, "s3cret", 1, "renew the credentials"),
+        (None, "s3cret\nmore", 2, "characters that no token has"),
     ]:
         kubeconfig = stage.plane.write_kubeconfig(tmp_path / "config", {"token": token}, server)
         for command in ("check", "explain"):
             code, text = ask(stage, command, kubeconfig=kubeconfig)
-            assert (code, said in text, "s3cret" in text) == (1, True, False)
+            assert (code, said in text, "s3cret" in text) == (status, True, False)
 
 
 def test_explain_only_reads_and_agrees_with_the_servers_own_lists(stage, proxy, tmp_path):

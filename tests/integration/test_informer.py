@@ -2,11 +2,9 @@
 
 import threading
 import time
-from functools import partial
 
 import pytest
 
-from podfinalizer.kube import config
 from podfinalizer.kube.api import Api
 from podfinalizer.kube.informer import Informer
 from podfinalizer.kueue.cache import Cache
@@ -21,7 +19,7 @@ def now():
 
 @pytest.fixture
 def informer(stage, proxy, now):
-    api, stop = Api(partial(config.load, str(proxy.kubeconfig), None), 2), threading.Event()
+    api, stop = Api(str(proxy.kubeconfig), None, 2), threading.Event()
     pods = Cluster(api).pods(stage.namespace)
     informer = Informer(api, pods, Cache().scopes[""].pods, clock=lambda: now[0] + time.monotonic())
     threading.Thread(target=informer.run, args=[stop], daemon=True).start()

@@ -53,5 +53,5 @@ def test_without_docker_make_e2e_names_the_sandbox_in_one_line(tmp_path):
     assert (result.returncode, "make e2e CLUSTER=sandbox" in line) == (2, True)
 
 
-def test_the_workflow_passes_actionlint():
-    assert execute(shipped.tools() / "actionlint", ROOT / ".github/workflows/test.yaml") == ""
+def test_the_workflows_pass_actionlint():
+    assert execute(shipped.tools() / "actionlint", *(ROOT / ".github/workflows").iterdir()) == ""

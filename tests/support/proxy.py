@@ -62,7 +62,12 @@ class Exchange(BaseHTTPRequestHandler):
     @contextlib.contextmanager
     def upstream(self):
         with contextlib.closing(self.server.connect()) as connection:
-            connection.request(self.command, self.path, self.body or None, dict(self.headers))
+            connection.putrequest(
+                self.command, self.path, skip_host=True, skip_accept_encoding=True
+            )
+            for header in self.headers.items():  # some come more than once
+                connection.putheader(*header)
+            connection.endheaders(self.body)
             yield connection.getresponse()
 
     def forward(self):
@@ -91,9 +96,12 @@ class Exchange(BaseHTTPRequestHandler):
 class Proxy(ThreadingHTTPServer):
     request_queue_size = 128
 
-    def __init__(self, plane, kubeconfig):
+    def __init__(self, plane, kubeconfig, certificate=None):
         super().__init__(("127.0.0.1", 0), Exchange)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        certificate, tls = certificate or plane.certificate, ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        tls.load_cert_chain(certificate, certificate.with_suffix(".key"))
+        self.socket = tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
+        self.url = f"https://127.0.0.1:{self.server_port}"
         self.kubeconfig = plane.write_kubeconfig(kubeconfig, {"token": plane.token}, self.url)
         self.requests = []
         self.on_line = Exchange.send_chunk
@@ -157,7 +165,7 @@ class Proxy(ThreadingHTTPServer):
     def cut_watches(self):
         for connection in list(self._watches):
             with contextlib.suppress(OSError):
-                connection.shutdown(socket.SHUT_RDWR)
+                socket.socket.shutdown(connection, socket.SHUT_RDWR)  # beneath TLS
 
     def close(self):
         self.closing.set()

@@ -1,6 +1,7 @@
 """The product as it ships: the manifests through kubectl, and the package as the image holds it."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -13,7 +14,11 @@ from tests.support.command import ROOT, environment
 from tests.support.stage import token_for
 
 MANIFESTS = ROOT / "manifests"
+CHART = ROOT / "charts/podfinalizer"
 KUEUE_FILE = ROOT / "tests/support/kueue.yaml"
+[(PYTHON_IMAGE, PYTHON_VERSION)] = set(
+    re.findall(r"^FROM (python:([0-9.]+)\S*)", (ROOT / "Dockerfile").read_text(), re.MULTILINE)
+)
 
 # A pod's credentials lie at a fixed path, and its root is read-only. This stands in for both
 # without the privilege to mount anything.
@@ -39,7 +44,7 @@ def execute(*command, **options):
 
 
 def tools():
-    return binaries.fetch(f"kubernetes-client {binaries.NEWEST}.*", "actionlint")
+    return binaries.fetch(f"kubernetes-client {binaries.NEWEST}.*", "kubernetes-helm", "actionlint")
 
 
 def with_kubectl(kubeconfig, **variables):
@@ -59,16 +64,26 @@ def run_printed(kubeconfig, command):
     return execute("sh", "-c", command, env=variables)
 
 
+def helm(kubeconfig, *args):
+    return execute("helm", *args, env=with_kubectl(kubeconfig))
+
+
 def render(directory):
     return list(yaml.safe_load_all(kubectl("/nonexistent", "kustomize", directory)))
 
 
-def kueue_with_component(directory):
-    """What a user's kustomization of Kueue and our component gives."""
-    shutil.copy(KUEUE_FILE, directory)
-    component = os.path.relpath(MANIFESTS / "sidecar", directory)
-    content = {"resources": [KUEUE_FILE.name], "components": [component]}
-    (directory / "kustomization.yaml").write_text(yaml.safe_dump(content))
+def documented(page, holding):
+    """The block of the manual that has these words."""
+    blocks = re.findall(r"```\w+\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    [block] = [block for block in blocks if holding in block]
+    return block
+
+
+def kueue_with_component(directory, kueue=None, more=""):
+    """What the manual's kustomization of Kueue and our component gives."""
+    (directory / "kueue.yaml").write_text(kueue or KUEUE_FILE.read_text())
+    (directory / "podfinalizer").symlink_to(ROOT)
+    (directory / "kustomization.yaml").write_text(documented("install.md", "components:") + more)
     return render(directory)
 
 
@@ -82,6 +97,10 @@ def one(objects, kind):
     return found
 
 
+def image_python():
+    return binaries.fetch(f"python {PYTHON_VERSION}.*", "pip")
+
+
 def install_as_in_the_image(directory):
     """The Dockerfile's steps: the locked dependencies, then a wheel that lacks the sandbox."""
     source, prefix = directory / "src", directory / "opt"
@@ -91,7 +110,7 @@ def install_as_in_the_image(directory):
         shutil.copy(ROOT / name, source)
     pip = (sys.executable, "-m", "pip")
     install = (*pip, "--python", prefix / "bin/python", "install")
-    execute(sys.executable, "-m", "venv", "--without-pip", prefix)
+    execute(image_python() / "python", "-m", "venv", "--without-pip", prefix)
     execute(*install, "--require-hashes", "-r", ROOT / "requirements.lock")
     execute(*pip, "wheel", "--no-deps", "--wheel-dir", source / "dist", source)
     execute(*install, "--no-deps", *(source / "dist").glob("*.whl"))

@@ -1,7 +1,6 @@
 """Builds images with no daemon and no registry. Their base images are stand-ins, made here."""
 
 import os
-import re
 import ssl
 import tempfile
 from pathlib import Path
@@ -9,12 +8,7 @@ from pathlib import Path
 from podfinalizer.sandbox import binaries
 from podfinalizer.sandbox.objects import IMAGE as BUSYBOX
 from tests.e2e.clusters import debian
-from tests.support.command import ROOT
-from tests.support.shipped import execute
-
-[(PYTHON, PYTHON_VERSION)] = set(
-    re.findall(r"^FROM (python:([0-9.]+)\S*)", (ROOT / "Dockerfile").read_text(), re.MULTILINE)
-)
+from tests.support.shipped import PYTHON_IMAGE, execute, image_python
 
 _BUSYBOX = """
 FROM scratch
@@ -64,13 +58,13 @@ def build_bases():
     parts = {
         "shell": debian.unpacked("busybox-static"),
         "libc": debian.unpacked("libc6", "libgcc-s1"),
-        "python": binaries.fetch(f"python {PYTHON_VERSION}.*", "pip").parent,
+        "python": image_python().parent,
     }
     flags = [f"--build-context={name}={directory}" for name, directory in parts.items()]
     with tempfile.TemporaryDirectory() as directory:
         context = Path(directory)
         trusted = ssl.create_default_context().get_ca_certs(binary_form=True)
         (context / "certificates.pem").write_text("".join(map(ssl.DER_cert_to_PEM_cert, trusted)))
-        for name, recipe in {BUSYBOX: _BUSYBOX, PYTHON: _PYTHON}.items():
+        for name, recipe in {BUSYBOX: _BUSYBOX, PYTHON_IMAGE: _PYTHON}.items():
             (context / "Dockerfile").write_text(recipe)
             build(name, context, *flags)

@@ -61,6 +61,15 @@ SITUATIONS = [
     (group(*WEB, workload=admitted(), replica_sets=(1, 1)), False, ""),
     (group(*WEB, workload=admitted(), replica_sets=(3,)), True, "too-many-pods"),
     (group(A, gated("b"), workload=admitted(reclaimed=(("main", 1),))), True, "reclaimed-place"),
+    (
+        group(
+            BATCH_WEB[0],
+            replica(exited, "b", serving=False),
+            workload=admitted(reclaimed=(("main", 1),)),
+        ),
+        True,
+        "not-serving reclaimed-place",
+    ),
     (group(gated("a")), True, "too-few-pods"),
     (group(gated("a", created_at=NOW)), False, ""),
     (group(WEB[0], workload=admitted()), True, "too-few-pods"),
@@ -112,7 +121,9 @@ def _commands(situation):
 
 def test_each_diagnosis_has_a_situation_and_a_row_in_the_manual():
     rows = re.findall(r"^\| `([\w-]+)` \|", (ROOT / "docs/troubleshooting.md").read_text(), re.M)
-    assert {names for *_, names in SITUATIONS if names} == set(Diagnosis) <= set(rows)
+    assert (
+        {name for *_, names in SITUATIONS for name in names.split()} == set(Diagnosis) <= set(rows)
+    )
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from podfinalizer.kube import config
+from podfinalizer.kube import config, transport
 
 SECRET = "s3cr3t-t0ken"
 
@@ -25,7 +25,7 @@ def kubeconfig(cluster=None, context=None):
         ("just words", "not a valid kubeconfig"),
         (f"users:\n- user: {{token: {SECRET}: [", "not valid YAML at line 2"),
         (kubeconfig({"tls-server-name": "x"}), "no server"),
-        (kubeconfig(context={"user": "u", "note": SECRET}), "Expected key cluster"),
+        (kubeconfig(context={"user": "u", "note": SECRET}), "names no cluster"),
         (kubeconfig({"server": "https://127.0.0.1:1", "certificate-authority": "/none"}), "/none"),
         (
             kubeconfig({"server": "https://127.0.0.1:1", "certificate-authority-data": "eA=="}),
@@ -52,4 +52,28 @@ def test_the_variable_wins_over_the_pod_and_the_context_gives_the_namespace(
     monkeypatch.setenv("KUBECONFIG", f"{tmp_path}/missing:{tmp_path}/config")
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.2")
     found = config.load(None, None)
-    assert (found.configuration.host, found.namespace) == ("https://127.0.0.1:1", "ops")
+    assert (found.host, found.namespace) == ("https://127.0.0.1:1", "ops")
+
+
+def test_in_a_pod_a_kubeconfig_in_the_home_folder_comes_first(tmp_path, monkeypatch):
+    (tmp_path / ".kube").mkdir()
+    (tmp_path / ".kube/config").write_text(kubeconfig())
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("KUBECONFIG", raising=False)
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.2")
+    assert config.load(None, None).context == "c"
+
+
+@pytest.mark.parametrize(
+    ("host", "variables", "proxy"),
+    [
+        ("https://api.example", {"HTTPS_PROXY": "p:1", "https_proxy": "q:1"}, "http://p:1"),
+        ("https://api.example", {"HTTP_PROXY": "p:1", "ALL_PROXY": "p:1"}, ""),
+        ("https://api.example", {"https_proxy": "p:1", "NO_PROXY": "a, *.example"}, ""),
+        ("https://192.0.2.1:443", {"HTTPS_PROXY": "p:1", "no_proxy": "192.0.2.0/24"}, ""),
+        ("https://[::1]:6443", {"HTTPS_PROXY": "p:1"}, ""),
+    ],
+)
+def test_the_environments_proxy_is_chosen_by_gos_rules(monkeypatch, host, variables, proxy):
+    monkeypatch.setattr(transport.os, "environ", variables)
+    assert transport.proxy_from_environment(host) == proxy

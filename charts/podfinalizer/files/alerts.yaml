@@ -1,0 +1,1 @@
+../../../manifests/monitoring/alerts.yaml

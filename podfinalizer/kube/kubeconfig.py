@@ -1,0 +1,74 @@
+"""Picks a cluster and a user out of kubeconfig files, exactly as kubectl does.
+
+The official client merges files in the opposite order, and takes much that kubectl refuses.
+"""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+from msgspec import Struct
+
+Entry = dict[str, Any]
+
+_PATHS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+_EITHER_OR = [
+    ("certificate-authority", "certificate-authority-data"),
+    ("certificate-authority", "insecure-skip-tls-verify"),
+    ("certificate-authority-data", "insecure-skip-tls-verify"),
+    ("client-certificate", "client-certificate-data"),
+    ("client-key", "client-key-data"),
+    ("token", "username"),
+    ("exec", "auth-provider"),
+]
+
+
+class Refused(Exception):
+    """The message holds no secret."""
+
+
+class Choice(Struct, frozen=True):
+    """Paths in it are absolute, and keys with empty values are left out."""
+
+    context: str
+    namespace: str
+    cluster: Entry
+    user: Entry
+
+
+def choose(paths: Sequence[Path], context: str | None) -> Choice:
+    """The first file that has a name, or a current context, decides it."""
+    files = {path: yaml.load(path.read_bytes(), yaml.CSafeLoader) or {} for path in paths}
+    if not any(files.values()):
+        raise Refused("it is empty")
+    current = (content.get("current-context") for content in files.values())
+    name = context or next(filter(None, current), None)
+    if not name:
+        raise Refused("it has no current-context; choose one with --context")
+    chosen = _find(files, "context", name)
+    cluster = _find(files, "cluster", chosen.get("cluster"))
+    user = _find(files, "user", chosen["user"]) if "user" in chosen else {}
+    for one, other in _EITHER_OR:
+        if {one, other} <= {*cluster, *user}:
+            raise Refused(f"it has both {one} and {other}, which kubectl refuses too")
+    return Choice(str(name), str(chosen.get("namespace", "default")), cluster, user)
+
+
+def _find(files: dict[Path, Entry], kind: str, name: object) -> Entry:
+    for path, content in files.items():
+        found = [entry for entry in content.get(f"{kind}s") or () if entry.get("name") == name]
+        if len(found) > 1:
+            raise Refused(f"it has two {kind}s named {name!r}")
+        if found:
+            return _resolved(found[0].get(kind) or {}, path.absolute().parent)
+    raise Refused(f"it has no {kind} named {name!r}" if name else f"its context names no {kind}")
+
+
+def _resolved(entry: Entry, folder: Path) -> Entry:
+    entry = {k: str(folder / v) if k in _PATHS else v for k, v in entry.items() if v}
+    command = entry.get("exec", {}).get("command", "")
+    if os.sep in command:  # else it is looked for on PATH
+        entry["exec"] = entry["exec"] | {"command": str(folder / command)}
+    return entry

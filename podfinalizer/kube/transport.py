@@ -1,0 +1,97 @@
+"""TLS and proxies, as kubectl has them, in the official client's connection pools."""
+
+import contextlib
+import ipaddress
+import os
+import ssl
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import urllib3
+from kubernetes.client.configuration import Configuration
+from kubernetes.client.rest import RESTClientObject, should_bypass_proxies
+from msgspec import Struct
+
+from podfinalizer.kube.kubeconfig import Refused
+
+
+class Route(Struct, frozen=True):
+    configuration: Configuration
+    tls: ssl.SSLContext
+    # Connections can be kept for as long as this stays the same.
+    fingerprint: tuple[object, ...]
+
+    def pools(self, connections: int) -> urllib3.PoolManager:
+        self.configuration.connection_pool_maxsize = connections
+        pools: urllib3.PoolManager = RESTClientObject(self.configuration).pool_manager
+        pools.connection_pool_kw["ssl_context"] = self.tls
+        if self.configuration.proxy and self.configuration.proxy.startswith("socks"):
+            # urllib3 would send the credentials still percent-encoded.
+            url, socks = (
+                urlsplit(self.configuration.proxy),
+                pools.connection_pool_kw["_socks_options"],
+            )
+            socks |= {
+                key: unquote(getattr(url, key)) for key in ("username", "password") if socks[key]
+            }
+        return pools
+
+
+def route(configuration: Configuration) -> Route:
+    """Raises now what would otherwise look like an outage for ever."""
+    files = (configuration.ssl_ca_cert, configuration.cert_file, configuration.key_file)
+    contents = [Path(file).read_bytes() for file in files if file]
+    tls = _tls(configuration)
+    configuration.ssl_ca_cert = configuration.cert_file = configuration.key_file = None
+    _set_proxy(configuration, configuration.proxy or proxy_from_environment(configuration.host))
+    configuration.proxy_ssl_context = tls
+    names = (configuration.proxy, configuration.tls_server_name, configuration.verify_ssl)
+    return Route(configuration, tls, (*contents, *names))
+
+
+def proxy_from_environment(host: str) -> str:
+    """By Go's rules: the capital name first, no ALL_PROXY, and never for loopback."""
+
+    def variable(name: str) -> str:
+        return os.environ.get(name.upper()) or os.environ.get(name.lower(), "")
+
+    url = urlsplit(host)
+    loopback = url.hostname == "localhost"
+    with contextlib.suppress(ValueError):
+        loopback |= ipaddress.ip_address(url.hostname or "").is_loopback
+    if loopback or should_bypass_proxies(host, variable("no_proxy").replace("*.", ".")):
+        return ""
+    proxy = variable(f"{url.scheme}_proxy")
+    return proxy if "://" in proxy or not proxy else f"http://{proxy}"
+
+
+def _tls(configuration: Configuration) -> ssl.SSLContext:
+    # Not urllib3's context, which on Python 3.13 is strict about extensions that the certificates
+    # of older EKS and GKE clusters lack. The chain and the name are verified all the same.
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    tls.verify_flags = ssl.VERIFY_X509_PARTIAL_CHAIN | ssl.VERIFY_X509_TRUSTED_FIRST
+    tls.hostname_checks_common_name = False
+    if not configuration.verify_ssl:
+        tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+    elif configuration.ssl_ca_cert:
+        tls.load_verify_locations(configuration.ssl_ca_cert)
+    else:
+        tls.load_default_certs()
+    if configuration.cert_file:
+        # With no password, OpenSSL would ask the terminal for that of an encrypted key.
+        tls.load_cert_chain(configuration.cert_file, configuration.key_file, password="")
+    return tls
+
+
+def _set_proxy(configuration: Configuration, proxy: str) -> None:
+    url = urlsplit(proxy)
+    configuration.proxy, configuration.no_proxy = proxy, ""
+    if url.scheme == "socks5":  # for which Go has the proxy resolve names
+        configuration.proxy = url._replace(scheme="socks5h").geturl()
+    elif url.scheme in ("http", "https"):
+        configuration.proxy = url._replace(netloc=url.netloc.rpartition("@")[2]).geturl()
+        if url.username:
+            login = f"{unquote(url.username)}:{unquote(url.password or '')}"
+            configuration.proxy_headers = urllib3.make_headers(proxy_basic_auth=login)
+    elif proxy and url.scheme != "socks5h":
+        raise Refused("the scheme of its proxy is not http, https or socks5")

@@ -1,0 +1,134 @@
+"""The container, the permissions and the alerts are written for each way to install, and agree."""
+
+import json
+import re
+
+import pytest
+import yaml
+
+from podfinalizer import __version__
+from podfinalizer.core.rules import Rule
+from tests.support import shipped
+from tests.support.command import MODULE, ROOT, environment, podfinalizer
+from tests.support.shipped import CHART, KUEUE_FILE, MANIFESTS, one, render
+
+EXTRAS = [f"{name}.enabled=true" for name in ("podMonitor", "prometheusRule", "dashboard")]
+
+
+def chart(*values):
+    flags = [f"--set={value}" for value in values]
+    text = shipped.helm("/nonexistent", "template", "podfinalizer", CHART, *flags)
+    return [each for each in yaml.safe_load_all(text) if each]
+
+
+def pod_of(objects):
+    return one(objects, "Deployment")["spec"]["template"]
+
+
+def container(objects, *without):
+    found = pod_of(objects)["spec"]["containers"][-1]
+    return {key: value for key, value in found.items() if key not in ("image", *without)}
+
+
+def grants(objects):
+    rules = [rule for each in objects for rule in each.get("rules", ())]
+    return {(r["resources"][0], verb) for r in rules for verb in r["verbs"]}
+
+
+@pytest.fixture
+def sidecar(tmp_path):
+    return shipped.kueue_with_component(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def standalone():
+    return render(MANIFESTS / "standalone")
+
+
+def test_the_container(sidecar, standalone):
+    assert container(sidecar) == container(standalone, "livenessProbe", "readinessProbe")
+    assert container(chart(), "env", "imagePullPolicy") == container(standalone, "env")
+
+
+def test_the_permissions(sidecar, standalone, stage):
+    granted = grants(standalone)
+    assert granted == grants(sidecar) == grants(chart()) == grants(chart("namespaces={a,b}"))
+    namespaced = {grant for grant in granted if grant[0] != "namespaces"}  # no Role can list those
+    assert grants(render(MANIFESTS / "single-namespace")) == namespaced
+    checked = podfinalizer("check", KUBECONFIG=stage.plane.kubeconfig).stdout
+    assert {
+        (resource, verb) for verb, resource in re.findall(r"may (\w+) (\w+)", checked)
+    } == granted
+    page = (
+        (ROOT / "docs/install.md").read_text().partition("## Permissions")[2].partition("\n## ")[0]
+    )
+    rows = re.findall(r"^\| ([a-z]+)[^|]*\| ([^|]+) \|", page, re.MULTILINE)
+    verbs = r"\b(?:get|list|watch|create|update|patch|delete)\b"
+    assert {(name, verb) for name, cell in rows for verb in re.findall(verbs, cell)} == granted
+
+
+def test_with_namespaces_the_chart_grants_nothing_beyond_them():
+    objects = chart("namespaces={a,b}")
+    [rule] = one(objects, "ClusterRole")["rules"]
+    assert (rule["resources"], rule["resourceNames"]) == (["namespaces"], ["a", "b"])
+
+
+def test_the_alerts_the_dashboard_and_what_is_scraped(sidecar):
+    alerts = yaml.safe_load((MANIFESTS / "monitoring/alerts.yaml").read_text())
+    charted, beside_kueue = chart(*EXTRAS), render(MANIFESTS / "monitoring")
+    for extras, scraped in ((charted, charted), (beside_kueue, sidecar)):
+        assert one(extras, "PrometheusRule")["spec"] == alerts
+        monitor = one(extras, "PodMonitor")["spec"]
+        labels = pod_of(scraped)["metadata"]["labels"]
+        assert monitor["selector"]["matchLabels"].items() <= labels.items()
+        assert monitor["podMetricsEndpoints"] == [{"port": container(scraped)["ports"][0]["name"]}]
+    dashboard = (MANIFESTS / "monitoring/dashboard.json").read_text()
+    assert one(charted, "ConfigMap")["data"] == {"podfinalizer.json": dashboard}
+
+
+def test_the_chart_passes_lint_packs_whole_and_knows_the_version_and_the_rules(tmp_path):
+    shipped.helm("/nonexistent", "lint", "--strict", CHART, *(f"--set={each}" for each in EXTRAS))
+    shipped.helm("/nonexistent", "package", CHART, "--destination", tmp_path)
+    packed = shipped.helm("/nonexistent", "template", tmp_path / f"podfinalizer-{__version__}.tgz")
+    assert f"podfinalizer:{__version__}" in packed
+    assert grants(filter(None, yaml.safe_load_all(packed))) == grants(chart())
+    schema = json.loads((CHART / "values.schema.json").read_text())
+    assert schema["properties"]["disabledRules"]["items"]["enum"] == list(Rule)
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["dryrun=false", "dryRun=no", "disabledRules={live}", "abandonedAfter=10", "namespaces={}"],
+)
+def test_the_schema_refuses_a_mistake(value):
+    with pytest.raises(AssertionError, match="schema"):
+        chart(value)
+
+
+def test_each_value_reaches_the_controller(plane, launch):
+    values = "dryRun=true namespaces={a,b} disabledRules={drained,evicted} abandonedAfter=1m"
+    values += " headStart=2s managedOnly=true workers=3 qps=0 nodeSelector.pool=system"
+    objects = chart(*values.split())
+    assert pod_of(objects)["spec"]["nodeSelector"] == {"pool": "system"}
+    variables = {each["name"]: each["value"] for each in container(objects)["env"]}
+    controller = launch(MODULE, environment(KUBECONFIG=plane.kubeconfig, **variables))
+    expected = {"dry_run": True, "namespaces": "a,b", "disabled_rules": "drained,evicted"}
+    expected |= {"abandoned_after_seconds": 60, "head_start_seconds": 2, "managed_only": True}
+    controller.await_log("starting", **expected, workers=3, qps=0)
+    assert controller.entries()[0]["event"] == "starting"  # no variable was unknown
+
+
+def test_the_component_fits_a_helm_release_of_another_name(tmp_path):
+    kueue = KUEUE_FILE.read_text().replace("kueue-system", "queues")
+    kueue = kueue.replace("kueue-controller-manager", "batch-kueue-controller-manager")
+    objects = shipped.kueue_with_component(
+        tmp_path, kueue, shipped.documented("install.md", "subjects")
+    )
+    assert container(objects)["name"] == "podfinalizer"
+    subject = {
+        "kind": "ServiceAccount",
+        "name": "batch-kueue-controller-manager",
+        "namespace": "queues",
+    }
+    assert one(objects, "ClusterRoleBinding")["subjects"] == [subject]
+    assert one(objects, "Role")["metadata"]["namespace"] == "queues"
