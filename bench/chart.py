@@ -1,7 +1,9 @@
 """Draws the side-by-side figures as an SVG bar chart."""
 
-_COLORS = {"floor": "#8c959f", "podfinalizer": "#0969da", "peer": "#bf8700"}
-_NAMES = {"floor": "bare client", "podfinalizer": "podfinalizer", "peer": "kopf"}
+from bench.instruments import FIRST_RELEASE, OURS
+
+_COLORS = {OURS: "#0969da", FIRST_RELEASE: "#80b5f0", "peer": "#bf8700"}
+_NAMES = {"peer": "kopf"}
 
 
 def draw(panels):
@@ -12,9 +14,9 @@ def draw(panels):
         parts.append(f'<text x="12" y="{y}" font-weight="bold">{title}</text>')
         for who, value in values.items():
             y += 20
-            width, color = round(440 * value / max(values.values())), _COLORS[who]
+            width, color = round(440 * value / max(values.values())), _COLORS.get(who, "#8c959f")
             parts += [
-                f'<text x="104" y="{y}" text-anchor="end">{_NAMES[who]}</text>',
+                f'<text x="104" y="{y}" text-anchor="end">{_NAMES.get(who, who)}</text>',
                 f'<rect x="112" y="{y - 12}" width="{width}" height="15" fill="{color}"/>',
                 f'<text x="{118 + width}" y="{y}">{value:.3g}</text>',
             ]

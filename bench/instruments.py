@@ -3,6 +3,7 @@
 import contextlib
 import json
 import queue
+import subprocess
 import sys
 import threading
 import time
@@ -10,22 +11,38 @@ from pathlib import Path
 
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.kube.watch import Changed, identity_of, watch
-from tests.support.command import MODULE, Running, environment
+from tests.support.command import MODULE, ROOT, Running, environment
 
+FIRST_RELEASE = "ebe06f0"
+OURS = "podfinalizer"
+BOTH = (OURS, FIRST_RELEASE)
 PEER = Path(__file__).with_name("peer.py")
 
 
+def source_of(who):
+    """The folder in which `python -m podfinalizer` is this version."""
+    if who == OURS:
+        return ROOT
+    folder = ROOT / "build" / who
+    if not (folder / "podfinalizer").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        archive = subprocess.check_output(["git", "archive", who, "podfinalizer"], cwd=ROOT)
+        subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
+    return folder
+
+
 @contextlib.contextmanager
-def _running(command, kubeconfig):
-    running = Running(command, environment(KUBECONFIG=kubeconfig))
+def _running(command, kubeconfig, cwd=None):
+    running = Running(command, environment(KUBECONFIG=kubeconfig), cwd)
     try:
         yield running
     finally:
         running.end()
 
 
-def ours(kubeconfig, *flags):
-    return _running([*MODULE, "--listen=127.0.0.1:0", "--qps=0", *flags], kubeconfig)
+def controller(who, kubeconfig, *flags):
+    command = [*MODULE, "--listen=127.0.0.1:0", "--qps=0", *flags]
+    return _running(command, kubeconfig, source_of(who))
 
 
 def peer(kubeconfig, namespace):
@@ -42,10 +59,16 @@ def cpu(running):
 def await_idle(running):
     """Returns its CPU time once that has all but stopped growing."""
     before = -1
-    while (now := cpu(running)) - before > 0.003:
+    while (now := cpu(running)) - before > 0.002:
         before = now
-        time.sleep(0.5)
+        time.sleep(0.25)
     return now
+
+
+def in_turns(contenders, turn):
+    """Each goes first as often as the others."""
+    start = turn % len(contenders)
+    return [*contenders[start:], *contenders[:start]]
 
 
 class Disappearances:
@@ -73,5 +96,8 @@ class Disappearances:
     def next(self):
         return self._seen.get(timeout=120)
 
-    def close(self):
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
         self._over = True

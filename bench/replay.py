@@ -4,15 +4,22 @@ One pod and one Workload are recorded from the sandbox, and served again under o
 """
 
 import json
+import statistics
 import threading
 import uuid
+from collections import defaultdict
 from urllib.parse import urlsplit
 
-from bench.instruments import await_idle, cpu, ours
+from bench.figures import ratio, row
+from bench.instruments import BOTH, await_idle, controller, in_turns
+from bench.scene import new_scene
 from podfinalizer.sandbox import wait_for
 from podfinalizer.sandbox.objects import KUEUE
-from tests.support.command import memory
+from tests.support.command import memory as memory_of
 from tests.support.proxy import Proxy, status
+
+LIMIT = 150_000
+MIB = 1 << 20
 
 
 def _uid(number):
@@ -20,10 +27,9 @@ def _uid(number):
 
 
 class Recording:
-    def __init__(self, scene, pods, group_size, kueues=True):
+    def __init__(self, scene, pods, group_size):
         """A group size of 1 gives pods in no group, each with a Workload of its own."""
-        self.counts = {"pods": pods, "workloads": pods // group_size if kueues else 0}
-        self.kept = sum(self.counts.values()) if kueues else 0
+        self.counts = {"pods": pods, "workloads": pods // group_size}
         self.size = group_size
         self.phase = b"Running"
         pod, workload = scene.pod("g0-0"), scene.workload("g0")
@@ -31,11 +37,9 @@ class Recording:
         pod["metadata"]["labels"][KUEUE + "pod-group-name"] = "@group"
         pod["spec"]["nodeName"], pod["status"]["phase"] = "@node", "@phase"
         workload["metadata"] |= {"name": "@group", "ownerReferences": ["@owners"]}
-        if group_size == 1 or not kueues:
+        if group_size == 1:
             del pod["metadata"]["labels"][KUEUE + "pod-group-name"]
             del workload["metadata"]["annotations"]
-        if not kueues:
-            del pod["metadata"]["finalizers"]
         self._pod, self._workload = (
             json.dumps(x, separators=(",", ":")).encode() for x in (pod, workload)
         )
@@ -49,13 +53,15 @@ class Recording:
         )
 
     def workloads(self, number):
-        owner = b'{"apiVersion":"v1","kind":"Pod","name":"a-pod","uid":"%s"}'
+        owner = b'{"apiVersion":"v1","kind":"Pod","name":"a-pod",%s"uid":"%s"}'
+        controls = b'"controller":true,' if self.size == 1 else b""
         members = range(number * self.size, (number + 1) * self.size)
-        owners = b",".join(owner % _uid(member) for member in members)
+        owners = b",".join(owner % (controls, _uid(member)) for member in members)
         return self._workload.replace(b"@group", self._group(number)).replace(b'"@owners"', owners)
 
     def _group(self, number):
-        return b"inference-server-group-%06d" % number
+        form = b"pod-inference-server-%06d-1f0aa" if self.size == 1 else b"inference-group-%06d"
+        return form % number
 
     def page(self, resource, query):
         start, total = int(query.get("continue", 0)), self.counts[resource]
@@ -65,17 +71,18 @@ class Recording:
         return b'{"metadata":%s,"items":[%s]}' % (json.dumps(meta).encode(), items)
 
 
-def footprint(scene, recording):
+def footprint(scene, who, recording, relist):
     """Memory in bytes after the first list and at its peak, and CPU for that list.
 
-    The peak covers a scrape, and a relist of both resources in which every pod has changed.
+    With `relist`, the peak covers a scrape, and a second list in which every pod has changed.
     """
     proxy, expire = Proxy(scene.plane, scene.plane.directory / "replay"), threading.Event()
-    expired = set()
+    expired, listing = set(), threading.Event()
 
     def serve(exchange):
         resource = urlsplit(exchange.path).path.rpartition("/")[2]
         if exchange.verb != "watch":
+            listing.wait()  # until start-up is over, so that it is not counted
             return exchange.answer(200, recording.page(resource, exchange.query))
         exchange.begin_stream()
         if resource not in expired and expire.wait(20):
@@ -88,23 +95,58 @@ def footprint(scene, recording):
         return exchange.send_chunk(b"")
 
     proxy.inject(
-        serve, when=lambda exchange: "limit" in exchange.query or "watch" in exchange.query
+        serve, when=lambda e: e.resource != "namespaces" and e.query.keys() & {"limit", "watch"}
     )
     try:
-        with ours(proxy.kubeconfig) as controller:
-            controller.await_log("starting")
-            started = cpu(controller)
-            wait_for(lambda: len(controller.logged("synced")) == 2, "the first lists", 300)
+        with controller(who, proxy.kubeconfig) as running:
+            running.await_log("listening")
+            started = await_idle(running)
+            listing.set()
+            wait_for(lambda: both(running, "synced"), "the first lists", 300)
             result = {
-                "cpu": await_idle(controller) - started,
-                "synced": memory(controller, "VmRSS"),
+                "cpu": await_idle(running) - started,
+                "synced": memory_of(running, "VmRSS"),
             }
-            cached = controller.metric("cache_objects")
-            assert cached == recording.kept, cached
+            assert running.metric("cache_objects", resource="pods") == recording.counts["pods"]
+            if not relist:
+                return result
             recording.phase = b"Pending"
             expire.set()
-            wait_for(lambda: len(controller.logged("recovered")) == 2, "the second lists", 300)
-            controller.samples()
-            return {**result, "peak": memory(controller, "VmHWM")}
+            wait_for(lambda: both(running, "recovered"), "the second lists", 300)
+            running.samples()
+            return {**result, "peak": memory_of(running, "VmHWM")}
     finally:
         proxy.close()
+
+
+def both(running, event):
+    return {"pods", "workloads"} <= {entry["resource"] for entry in running.logged(event)}
+
+
+def memory(plane, rounds, _panels):
+    scene = new_scene(plane)
+    scene.add_groups(1, 10)
+    for shape, size in {"in groups of 10": 10, "in no group": 1}.items():
+        runs = defaultdict(list)
+        for turn, count in ((turn, n) for turn in range(rounds) for n in (LIMIT // 10, LIMIT)):
+            for who in in_turns(BOTH, turn):
+                recording = Recording(scene, count, size)
+                runs[who, count].append(
+                    footprint(scene, who, recording, (turn, count) == (0, LIMIT))
+                )
+
+        def of(who, count, figure, runs=runs):
+            return [run[figure] for run in runs[who, count] if figure in run]
+
+        peaks = {who: max(of(who, LIMIT, "peak")) / MIB for who in BOTH}
+        row(f"Peak at {LIMIT:,} pods {shape}", peaks, ".0f", " MiB", at_most=160)
+        sizes = {
+            who: [statistics.median(of(who, n, "synced")) for n in (LIMIT // 10, LIMIT)]
+            for who in BOTH
+        }
+        each = {who: (whole - tenth) / (LIMIT * 0.9) for who, (tenth, whole) in sizes.items()}
+        row(f"Memory for each pod {shape}", each, ".0f", " bytes")
+        growth = {who: ratio(of(who, LIMIT, "cpu"), of(who, LIMIT // 10, "cpu")) for who in BOTH}
+        row(f"CPU to list ten times the pods {shape}, times", growth, ".1f", at_most=10.5)
+        spent = {who: statistics.median(of(who, LIMIT, "cpu")) for who in BOTH}
+        row(f"CPU to list {LIMIT:,} pods {shape}", spent, ".1f", " s")

@@ -1,9 +1,12 @@
 """Fills the sandbox with pods of a real size, in groups with real Workloads."""
 
+import itertools
+
 from podfinalizer.sandbox import objects
 from podfinalizer.sandbox.objects import condition
 from tests.support.stage import Stage, each
 
+_numbers = itertools.count()
 _DIGEST = "sha256:" + "0123456789abcdef" * 4
 _CONDITIONS = (
     "PodReadyToStartContainers",
@@ -46,9 +49,9 @@ def status(phase):
 
 
 class Scene(Stage):
-    def add_groups(self, count, size, prefix="g"):
-        """Running serving groups. Returns the pods' names, by group."""
-        groups = {f"{prefix}{g}": [f"{prefix}{g}-{n}" for n in range(size)] for g in range(count)}
+    def add_groups(self, count, size, phase="Running"):
+        """Serving groups. Returns the pods' names, by group."""
+        groups = {f"g{g}": [f"g{g}-{n}" for n in range(size)] for g in range(count)}
 
         def add(name):
             template = objects.pod_template(name.rpartition("-")[0], size, serving=True)
@@ -56,7 +59,7 @@ class Scene(Stage):
             template["spec"]["volumes"] = [{"name": "models", "emptyDir": {}}]
             pod = objects.named(name, self.placed(template))
             self.client.create("pods", self.namespace, pod)
-            return self.kubelet.set_status(self.namespace, name, status("Running"))
+            return self.kubelet.set_status(self.namespace, name, status(phase))
 
         names = [name for members in groups.values() for name in members]
         self.pods = dict(zip(names, each(add, names), strict=True))
@@ -66,12 +69,12 @@ class Scene(Stage):
 
     def add_evicted(self, count, size):
         """Groups whose pods have all exited after an eviction. Returns the pods' UIDs, by name."""
-        for group in self.add_groups(count, size):
+        for group in self.add_groups(count, size, "Succeeded"):
             self.kueue.evict(self.namespace, group, [], "Preempted")
 
-        def finish(name):
-            self.kubelet.set_status(self.namespace, name, {"phase": "Succeeded"})
-            self.delete(name)  # a pod that has terminated gets no grace period
-
-        each(finish, self.pods)
+        each(self.delete, self.pods)  # a pod that has terminated gets no grace period
         return {name: pod["metadata"]["uid"] for name, pod in self.pods.items()}
+
+
+def new_scene(plane):
+    return Scene(plane, f"bench-{next(_numbers)}")

@@ -12,8 +12,10 @@ from pathlib import Path
 
 from tests.support.command import ROOT
 
-RULES = "tests/unit/test_rules.py"
-RECONCILER = "tests/unit/test_reconciler.py"
+RULES = "tests/unit/core/test_rules.py"
+DIAGNOSES = "tests/unit/core/test_diagnoses.py"
+WORKERS = "tests/unit/controller/test_workers.py"
+DECODING = "tests/unit/kueue/test_decode.py"
 KUBE = "tests/unit/kube"
 SIMULATION = "tests/simulation"
 DIRECT_READ = (
@@ -23,26 +25,41 @@ DIRECT_READ = (
 # The tests that must notice, then the file, then the guard and what it becomes.
 MUTANTS = {
     SIMULATION: {
-        "kube/cluster.py": [
+        "kueue/cluster.py": [
             ('"uid": pod.uid, ', ""),
             ('"$deleteFromPrimitiveList/finalizers": [FINALIZER]', '"finalizers": None'),
         ],
-        "model.py": [("return not self.deleting and not self.terminated", "return False")],
-        "rules.py": [
+        "core/model.py": [
+            ("return not self.deleting and not self.terminated", "return False"),
+            ("if any(pod.uid in owners for pod in self.pods) else None", ""),
+            (" and (self.serving or not self.succeeded)", ""),
+        ],
+        "core/rules.py": [
             ("pod.serving and evicted and", "evicted and"),
-            ("rule is Rule.REPLACED or ", ""),
+            ("(Rule.REPLACED, Rule.DRAINED)", "(Rule.DRAINED,)"),
+            ("(Rule.REPLACED, Rule.DRAINED)", "(Rule.REPLACED,)"),
             ("(deactivated and not given_up)", "False"),
             ("return pod.of_statefulset\n", "return False\n"),
+            (" and not pod.started", ""),
+            (" and not needed", ""),
+            ("facts.group.namespace_deleting and pod.deleting", "pod.deleting"),
+            ("pod.gone and same_name(pod, facts.group)", "pod.gone"),
         ],
-        "reconciler.py": [
-            ("if ready and key.group:", "if False:"),
+        "core/confirm.py": [
+            ("if Fact.WORKLOAD not in known:", "if False:"),
+            ("if reads_namespace and", "if False and"),
+            ("        return Fact.EVERY_POD\n", "        pass\n"),
+        ],
+        "controller/planner.py": [("if verdict.last_owner and (", "if False and (")],
+        "controller/tracker.py": [
             ("self._ledger.forget(old.uid)", "pass"),
-            ("self._wake(workload.key, outdated=not foreseen)", "pass"),
-            ("self._ledger.sending(release.verdict.pod.uid)", "pass"),
+            ("self._ledger.sending(uid)", "pass"),
+            ("plan.generation != state.generation or ", ""),
+            ("state.changed.update(changed)", "pass"),
         ],
     },
     RULES: {
-        "model.py": [
+        "core/model.py": [
             ("return self.deleting and not self.node", "return self.deleting"),
             ("(self.deleting and self.terminated)", "self.terminated"),
             ("(self.serving and self.gone)", "self.gone"),
@@ -52,16 +69,23 @@ MUTANTS = {
             (" or self.has_other_owners", ""),
             ("self.looked_up and (", "("),
             ("self.namesake.readable", "True"),
-            ("None if foreign else found", "found"),
-            ("found.has_controller", "True"),
-            ("not found.made_for_group", "True"),
-            ("not any(pod.prebuilt for pod in self.pods)", "True"),
+            ("found.made_for_group or ", ""),
+            (" or any(pod.prebuilt for pod in self.pods)", ""),
+            ("any(pod.uid in owners for pod in self.pods)", "False"),
             (" and pod.uid not in self.patched", ""),
             (" and pod.uid not in self.maybe_patched", ""),
+            ("pod.live and not pod.retriable", "not pod.retriable"),
         ],
-        "rules.py": [
+        "core/policy.py": [
+            ("(pod.abandoned_after, of_namespace,", "(of_namespace, pod.abandoned_after,"),
+            ("of_namespace, policy.abandoned_after)", "policy.abandoned_after, of_namespace)"),
+            ("return max(map(of", "return min(map(of"),
+            ("if pod.same_name is not None:", "if pod.same_name:"),
+        ],
+        "core/rules.py": [
             ("pod.live or not facts", "not facts"),
             (" or not facts.group.workload_known", ""),
+            ("if not group.namespace_known:", "if False:"),
             ("pod.marked_evicted or ", ""),
             ("and facts.workload.evicted", "and False"),
             ("evicted and pod.deleting", "evicted"),
@@ -75,48 +99,80 @@ MUTANTS = {
             ("pod.serving and pod.gone and", "pod.gone and"),
             ("pod.serving and pod.gone and", "pod.serving and"),
             (" and (pod.succeeded or pod.has_controller)", ""),
-            ("all(pod.withdrawn", "any(pod.withdrawn"),
-            (" and not pod.termination_target", ""),
-            (" or not all(pod.gone for pod in group.pods)", ""),
-            ("return max((pod.deleted_at", "return min((pod.deleted_at"),
+            ("return all(\n", "return any(\n"),
+            (" and pod.termination_reason is None", ""),
+            ("if not all(pod.gone for pod in group.pods):", "if False:"),
+            ("latest = max(", "latest = min("),
+            ("namespace_deleting and pod.deleting", "namespace_deleting"),
+            ("pod.gone and same_name(", "same_name("),
+            ("pod.drained and pod.failed", "pod.failed"),
+            ("pod.drained and pod.failed", "pod.drained"),
+            ("pod.failed and pod.deleting", "pod.failed"),
             (" if name not in policy.disabled", ""),
             ("if role and size", "if size"),
             ("[: len(pods) - size]", ""),
             ("return stays, ", "return "),
+            ("1 if rule else 2", "2"),
             ("untried, stopped", "stopped"),
             ("stopped, -pod.created_at", "-pod.created_at"),
             ("-pod.created_at", "pod.created_at"),
+            (" or group.namespace_deleting:", ":"),
             ("(sure(pod), pod.name)", "pod.name"),
             ("return max(leaving", "return min(leaving"),
             (" and not given_up", ""),
+            ("(last_owner or may_be_last)", "last_owner"),
             ("if pod.in_grace_period and not pod.of_statefulset:", "if False:"),
             ("if last_owner:", "if False:"),
             ("if not pod.deleting:", "if False:"),
         ],
     },
-    RECONCILER: {
-        "cache.py": [(" if synced else None", ""), (", workloads.synced)", ")")],
-        "reconciler.py": [
-            ("if verdict.waits_for:", "if False:"),
-            ("progress.due_since.get(v.pod.uid, now)", "now"),
-            ("progress.outdated |= outdated", "pass"),
-            ("if owner and not self._still_has_finalizer(owner):", "if False:"),
+    WORKERS: {
+        "kueue/cache.py": [
+            (" if self._scope(key.namespace).pods.synced else None", ""),
+            ("looked_up=scope.workloads.synced,", ""),
+        ],
+        "kueue/release.py": [
+            ("if _still_has_finalizer(reader, vital_keeper(due)):", "if True:"),
             (" and found.uid == pod.uid", ""),
         ],
+        "core/confirm.py": [
+            ("if thinned and", "if False and"),
+            ("if self.rests_on_all:", "if False:"),
+            ("(self.keeper and self.keeper.uid in changed)", "False"),
+        ],
+        "controller/planner.py": [
+            ("if verdict.waits_for and", "if False and"),
+            ("snapshot.due_since.get(uid, now)", "now"),
+            ("min(now + LIFETIME, snapshot.acts_until)", "now + LIFETIME"),
+            ("snapshot.may_retry and ", ""),
+        ],
+        "controller/tracker.py": [
+            (" or self._clock() >= plan.expires_at", ""),
+            ("self._closed = True", "pass"),
+            ("scope.namespaces.on_change = self._namespace_changed", "pass"),
+            ("for uid in gained | lost if", "for uid in () if"),
+        ],
+    },
+    DIAGNOSES: {
+        "core/diagnoses.py": [(" or facts.workload.remote", ""), ("gated = fits and ", "gated = ")],
+    },
+    DECODING: {
+        "kueue/decode.py": [
+            ("notes.group or labels.group", "labels.group or notes.group"),
+            ('owner.api_version[:5] != "apps/"', "False"),
+            ('== "EvictionByEvictionAPI"', "is not None"),
+            ("            after = math.inf\n", ""),
+        ],
+        "core/model.py": [('.startswith("WorkloadEvicted")', ' != ""')],
     },
     KUBE: {
-        "kube/decode.py": [
-            ("notes.group or labels.group", "labels.group or notes.group"),
-            ('.startswith("WorkloadEvicted")', ' != ""'),
-            (' and owner.api_version[:5] == "apps/"', ""),
-        ],
         "kube/errors.py": [
             (" and about == (resource, name)", ""),
             (' and "metadata.uid" in fields', ""),
         ],
     },
     DIRECT_READ: {
-        "kube/cluster.py": [('error.says_missing("workloads", key.group)', "error.code == 404")],
+        "kueue/cluster.py": [('error.says_missing("workloads", key.group)', "error.code == 404")],
     },
 }
 
@@ -124,7 +180,7 @@ MUTANTS = {
 def pytest_status(tests, file=None, guard="", broken=""):
     with tempfile.TemporaryDirectory() as directory:
         copy = Path(directory)
-        for part in ("podfinalizer", "tests"):
+        for part in ("podfinalizer", "tests", "docs"):
             shutil.copytree(ROOT / part, copy / part, ignore=shutil.ignore_patterns("__pycache__"))
         if file:
             source = copy / "podfinalizer" / file

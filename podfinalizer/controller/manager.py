@@ -37,7 +37,7 @@ class Controller:
         self._flush_log = flush_log
         self.settings = settings
         self.cache = Cache(settings.namespaces)
-        self.queue = WorkQueue[GroupKey]()
+        self.queue = WorkQueue[GroupKey](lane=lambda key: key.namespace)
         self.on_released: Callable[[Release], None] = lambda release: None
         self.on_failed: Callable[[GroupKey | Pod], None] = lambda what: None
         api.on_request = metrics.count_request

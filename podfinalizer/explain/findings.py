@@ -50,16 +50,20 @@ def _not_serving(say: Speaker) -> Advice:
     if say.facts.admitted and say.facts.workload and say.facts.workload.reclaimed:
         return Advice(why, "see reclaimed-place: a rollout now would only stop more replicas.")
     cost = "the pods are replaced one by one, as at any change of the template."
-    return Advice(why, "mark its pods and their template as serving:", _make_serving(say), cost)
+    command = " && ".join([*_annotate(say), _serving_template(say)])
+    return Advice(why, "mark its pods and their template as serving:", command, cost)
 
 
-def _make_serving(say: Speaker) -> str:
+def _annotate(say: Speaker) -> list[str]:
     # A ReplicaSet's gated pod may be excess, and gone before the command is typed.
     lasting = (pod for pod in say.facts.pods if pod.of_statefulset or not (pod.gated and pod.live))
-    names = [pod.name for pod in lasting if pod.has_finalizer]
-    annotate = say.kubectl("annotate", "--overwrite", "pod", *names, f"{_SERVING}=true")
+    names = [pod.name for pod in lasting if pod.has_finalizer and not pod.serving]
+    return [say.kubectl("annotate", "--overwrite", "pod", *names, f"{_SERVING}=true")] * bool(names)
+
+
+def _serving_template(say: Speaker) -> str:
     template = {"spec": {"template": {"metadata": {"annotations": {_SERVING: "true"}}}}}
-    return " && ".join([annotate] * bool(names) + [say.patch([say.facts.parent], template)])
+    return say.patch([say.facts.parent], template)
 
 
 def _surge(say: Speaker) -> Advice:
@@ -92,13 +96,18 @@ def _reclaimed_place(say: Speaker) -> Advice:
     )
     if not say.facts.parent:
         return ending
-    # Else each pod that now exits is reclaimed by the next Workload in turn.
-    first = [_make_serving(say)] * say.facts.lacks_serving
+    # With any pod about that is not serving, the next Workload would reclaim that one in turn.
+    steps = [
+        say.kubectl("scale", say.facts.parent, "--replicas=0"),
+        *[_serving_template(say)] * say.facts.lacks_serving,
+        say.kubectl("delete", WORKLOADS, say.key.group, "--ignore-not-found"),
+        _scale(say),
+    ]
     return Advice(
         ending.why,
         "only a new Workload, as a serving group, brings that replica back. The others serve on"
         " until you choose the moment:",
-        " && ".join([*first, ending.command]),
+        " && ".join([*_annotate(say), *steps]),
         "every replica restarts, once the group has queued for quota anew.",
     )
 

@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 
 from podfinalizer.kube.watch import Changed, Event, InSync, Interrupted, Listed, Listing, Name
 
+K = TypeVar("K")
 T = TypeVar("T")
 
 
@@ -21,16 +22,19 @@ class Store(Generic[T]):
         self.synced = False  # a list has completed, and a watch keeps it up to date
         self.lock = lock
         self._index_of = index
-        self._objects: dict[Name, T] = {}
-        self._index: dict[Hashable, dict[str, T]] = {}  # holds no empty entry
-        self._unlisted: set[Name] = set()  # during a list, what it has yet to mention
+        # Nested, since a pair for each object's key would be a tenth of the memory.
+        self._objects: dict[str, dict[str, T]] = {}  # by namespace; holds no empty entry
+        self._index: dict[Hashable, dict[str, T]] = {}  # nor does this
+        self._unlisted: dict[str, dict[str, T]] = {}  # during a list, what it has yet to mention
 
     def __len__(self) -> int:
-        return len(self._objects)
+        with self.lock:
+            return sum(map(len, self._objects.values()))
 
     def get(self, name: Name) -> T | None:
         with self.lock:
-            return self._objects.get(name)
+            inner = self._objects.get(name[0])
+            return inner.get(name[1]) if inner else None
 
     def indexed(self, key: Hashable) -> tuple[T, ...]:
         with self.lock:
@@ -38,23 +42,24 @@ class Store(Generic[T]):
 
     def values(self) -> list[T]:
         with self.lock:
-            return list(self._objects.values())
+            return [value for inner in self._objects.values() for value in inner.values()]
 
     def apply(self, event: Event[T]) -> None:
         match event:
             case Changed(name, value):
-                self._unlisted.discard(name)
+                if self._unlisted:
+                    _drop(self._unlisted, *name)
                 self._put(name, value)
             case Listing():
                 # A list updates objects in place, so that it never holds two copies of the cache.
                 # Until it ends, the store is a mix of old and new.
                 self._set_synced(False)
-                self._unlisted = set(self._objects)
+                self._unlisted = {key: inner.copy() for key, inner in self._objects.items()}
                 with self.lock:
                     self.on_listing()
             case Listed():
-                deleted, self._unlisted = self._unlisted, set()
-                for name in sorted(deleted):
+                deleted, self._unlisted = self._unlisted, {}
+                for name in sorted((key, name) for key in deleted for name in deleted[key]):
                     self._put(name, None)
             case InSync():
                 self._set_synced(True)
@@ -62,18 +67,16 @@ class Store(Generic[T]):
                 self._set_synced(False)
 
     def _put(self, name: Name, new: T | None) -> None:
-        old = self._objects.get(name)
+        old = self.get(name)
         if old == new:  # most events change nothing that was decoded
             return
         with self.lock:
-            if old is not None and (key := self._index_of(old)) is not None:
-                del self._index[key][name[1]]
-                if not self._index[key]:
-                    del self._index[key]
-            # Deleted first, so that the dict keeps the new name's strings and not both.
-            self._objects.pop(name, None)
+            # Deleted first, so that the dicts keep the new name's string and not both.
+            if old is not None:
+                _drop(self._objects, *name)
+                _drop(self._index, self._index_of(old), name[1])
             if new is not None:
-                self._objects[name] = new
+                self._objects.setdefault(name[0], {})[name[1]] = new
                 if (key := self._index_of(new)) is not None:
                     self._index.setdefault(key, {})[name[1]] = new
             self.on_change(old, new)
@@ -83,3 +86,10 @@ class Store(Generic[T]):
             with self.lock:
                 self.synced = synced
                 self.on_synced_change()
+
+
+def _drop(nested: dict[K, dict[str, T]], key: K, name: str) -> None:
+    if (inner := nested.get(key)) is not None:
+        inner.pop(name, None)
+        if not inner:
+            del nested[key]

@@ -101,7 +101,7 @@ def list_all(api: Api, path: str, query: Query, decoder: Decoder[T]) -> Iterator
         page = parse(reply, _Page)
         for item in page.items or ():
             identity, value = decoder(item)
-            yield Changed(_name(identity, value), value)
+            yield Changed((identity.namespace, identity.name), value)
         if not page.metadata.next_page:
             yield Listed(page.metadata.version)
             return
@@ -135,9 +135,4 @@ def watch(
             continue
         identity, value = decoder(line.object)
         kept = None if line.type == "DELETED" else value
-        yield Changed(_name(identity, kept), kept, identity.resource_version)
-
-
-def _name(identity: Identity, value: object) -> Name:
-    # The value's copy of the namespace is shared with its neighbours'.
-    return getattr(value, "namespace", identity.namespace), identity.name
+        yield Changed((identity.namespace, identity.name), kept, identity.resource_version)

@@ -10,7 +10,7 @@ import math
 import random
 import threading
 import time
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
 
@@ -31,12 +31,20 @@ def backoff(failures: int) -> float:
 
 
 class WorkQueue(Generic[K]):
-    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(
+        self,
+        clock: Callable[[], float] = time.monotonic,
+        lane: Callable[[K], Hashable] = lambda _: None,
+    ) -> None:
+        """Lanes take turns, so that many keys in one keep no other waiting."""
+        self._lane = lane
         self._clock = clock
         self._changed = threading.Condition()
         self._wanted: dict[K, bool] = {}  # keys that need a worker, and whether they go first
         self._taken: dict[K, bool] = {}  # keys that a worker has, and whether as a retry
-        self._line: deque[K] = deque()  # exactly the wanted keys that are not taken
+        # These two hold exactly the wanted keys that are not taken.
+        self._front: deque[K] = deque()
+        self._lanes: OrderedDict[Hashable, deque[K]] = OrderedDict()  # holds no empty lane
         self._delayed = Schedule[K]()  # by when they join the line
         self._backing_off = Schedule[K]()  # by when they join the retries
         self._retries = Schedule[K]()  # by how often they have failed
@@ -47,7 +55,8 @@ class WorkQueue(Generic[K]):
 
     def __len__(self) -> int:
         """How many keys wait for a worker now, retries apart."""
-        return len(self._line)
+        with self._changed:
+            return len(self._wanted) - sum(key in self._wanted for key in self._taken)
 
     def motionless_since(self) -> float:
         """Since when keys have been waiting or taken with none done. Infinity if none is."""
@@ -107,8 +116,8 @@ class WorkQueue(Generic[K]):
             while self._backing_off.lowest() <= now:
                 key = self._backing_off.pop()
                 self._retries.put(key, self._failures.pop(key))
-            if self._line:
-                key = self._line.popleft()
+            if self._front or self._lanes:
+                key = self._front.popleft() if self._front else self._next_in_turn()
                 del self._wanted[key]
                 self._taken[key] = False
                 return key
@@ -123,8 +132,7 @@ class WorkQueue(Generic[K]):
             del self._taken[key]
             self._moved_at = self._clock()
             if key in self._wanted:
-                self._line.insert(0 if self._wanted[key] else len(self._line), key)
-                self._changed.notify()
+                self._line_up(key)
 
     def close(self) -> None:
         with self._changed:
@@ -153,5 +161,18 @@ class WorkQueue(Generic[K]):
             self._begin()
             self._wanted[key] = False
             if key not in self._taken:
-                self._line.append(key)
-                self._changed.notify()
+                self._line_up(key)
+
+    def _line_up(self, key: K) -> None:
+        if self._wanted[key]:
+            self._front.appendleft(key)
+        else:
+            self._lanes.setdefault(self._lane(key), deque()).append(key)
+        self._changed.notify()
+
+    def _next_in_turn(self) -> K:
+        lane, keys = self._lanes.popitem(last=False)
+        key = keys.popleft()
+        if keys:
+            self._lanes[lane] = keys
+        return key

@@ -44,8 +44,12 @@ class Cache:
     def groups(self) -> Iterator[Group]:
         """Every group as last seen, in sync or not. For reports, never for a release."""
         for scope in self.scopes.values():
-            keys = {pod.key for pod in scope.pods.values()}
-            keys.update(w.key for w in scope.workloads.values() if w.made_for_group)
+            keys = {w.key for w in scope.workloads.values() if w.made_for_group}
+            for pod in scope.pods.values():
+                if pod.group:
+                    keys.add(pod.key)
+                else:
+                    yield Group(pod.key, (pod,))
             yield from map(self._snapshot, keys)
 
     def _snapshot(self, key: GroupKey) -> Group:

@@ -73,7 +73,7 @@ class Cluster:
             version = self.discover()
             return version and _workload_path(version, namespace)
 
-        return Resource("workloads", locate, decode.workload)
+        return Resource("workloads", locate, decode.group_workload)
 
     def namespaces(self, name: str) -> Resource[Namespace]:
         query = {"fieldSelector": f"metadata.name={name}"} if name else {}

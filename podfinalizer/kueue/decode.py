@@ -54,6 +54,12 @@ def workload(source: Source) -> tuple[Identity, Workload]:
         return known, Workload(_namespace(known), known.name, readable=False, complaint=complaint)
 
 
+def group_workload(source: Source) -> tuple[Identity, Workload | None]:
+    """None for one that Kueue has made for a single pod, which no rule reads."""
+    identity, found = workload(source)
+    return identity, None if found.of_single_pod and found.name.startswith("pod-") else found
+
+
 def namespace(source: Source) -> tuple[Identity, Namespace | None]:
     """Reads a Namespace, or None for one that has nothing to say."""
     try:

@@ -17,9 +17,14 @@ def from_cluster(cluster: Cluster, namespaces: Sequence[str]) -> Survey:
     objects: list[Found] = []
     unknown, warnings = set(), []
     for namespace in namespaces or [ALL_NAMESPACES]:
-        pods, *others = cluster.resources(namespace)
+        pods, workloads, *others = cluster.resources(namespace)
+        # Both with what the controller drops: it shows which pods have vanished.
         objects += cluster.look(replace(pods, decoder=partial(decode.pod, keep_all=True)))
-        for resource in [*others, cluster.replica_sets(namespace)]:
+        for resource in [
+            replace(workloads, decoder=decode.workload),
+            *others,
+            cluster.replica_sets(namespace),
+        ]:
             try:
                 objects += list(cluster.look(resource))
             except ApiError as error:

@@ -208,3 +208,13 @@ def test_a_signal_ends_it_while_a_patch_hangs_and_the_lease_is_left_to_run_out(
     assert controller.process.wait(timeout=10) == 0  # the grace period of Kueue's pod
     assert controller.await_log("sent, but stopped before the answer")["pod"] == "b"
     assert stage.client.get("leases", stage.namespace, "l")["spec"]["holderIdentity"]
+
+
+def test_a_drain_in_one_namespace_keeps_no_other_waiting(stage, plane, run):
+    other = Stage(plane, f"{stage.namespace}-other")
+    stage.add_single(*(f"pod-{number}" for number in range(200)))
+    controller = run("--qps=5", "-n", other.namespace)
+    controller.await_log("released")
+    other.add_single("urgent")
+    controller.await_log("released", pod="urgent")
+    assert len(stage.held()) > 100

@@ -121,3 +121,10 @@ def test_no_two_workers_ever_hold_one_key():
         queue.add(key)
     with ThreadPoolExecutor(8) as pool:
         assert [worker.result(60) for worker in [pool.submit(work) for _ in range(8)]] == [0] * 8
+
+
+def test_lanes_take_turns():
+    queue = WorkQueue(lane=lambda key: key[0])
+    for key in ("a1", "a2", "a3", "b1", "b2"):
+        queue.add(key)
+    assert list(iter(queue.poll, None)) == ["a1", "b1", "a2", "b2", "a3"]
