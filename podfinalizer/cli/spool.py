@@ -3,9 +3,11 @@
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable
 
 _MOST_WAITING = 4 << 20  # characters; about 10,000 releases
+_GATHERING = 0.02  # waking for each line would be a tenth of the CPU of a release
 
 
 class Spool:
@@ -25,7 +27,8 @@ class Spool:
                 return
             self._lines.append(line)
             self._unwritten += len(line)
-            self._changed.notify_all()
+            if len(self._lines) == 1:
+                self._changed.notify_all()
 
     debug = info = warning = error = msg
 
@@ -37,6 +40,8 @@ class Spool:
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._lines)
+            time.sleep(_GATHERING)
+            with self._changed:
                 lines, self._lines = self._lines, []
             try:
                 _write("\n".join([*lines, ""]))

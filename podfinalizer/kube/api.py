@@ -19,6 +19,7 @@ from podfinalizer import __version__
 from podfinalizer.kube import config, parsing
 from podfinalizer.kube.config import ConfigError, Connection
 from podfinalizer.kube.errors import ApiError
+from podfinalizer.kube.transport import Pool
 
 T = TypeVar("T")
 Query = Mapping[str, str | int]
@@ -66,8 +67,8 @@ class Api:
         self._renewing = threading.Lock()
         first = config.load(kubeconfig, context)
         self.host, self.context, self.namespace = first.host, first.context, first.namespace
-        self._pools = first.route.pools(connections)
-        self._headers: dict[str, urllib3.HTTPHeaderDict] = {}  # by content type
+        self._pool = Pool(first.route, first.host, connections)
+        self._headers: dict[str, Mapping[str, str]] = {}  # by content type
         self._expires_at = 0.0
         self._use(first)
 
@@ -117,8 +118,10 @@ class Api:
     ) -> Generator[bytes, None, None]:
         """What arrives, as it arrives. A timeout for each read would let a trickle go on."""
         with self._translating(), contextlib.closing(reply):
+            socket = getattr(reply.connection, "sock", None)
             while (left := deadline - time.monotonic()) > 0:
-                if socket := getattr(reply.connection, "sock", None):
+                # Once the connection is back in the pool, the socket is another request's.
+                if socket and reply.connection and socket.gettimeout() > left + 1:
                     socket.settimeout(left)
                 if not (chunk := reply.read1(_CHUNK, decode_content=False)):
                     return
@@ -133,15 +136,12 @@ class Api:
             with self._translating():
                 self._renew_if_expired()
                 headers = self._headers[kind]
-                reply = self._pools.urlopen(
+                reply = self._pool.urlopen(
                     _METHODS.get(verb, "GET"),
-                    f"{self.host}{target}?{urlencode(query)}" if query else self.host + target,
+                    f"{target}?{urlencode(query)}" if query else target,
                     body=None if body is None else msgspec.json.encode(body),
                     headers=headers,
                     timeout=urllib3.Timeout(connect=min(_CONNECT_TIMEOUT, timeout), read=timeout),
-                    retries=False,
-                    redirect=False,
-                    preload_content=False,
                 )
                 code = str(reply.status)
                 if reply.status < 300:
@@ -151,9 +151,7 @@ class Api:
             self.on_request(verb, code)
         if reply.status == 401:
             self._expires_at = min(self._expires_at, self._renewed_at + _BETWEEN_RENEWALS)
-        for value in headers.getlist(
-            "Authorization"
-        ):  # a proxy's error page may repeat the request
+        if value := headers.get("Authorization"):  # a proxy's error page may repeat the request
             answer = answer.replace(value.split()[-1].encode(), b"[token]")
         raise ApiError.from_reply(answer, reply.status, reply.headers.get("Retry-After", ""))
 
@@ -162,7 +160,7 @@ class Api:
         try:
             yield
         except urllib3.exceptions.ReadTimeoutError:
-            self._pools.clear()  # idle connections have probably gone silent too
+            self._pool.clear()  # idle connections have probably gone silent too
             raise ApiError(0, f"{self.host} did not answer in time") from None
         except (urllib3.exceptions.HTTPError, OSError) as error:
             raise ApiError(0, f"cannot reach {self.host}: {error.__cause__ or error}") from None
@@ -186,7 +184,7 @@ class Api:
             self._unusable, self._expires_at = str(error), time.time() + _BETWEEN_RENEWALS
             return
         if fresh.route.fingerprint != self._connection.route.fingerprint:
-            self._pools = fresh.route.pools(self._connections)
+            self._pool = Pool(fresh.route, self.host, self._connections)
         self._use(fresh)
 
     def _use(self, connection: Connection) -> None:
@@ -194,6 +192,12 @@ class Api:
         self._renewed_at = time.time()
         self._expires_at = max(connection.expires_at, self._renewed_at + _BETWEEN_RENEWALS)
         self._headers = {
-            kind: urllib3.HTTPHeaderDict([*_HEADERS, *connection.headers, ("Content-Type", kind)])
+            kind: _headers([*_HEADERS, *connection.headers, ("Content-Type", kind)])
             for kind in (JSON, MERGE, STRATEGIC_MERGE)
         }
+
+
+def _headers(pairs: list[tuple[str, str]]) -> Mapping[str, str]:
+    """A plain dict is quicker to send, but cannot hold a header twice."""
+    plain = dict(pairs)
+    return plain if len(plain) == len(pairs) else urllib3.HTTPHeaderDict(pairs)

@@ -5,6 +5,7 @@ import ipaddress
 import os
 import ssl
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import urllib3
@@ -21,20 +22,33 @@ class Route(Struct, frozen=True):
     # Connections can be kept for as long as this stays the same.
     fingerprint: tuple[object, ...]
 
-    def pools(self, connections: int) -> urllib3.PoolManager:
-        self.configuration.connection_pool_maxsize = connections
-        pools: urllib3.PoolManager = RESTClientObject(self.configuration).pool_manager
-        pools.connection_pool_kw["ssl_context"] = self.tls
-        if self.configuration.proxy and self.configuration.proxy.startswith("socks"):
-            # urllib3 would send the credentials still percent-encoded.
-            url, socks = (
-                urlsplit(self.configuration.proxy),
-                pools.connection_pool_kw["_socks_options"],
-            )
-            socks |= {
-                key: unquote(getattr(url, key)) for key in ("username", "password") if socks[key]
-            }
-        return pools
+
+class Pool:
+    """The connections to one server."""
+
+    def __init__(self, route: Route, host: str, connections: int) -> None:
+        configuration = route.configuration
+        configuration.connection_pool_maxsize = connections
+        self._host = host
+        self._manager: urllib3.PoolManager = RESTClientObject(configuration).pool_manager
+        options = self._manager.connection_pool_kw
+        options["ssl_context"] = route.tls
+        for key, value in options.get("_socks_options", {}).items():
+            if value and key in ("username", "password"):  # urllib3 leaves them percent-encoded
+                options["_socks_options"][key] = unquote(value)
+        self.clear()
+
+    def clear(self) -> None:
+        self._manager.clear()
+        # Going through the manager each time would be a tenth of the CPU of a release.
+        self._pool = self._manager.connection_from_url(self._host)
+        self._prefix = urlsplit(self._host).path
+
+    def urlopen(self, method: str, target: str, **options: Any) -> urllib3.BaseHTTPResponse:
+        options |= {"retries": False, "redirect": False, "preload_content": False}
+        if self._host.startswith("http:"):  # which a proxy wants with its whole URL
+            return self._manager.urlopen(method, self._host + target, **options)
+        return self._pool.urlopen(method, self._prefix + target, assert_same_host=False, **options)
 
 
 def route(configuration: Configuration) -> Route:

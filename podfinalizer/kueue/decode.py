@@ -17,7 +17,7 @@ from podfinalizer.core.policy import duration
 from podfinalizer.kube import parsing
 from podfinalizer.kube.watch import Identity, identity_of
 from podfinalizer.kueue import wire
-from podfinalizer.text import clipped
+from podfinalizer.text import LONGEST_NAME, clipped
 
 T = TypeVar("T")
 Source = Raw | bytes
@@ -26,6 +26,7 @@ Conditions = tuple[wire.Condition, ...] | None
 _MOST_ENTRIES = 64  # of roles, resources and finalizers; Kueue's own limit on roles is far lower
 _UNREADABLE = (ValueError, OverflowError)  # msgspec's errors, and times beyond the calendar
 _NO_ANNOTATIONS = wire.Annotations()
+_GATE = wire.Named(f"{wire.KUEUE}/admission")
 
 
 def pod(source: Source, keep_all: bool = False) -> tuple[Identity, Pod | None]:
@@ -33,15 +34,15 @@ def pod(source: Source, keep_all: bool = False) -> tuple[Identity, Pod | None]:
     try:
         raw = parsing.decode(source, wire.Pod)
         meta = raw.metadata
-        wanted = keep_all or FINALIZER in (meta.finalizers or ()) or _group(meta)
-        return meta, _pod(raw) if wanted else None
+        group = _group(meta)
+        wanted = keep_all or group or FINALIZER in (meta.finalizers or ())
+        return meta, _pod(raw, group) if wanted else None
     except _UNREADABLE as error:
         known = identity_of(source)
         member = wire.Membership(known.name, known.namespace)
         with contextlib.suppress(ValueError):
             member = parsing.decode(source, wire.Member).metadata
-        # Dropped, it would leave a group that looks all gone. So it stays, as if it were live.
-        return known, Pod(**_membership(member), complaint=_complaint(error))
+        return known, _stand_in(member, _complaint(error))
 
 
 def workload(source: Source) -> tuple[Identity, Workload]:
@@ -83,37 +84,52 @@ def replica_set(source: Source) -> tuple[Identity, ReplicaSet | None]:
     return meta, found if group and found.replicas else None
 
 
-def _pod(raw: wire.Pod) -> Pod:
+def _pod(raw: wire.Pod, group: str) -> Pod:
     meta, spec, status = raw.metadata, raw.spec or wire.PodSpec(), raw.status or wire.PodStatus()
-    notes, finalizers = meta.annotations or _NO_ANNOTATIONS, meta.finalizers or ()
-    others = [clipped(name) for name in finalizers if name != FINALIZER]
-    owner = next((owner for owner in meta.owner_references or () if owner.controller), None)
-    controller, parent = _parents(owner, meta.labels or _NO_ANNOTATIONS)
-    unready = _condition(status.conditions, "ContainersReady", "False")
+    labels, notes = meta.labels or _NO_ANNOTATIONS, meta.annotations or _NO_ANNOTATIONS
+    finalizers, gates, total = meta.finalizers or (), spec.scheduling_gates, str(notes.total)
+    has_finalizer, others = FINALIZER in finalizers, finalizers[:_MOST_ENTRIES]
+    if len(finalizers) == has_finalizer:
+        others = ()
+    owner, termination_reason, drained, failed_at = None, None, False, None
+    for each in meta.owner_references or ():
+        owner = each if each.controller else owner
+    # One pass, and few calls: this runs for each event of each of Kueue's pods.
+    for it in status.conditions or ():
+        if it.type == "TerminationTarget" and it.status == "True":
+            termination_reason = _text(it.reason)
+        elif it.type == "DisruptionTarget" and it.status == "True":
+            drained = it.reason == "EvictionByEvictionAPI"
+        elif it.reason == "PodFailed" and (it.type, it.status) == ("ContainersReady", "False"):
+            failed_at = _since(it)
+    controller, parent = _parents(owner, labels) if owner else ("", "")
     abandoned_after, same_name, complaint = _settings(notes)
-    total = str(notes.total)
     return Pod(
-        **_membership(meta),
+        namespace=_namespace(meta),
+        name=meta.name,
+        uid=meta.uid or meta.name,  # only a file can leave it out
+        group=group,
         role=_text(notes.role),
-        total=_shared(int(total)) if total.isdecimal() and len(total) < 10 else 0,
+        total=int(total) if total.isdecimal() and len(total) < 10 else 0,
         fast_admission=notes.fast_admission == "true",
         phase=_text(status.phase),
         node=_text(spec.node_name),
-        gated=any(gate.name == f"{wire.KUEUE}/admission" for gate in spec.scheduling_gates or ()),
-        has_finalizer=FINALIZER in finalizers,
-        other_finalizers=tuple(others[:_MOST_ENTRIES]),
+        gated=bool(gates and _GATE in gates),
+        has_finalizer=has_finalizer,
+        other_finalizers=others and tuple(clipped(name) for name in others if name != FINALIZER),
         serving=notes.serving == "true",
+        prebuilt=bool(notes.prebuilt or labels.prebuilt),
         retriable=notes.retriable != "false",
         has_controller=owner is not None,
         controller=controller,
         parent=parent,
         of_statefulset=notes.parent == "statefulset" or controller.startswith("statefulset/"),
-        termination_reason=_reason(status.conditions, "TerminationTarget"),
-        drained=_reason(status.conditions, "DisruptionTarget") == "EvictionByEvictionAPI",
+        termination_reason=termination_reason,
+        drained=drained,
         started=status.start_time is not None,
         in_grace_period=(meta.deletion_grace_period_seconds or 0) > 0,
         created_at=meta.creation_timestamp.timestamp() if meta.creation_timestamp else 0.0,
-        failed_at=_since(unready) if unready and unready.reason == "PodFailed" else None,
+        failed_at=failed_at,
         deleted_at=meta.deletion_timestamp.timestamp() if meta.deletion_timestamp else None,
         abandoned_after=abandoned_after,
         same_name=same_name,
@@ -121,15 +137,13 @@ def _pod(raw: wire.Pod) -> Pod:
     )
 
 
-def _membership(meta: wire.Membership) -> dict[str, Any]:
-    labels, notes = meta.labels or _NO_ANNOTATIONS, meta.annotations or _NO_ANNOTATIONS
-    return {
-        "namespace": _namespace(meta),
-        "name": meta.name,
-        "uid": meta.uid or meta.name,  # only a file can leave it out
-        "group": _group(meta),
-        "prebuilt": bool(notes.prebuilt or labels.prebuilt),
-    }
+def _stand_in(meta: wire.Membership, complaint: str) -> Pod:
+    """Dropped, a pod would leave a group that looks all gone. So it stays, as if it were live."""
+    prebuilt = any(each and each.prebuilt for each in (meta.labels, meta.annotations))
+    uid = meta.uid or meta.name
+    return Pod(
+        _namespace(meta), meta.name, uid, _group(meta), prebuilt=prebuilt, complaint=complaint
+    )
 
 
 def _group(meta: wire.Membership) -> str:
@@ -137,13 +151,9 @@ def _group(meta: wire.Membership) -> str:
     return _text(notes.group or labels.group)
 
 
-def _parents(owner: wire.Owner | None, labels: wire.Labels) -> tuple[str, str]:
+def _parents(owner: wire.Owner, labels: wire.Labels) -> tuple[str, str]:
     """As kubectl names them: a controller that never stops making pods, and what to edit."""
-    if (
-        not owner
-        or owner.api_version[:5] != "apps/"
-        or owner.kind not in ("ReplicaSet", "StatefulSet")
-    ):
+    if owner.api_version[:5] != "apps/" or owner.kind not in ("ReplicaSet", "StatefulSet"):
         return "", ""
     controller, suffix = _text(f"{owner.kind.lower()}/{owner.name}"), f"-{labels.template_hash}"
     if owner.kind == "ReplicaSet" and owner.name.endswith(suffix):
@@ -200,6 +210,8 @@ def _usage(assignment: wire.Assignment, size: int | None, reclaimed: int) -> lis
 
 def _settings(notes: wire.Annotations) -> tuple[float | None, bool | None, str]:
     """`abandoned-after`, `same-name`, and a complaint. A bad value gets the safe one."""
+    if notes.abandoned_after is None and notes.same_name is None:
+        return None, None, ""
     after, complaints = None, []
     if (text := notes.abandoned_after) is not None:
         try:
@@ -222,11 +234,13 @@ def _namespace(meta: Identity) -> str:
 
 
 def _text(text: str | None) -> str:
-    return _shared(clipped(text)) if text else ""
+    if not text:
+        return ""
+    return _first_copy(text if len(text) <= LONGEST_NAME else clipped(text))  # type: ignore[return-value]
 
 
 # Not sys.intern: Python 3.12 never frees what that has seen, and names come and go for ever.
-@lru_cache(maxsize=8192, typed=True)
+@lru_cache(maxsize=8192)
 def _first_copy(value: object) -> object:
     return value
 
