@@ -43,7 +43,7 @@ def release(
         raise click.UsageError("name either pods or --group NAME")
     if len(settings.namespaces) > 1:
         raise click.UsageError("release works in one namespace at a time")
-    if not (yes or settings.dry_run or sys.stdin.isatty()):
+    if not (yes or settings.dry_run or (sys.stdin and sys.stdin.isatty())):
         raise click.UsageError("there is no terminal to ask on: pass --yes, or --dry-run")
     names = tuple(dict.fromkeys(map(options.pod_name, names)))
     cluster = Cluster(options.connect(replace(settings, log_format=None, log_level="info")))

@@ -47,7 +47,7 @@ def load(explicit: str | None, context: str | None) -> Connection:
     names = [explicit] if explicit else (listed or "~/.kube/config").split(os.pathsep)
     source = f"the kubeconfig {os.pathsep.join(names)}"
     try:
-        paths = [path for name in names if name and (path := Path(name).expanduser()).exists()]
+        paths = [path for name in names if name and (path := _existing(name, bool(listed)))]
         if paths:
             return _from_kubeconfig(kubeconfig.choose(paths, context))
         if listed or context or "KUBERNETES_SERVICE_HOST" not in os.environ:
@@ -56,6 +56,16 @@ def load(explicit: str | None, context: str | None) -> Connection:
         return _from_pod()
     except Exception as error:  # the client reports a malformed file by any exception at all
         raise ConfigError(f"cannot use {source}: {_cause(error)}") from None
+
+
+def _existing(name: str, asked_for: bool) -> Path | None:
+    try:
+        path = Path(name).expanduser()
+        return path if path.exists() else None
+    except (OSError, RuntimeError):
+        if asked_for:  # passing it over could lead to another cluster
+            raise
+        return None  # a pod's user may have no home, or one that it cannot enter
 
 
 def _from_pod() -> Connection:

@@ -132,6 +132,7 @@ def as_a_pod(plane, deployment, image, secrets):
     }
     variables |= {
         "PATH": str(image),
+        "HOME": str(secrets),  # never the developer's, whose kubeconfig would come first
         "KUBERNETES_SERVICE_HOST": "127.0.0.1",
         "KUBERNETES_SERVICE_PORT": str(plane.port),
         "PYTHONPATH": str(secrets),

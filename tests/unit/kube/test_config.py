@@ -77,3 +77,14 @@ def test_in_a_pod_a_kubeconfig_in_the_home_folder_comes_first(tmp_path, monkeypa
 def test_the_environments_proxy_is_chosen_by_gos_rules(monkeypatch, host, variables, proxy):
     monkeypatch.setattr(transport.os, "environ", variables)
     assert transport.proxy_from_environment(host) == proxy
+
+
+def test_a_home_that_cannot_be_searched_does_not_keep_a_pod_from_its_account(monkeypatch):
+    monkeypatch.setenv("HOME", "/" + "x" * 300)  # which fails for root too
+    monkeypatch.delenv("KUBECONFIG", raising=False)
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.2")
+    monkeypatch.setattr(config, "_from_pod", lambda: "the pod's")
+    assert config.load(None, None) == "the pod's"
+    monkeypatch.setenv("KUBECONFIG", "~/config")
+    with pytest.raises(config.ConfigError, match="too long"):
+        config.load(None, None)
