@@ -182,6 +182,7 @@ def pytest_status(tests, file=None, guard="", broken=""):
         copy = Path(directory)
         for part in ("podfinalizer", "tests", "docs"):
             shutil.copytree(ROOT / part, copy / part, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copy(ROOT / "Dockerfile", copy)
         if file:
             source = copy / "podfinalizer" / file
             text = source.read_text()
