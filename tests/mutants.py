@@ -3,6 +3,7 @@
 Those under SIMULATION also show that each of its checks can fail.
 """
 
+import os
 import shutil
 import subprocess
 import sys
@@ -189,7 +190,10 @@ def pytest_status(tests, file=None, guard="", broken=""):
             assert text.count(guard) == 1, f"{file} has {guard!r} {text.count(guard)} times"
             source.write_text(text.replace(guard, broken))
         command = [sys.executable, "-m", "pytest", "--exitfirst", "--tb=no", tests]
-        return subprocess.run(command, cwd=copy, capture_output=True, timeout=600).returncode
+        # The simulation stops at its first failure, so a long run costs little and finds more.
+        variables = os.environ | {"STEPS": "3000000"} if file else None
+        options = {"cwd": copy, "env": variables, "capture_output": True, "timeout": 600}
+        return subprocess.run(command, **options).returncode
 
 
 def main():

@@ -241,7 +241,7 @@ def test_a_release_that_rests_on_the_whole_group_ends_with_any_change_in_it():
     rig = Rig(workload(3, "a b c"), *map(withdrawn, "abc"))
     assert rig.take().release.rule == "cancelled"
     rig.put(running("new"))
-    assert "c" not in rig.drain(after=1) + rig.drain(after=5)
+    assert rig.drain(after=1) + rig.drain(after=5) == []
     assert rig.reads[:2] == ["g", "every pod"]
 
 

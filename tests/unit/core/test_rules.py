@@ -259,6 +259,11 @@ class TestLastOwner:
         its = workload(owners="a", active=False, **{field: True})
         assert verdicts(exited("a"), workload=its)["a"].releases
 
+    def test_an_owner_that_surely_has_its_finalizer_is_the_one_to_hold(self):
+        facts = {"workload": workload(2, "a b", active=False), "maybe_patched": {"b"}}
+        found = reasons(exited("a"), exited("b"), **facts)
+        assert found == {"a": "last-owner", "b": "serving-gone"}
+
     def test_if_every_owners_patch_may_have_landed_none_is_tried_again(self):
         facts = {"workload": workload(2, "a b", active=False), "maybe_patched": {"a", "b"}}
         assert set(reasons(exited("a"), exited("b"), **facts).values()) == {"last-owner"}
