@@ -33,9 +33,10 @@ def main(only, rounds):
         defaults()
     elif not only:
         print("\nThe measure `defaults` was left out: it needs KUEUE_BIN and KUEUE_CONFIG.")
-    CHART.parent.mkdir(exist_ok=True)
-    CHART.write_text(chart.draw(panels))
-    print(f"\nThe chart is in {CHART.relative_to(ROOT)}.")
+    if panels:
+        CHART.parent.mkdir(exist_ok=True)
+        CHART.write_text(chart.draw(panels))
+        print(f"\nThe chart is in {CHART.relative_to(ROOT)}.")
 
 
 main()

@@ -16,11 +16,10 @@ from tests.support.stage import each
 PODS = 2000
 
 
-def _add(scene, name, group, **annotations):
+def _add(scene, name, group):
     """With Kueue's finalizer but no queue, so that Kueue sees each write and leaves it alone."""
     pod = objects.named(name, scene.placed(objects.pod_template(group, 10)))
     pod["metadata"]["labels"] = {KUEUE + "pod-group-name": group}
-    pod["metadata"]["annotations"] |= annotations
     pod["spec"]["nodeName"] = "elsewhere"
     scene.client.create("pods", scene.namespace, pod)
 
@@ -36,17 +35,21 @@ def _measure(plane, who):
         big.kubelet.fail(big.namespace, f"pod-{number}")
 
     each(add_stuck, range(PODS))
-    _add(other, "db-0", "db", **{KUEUE + "pod-suspending-parent": "statefulset"})
+    _add(other, "db-0", "db")
+    owner = {"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "db", "uid": "db"}
+    owned = {"metadata": {"ownerReferences": [owner | {"controller": True}]}}
     with (
         Disappearances(big.client, big.namespace) as drained,
         Disappearances(other.client, other.namespace) as gone,
-        controller(who, plane.kubeconfig, "--qps=50"),
+        controller(who, plane.kubeconfig, "--qps=50") as running,
     ):
         times = [drained.next() for _ in range(100)]
+        other.client.patch("pods", other.namespace, "db-0", owned)  # earlier, it would be collected
         asked = time.perf_counter()
         other.client.delete("pods", other.namespace, "db-0", grace=0)
         delay = gone.next() - asked
         times += [drained.next() for _ in range(PODS - 100)]
+        running.await_log("released", pod="db-0", rule="statefulset")  # and not by Kueue
     return times[-1] - times[0], delay
 
 

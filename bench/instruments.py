@@ -10,7 +10,8 @@ import time
 from pathlib import Path
 
 from podfinalizer.kube.errors import ApiError
-from podfinalizer.kube.watch import Changed, identity_of, watch
+from podfinalizer.kube.parsing import identity_of
+from podfinalizer.kube.watch import Changed, watch
 from tests.support.command import MODULE, ROOT, Running, environment
 
 FIRST_RELEASE = "ebe06f0"

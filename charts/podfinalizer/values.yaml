@@ -24,7 +24,7 @@ resources:
     cpu: 50m
     memory: 128Mi
   limits:
-    memory: 384Mi
+    memory: 320Mi
 nodeSelector: {}
 tolerations: []
 affinity: {}

@@ -26,7 +26,7 @@ spec:
               cpu: 50m
               memory: 128Mi
             limits:
-              memory: 384Mi
+              memory: 320Mi
           securityContext:
             allowPrivilegeEscalation: false
             capabilities:

@@ -4,12 +4,26 @@ import re
 from typing import TypeVar
 
 import msgspec
-from msgspec import Raw
+from msgspec import Raw, Struct
 
 T = TypeVar("T")
 
 _DEEPEST = 64  # far below the stack's limit, and far above any field that is read
 _NEXT_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|"(?:[^"\\]++|\\.)*+")*+[\[\]{}]')
+
+
+class Identity(Struct, rename="camel", gc=False):
+    name: str = ""
+    namespace: str = ""
+    resource_version: str = ""
+
+
+class _Object(Struct):
+    metadata: Identity
+
+
+def identity_of(source: Raw | bytes) -> Identity:
+    return decode(source, _Object).metadata
 
 
 def decode(source: Raw | bytes | bytearray, shape: type[T]) -> T:

@@ -6,9 +6,9 @@ from typing import Generic, TypeVar
 
 from msgspec import Raw, Struct
 
-from podfinalizer.kube import parsing
 from podfinalizer.kube.api import Api, Query, TooLarge, parse
 from podfinalizer.kube.errors import ApiError
+from podfinalizer.kube.parsing import Identity, identity_of
 
 T = TypeVar("T")
 Name = tuple[str, str]  # namespace and name
@@ -19,12 +19,6 @@ WATCH_SECONDS = 30
 # The server ends each watch on time. One that takes this much longer is dead, or far behind.
 _LATE = 5.0
 _PAGE_TIMEOUT = 35.0
-
-
-class Identity(Struct, rename="camel", gc=False):
-    name: str = ""
-    namespace: str = ""
-    resource_version: str = ""
 
 
 # It gives None for an object of no interest, and raises only if the object has no metadata.
@@ -75,14 +69,6 @@ class _Page(Struct):
 class _Line(Struct):
     type: str
     object: Raw
-
-
-class _Object(Struct):
-    metadata: Identity
-
-
-def identity_of(source: Raw | bytes) -> Identity:
-    return parsing.decode(source, _Object).metadata
 
 
 def list_all(api: Api, path: str, query: Query, decoder: Decoder[T]) -> Iterator[Event[T]]:

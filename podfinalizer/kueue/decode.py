@@ -15,7 +15,7 @@ from msgspec import Raw
 from podfinalizer.core.model import FINALIZER, Namespace, Pod, ReplicaSet, Usage, Workload
 from podfinalizer.core.policy import duration
 from podfinalizer.kube import parsing
-from podfinalizer.kube.watch import Identity, identity_of
+from podfinalizer.kube.parsing import Identity, identity_of
 from podfinalizer.kueue import wire
 from podfinalizer.text import LONGEST_NAME, clipped
 

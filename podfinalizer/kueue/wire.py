@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from podfinalizer.kube.watch import Identity
+from podfinalizer.kube.parsing import Identity
 
 KUEUE = "kueue.x-k8s.io"
 
