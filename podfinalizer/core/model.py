@@ -10,7 +10,7 @@ from msgspec import Struct
 FINALIZER = "kueue.x-k8s.io/managed"
 
 
-class GroupKey(NamedTuple):
+class GroupKey(Struct, frozen=True, order=True, gc=False):
     """Names the pods that are decided together: a group, or one pod that is in none."""
 
     namespace: str

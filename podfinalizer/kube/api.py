@@ -4,10 +4,11 @@ Each request has a timeout, and each failure is an ApiError. Retrying is the cal
 """
 
 import contextlib
+import io
 import math
 import threading
 import time
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import TypeVar
 from urllib.parse import quote, urlencode
@@ -19,7 +20,7 @@ from podfinalizer import __version__
 from podfinalizer.kube import config, parsing
 from podfinalizer.kube.config import ConfigError, Connection
 from podfinalizer.kube.errors import ApiError
-from podfinalizer.kube.transport import Pool
+from podfinalizer.kube.transport import Pool, cut_off_at
 
 T = TypeVar("T")
 Query = Mapping[str, str | int]
@@ -28,7 +29,7 @@ JSON = "application/json"
 MERGE = "application/merge-patch+json"
 STRATEGIC_MERGE = "application/strategic-merge-patch+json"
 
-_CHUNK = 1 << 18
+_CHUNK = 1 << 16
 _CONNECT_TIMEOUT = 5.0
 _READ_TIMEOUT = 15.0  # above a webhook's default of 10 s, so that we hear which one is down
 _BETWEEN_RENEWALS = 0.5  # at the least, since each may run a plugin
@@ -91,42 +92,37 @@ class Api:
 
         The whole reply must come within `timeout`. Past `limit` bytes it is TooLarge.
         """
-        deadline, chunks = time.monotonic() + timeout, []
+        deadline, whole = time.monotonic() + timeout, io.BytesIO()
         reply = self._open(verb, target, query, body, content_type, timeout)
-        with contextlib.closing(self._chunks(reply, deadline)) as arriving:
-            for chunk in arriving:
-                chunks.append(chunk)
-                if (limit := limit - len(chunk)) < 0:
+        with self._translating(), contextlib.closing(reply):
+            socket = getattr(reply.connection, "sock", None)
+            # As it arrives, since a timeout for each read would let a trickle go on.
+            while (left := deadline - time.monotonic()) > 0:
+                # Once the connection is back in the pool, the socket is another request's.
+                if socket and reply.connection and socket.gettimeout() > left + 1:
+                    socket.settimeout(left)
+                if not whole.write(reply.read1(_CHUNK, decode_content=False)):
+                    return whole.getvalue()
+                if whole.tell() > limit:
                     raise TooLarge
-        return b"".join(chunks)
+            raise TimeoutError
 
     def watch(self, target: str, query: Query, timeout: float) -> Iterator[bytes]:
         """A stream's lines. The whole of it must come within `timeout`."""
         deadline, unfinished = time.monotonic() + timeout, b""
         reply = self._open("watch", target, query, None, JSON, timeout)
-        for chunk in self._chunks(reply, deadline):
-            text, start = unfinished + chunk, 0
-            while end := text.find(b"\n", start) + 1:  # several times faster than split
-                yield text[start:end]
-                start = end
-            unfinished = text[start:]
+        with self._translating(), contextlib.closing(reply), cut_off_at(deadline, reply):
+            # A chunk is an event. Reading it in pieces, as they arrive, costs a fifth more CPU.
+            for chunk in reply.read_chunked() if reply.chunked else iter(reply.read1, b""):
+                if time.monotonic() > deadline:  # the rest was buffered, and is too old
+                    raise TimeoutError
+                text, start = unfinished + chunk, 0
+                while end := text.find(b"\n", start) + 1:  # several times faster than split
+                    yield text[start:end]
+                    start = end
+                unfinished = text[start:]
         if unfinished:
             raise ApiError(0, "the stream ended in mid-line")
-
-    def _chunks(
-        self, reply: urllib3.BaseHTTPResponse, deadline: float
-    ) -> Generator[bytes, None, None]:
-        """What arrives, as it arrives. A timeout for each read would let a trickle go on."""
-        with self._translating(), contextlib.closing(reply):
-            socket = getattr(reply.connection, "sock", None)
-            while (left := deadline - time.monotonic()) > 0:
-                # Once the connection is back in the pool, the socket is another request's.
-                if socket and reply.connection and socket.gettimeout() > left + 1:
-                    socket.settimeout(left)
-                if not (chunk := reply.read1(_CHUNK, decode_content=False)):
-                    return
-                yield chunk
-            raise ApiError(0, f"{self.host} did not answer in time")
 
     def _open(
         self, verb: str, target: str, query: Query | None, body: object, kind: str, timeout: float
@@ -159,7 +155,7 @@ class Api:
     def _translating(self) -> Iterator[None]:
         try:
             yield
-        except urllib3.exceptions.ReadTimeoutError:
+        except (urllib3.exceptions.ReadTimeoutError, TimeoutError):
             self._pool.clear()  # idle connections have probably gone silent too
             raise ApiError(0, f"{self.host} did not answer in time") from None
         except (urllib3.exceptions.HTTPError, OSError) as error:

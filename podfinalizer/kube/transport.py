@@ -3,7 +3,11 @@
 import contextlib
 import ipaddress
 import os
+import socket
 import ssl
+import threading
+import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -49,6 +53,31 @@ class Pool:
         if self._host.startswith("http:"):  # which a proxy wants with its whole URL
             return self._manager.urlopen(method, self._host + target, **options)
         return self._pool.urlopen(method, self._prefix + target, assert_same_host=False, **options)
+
+
+@contextlib.contextmanager
+def cut_off_at(deadline: float, reply: urllib3.BaseHTTPResponse) -> Iterator[None]:
+    """Raises TimeoutError for a reply that is still being read then, however it trickles."""
+
+    def cut() -> None:
+        with contextlib.suppress(OSError):
+            ours.shutdown(socket.SHUT_RDWR)
+
+    # A copy, as urllib3 may close its own, and cannot shut down one that is under a TLS proxy.
+    with socket.socket(fileno=socket.dup(reply.fileno())) as ours:
+        timer = threading.Timer(deadline - time.monotonic(), cut)
+        timer.daemon = True
+        timer.start()
+        try:
+            yield
+        except Exception:
+            if time.monotonic() < deadline:
+                raise
+        finally:
+            timer.cancel()
+            timer.join()
+    if time.monotonic() >= deadline:  # the cut can look like any error, or like the end
+        raise TimeoutError
 
 
 def route(configuration: Configuration) -> Route:

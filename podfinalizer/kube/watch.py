@@ -1,7 +1,7 @@
 """List and watch, as generators of events. They neither retry nor remember: the informer does."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import Generic, TypeVar
 
 from msgspec import Raw, Struct
@@ -76,23 +76,30 @@ def list_all(api: Api, path: str, query: Query, decoder: Decoder[T]) -> Iterator
     yield Listing()
     size, after = PAGE_SIZE, dict[str, str]()
     while True:
-        # The server bounds a page only by its count, and one object can have megabytes.
-        limit = PAGE_BYTES if size > 1 else math.inf
         try:
-            asked = {**query, **after, "limit": size}
-            reply = api.request("list", path, asked, timeout=_PAGE_TIMEOUT, limit=limit)
+            metadata, length = yield from _page(api, path, {**query, **after}, size, decoder)
         except TooLarge:
             size = max(1, size // 8)
             continue
-        page = parse(reply, _Page)
-        for item in page.items or ():
-            identity, value = decoder(item)
-            yield Changed((identity.namespace, identity.name), value)
-        if not page.metadata.next_page:
-            yield Listed(page.metadata.version)
+        if not metadata.next_page:
+            yield Listed(metadata.version)
             return
-        after = {"continue": page.metadata.next_page}
-        size = max(1, min(PAGE_SIZE, 2 * size, size * PAGE_BYTES * 3 // 4 // len(reply)))
+        after = {"continue": metadata.next_page}
+        size = max(1, min(PAGE_SIZE, 2 * size, size * PAGE_BYTES * 3 // 4 // length))
+
+
+def _page(
+    api: Api, path: str, query: Query, size: int, decoder: Decoder[T]
+) -> Generator[Changed[T], None, tuple[_ListMetadata, int]]:
+    """Apart from the loop, so that a page's bytes are freed before the next page is read."""
+    # The server bounds a page only by its count, and one object can have megabytes.
+    limit = PAGE_BYTES if size > 1 else math.inf
+    reply = api.request("list", path, {**query, "limit": size}, timeout=_PAGE_TIMEOUT, limit=limit)
+    page = parse(reply, _Page)
+    for item in page.items or ():
+        identity, value = decoder(item)
+        yield Changed((identity.namespace, identity.name), value)
+    return page.metadata, len(reply)
 
 
 def snapshot(api: Api, path: str, query: Query, decoder: Decoder[T]) -> Iterator[T]:
