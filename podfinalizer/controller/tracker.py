@@ -227,12 +227,12 @@ class Tracker:
         workload = new or old
         if workload is None or workload.key not in self._groups:
             return
-        if old is None or new is None or replace(old, owners=new.owners) != new:
+        if old is None or new is None or replace(old, owner_uids=new.owner_uids) != new:
             self._wake(workload.key, ends_plan=True)
             return
         # Becoming an owner, or ceasing to be one, is a change of that pod. The garbage collector
         # also drops each owner that has vanished, which is no news.
-        gained, lost = set(new.owners) - set(old.owners), set(old.owners) - set(new.owners)
+        gained, lost = new.owners - old.owners, old.owners - new.owners
         group = self._cache.group(workload.key)
         lost &= {pod.uid for pod in group.pods} if group else set()
         unforeseen = (uid for uid in gained | lost if not self._ledger.counts_as_patched(uid))

@@ -43,7 +43,7 @@ class Release(Struct, frozen=True):
 def releases(group: Group, verdicts: Sequence[Verdict], due: Sequence[Verdict]) -> list[Release]:
     """`due` are those of the group's verdicts that are to be sent."""
     workload, namesake = group.workload, group.namesake
-    owners = set(workload.owners) if workload and workload.needs_an_owner else set()
+    owners = workload.owners if workload and workload.needs_an_owner else set()
     leaving = {verdict.pod.uid for verdict in due if not verdict.last_owner}
     staying = (
         verdict
@@ -64,7 +64,7 @@ def releases(group: Group, verdicts: Sequence[Verdict], due: Sequence[Verdict]) 
             keeper=safest.pod if safest and v.pod.uid in owners and not v.last_owner else None,
             rests_on_all=v.reason is Rule.REPLACED
             or _needs_every_pod(v.pod, v.reason)
-            or (doubtful and not v.pod.prebuilt),
+            or (doubtful and not v.pod.traits.prebuilt),
         )
         for v in due
     ]
@@ -99,5 +99,5 @@ def vital_keeper(due: Sequence[Release]) -> Pod | None:
 
 
 def _needs_every_pod(pod: Pod, rule: str) -> bool:
-    unretriable = rule == Rule.DRAINED and not pod.retriable
+    unretriable = rule == Rule.DRAINED and not pod.traits.retriable
     return unretriable or rule in (Rule.CANCELLED, Rule.ABANDONED, MANUAL)

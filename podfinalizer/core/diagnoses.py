@@ -49,9 +49,11 @@ class Facts:
         self.live = [pod for pod in pods if pod.live]
         self.gated = [pod for pod in self.live if pod.gated and not pod.started]
         self.parent = (
-            next((pod.parent for pod in pods if pod.parent), "") if group.key.group else ""
+            next((pod.traits.parent for pod in pods if pod.traits.parent), "")
+            if group.key.group
+            else ""
         )
-        self.declared = max((pod.total for pod in pods), default=0)
+        self.declared = max((pod.traits.total for pod in pods), default=0)
         self.own = own = group.workload
         # The Workload, if it is one that Kueue still works on.
         self.workload = own if own and not (own.finished or own.deleting) else None
@@ -70,7 +72,7 @@ class Facts:
 
     @property
     def lacks_serving(self) -> bool:
-        return bool(self.parent) and not all(pod.serving for pod in self.live or self.pods)
+        return bool(self.parent) and not all(pod.traits.serving for pod in self.live or self.pods)
 
     @property
     def wanted(self) -> int:
@@ -79,7 +81,7 @@ class Facts:
 
     @property
     def rolling(self) -> bool:
-        controllers = {pod.controller for pod in self.live}
+        controllers = {pod.traits.controller for pod in self.live}
         return len(self.group.replica_sets) > 1 or len(controllers) > 1
 
     @property
@@ -92,7 +94,7 @@ class Facts:
     def incomplete(self) -> bool:
         """Kueue would not make a Workload of these pods."""
         members = sum(not pod.inactive for pod in self.pods)
-        return members < self.declared and not any(pod.fast_admission for pod in self.pods)
+        return members < self.declared and not any(pod.traits.fast_admission for pod in self.pods)
 
     def silent(self) -> list[Pod]:
         stopping = (pod for pod in self.pods if not pod.gone)
@@ -118,7 +120,10 @@ def plainly_well(group: Group) -> bool:
     return sum(group.replica_sets) <= count > 0 and all(
         pod.live
         and not pod.gated
-        and (not pod.group or (pod.total == count and (pod.serving or not pod.parent)))
+        and (
+            not pod.group
+            or (pod.traits.total == count and (pod.traits.serving or not pod.traits.parent))
+        )
         for pod in group.pods
     )
 
@@ -161,7 +166,7 @@ def _reclaimed_place(facts: Facts) -> Severity | None:
     if facts.lacks_serving and facts.workload.reclaimed:  # whose cure would lower them
         return Severity.TROUBLE
     staying = {verdict.pod.uid for verdict in facts.verdicts if not verdict.releases}
-    counted = Counter(pod.role for pod in facts.pods if pod.succeeded and pod.uid in staying)
+    counted = Counter(pod.traits.role for pod in facts.pods if pod.succeeded and pod.uid in staying)
     return _trouble_if(
         facts.pods and any(n > counted[role] for role, n in facts.workload.reclaimed)
     )
@@ -184,7 +189,7 @@ def _kueue_stalled(facts: Facts) -> Severity | None:
     # MultiKueue's pods stay gated here for good.
     if not (facts.workload and facts.long_admitted) or facts.workload.remote:
         return None
-    batch = not any(pod.serving for pod in facts.pods)
+    batch = not any(pod.traits.serving for pod in facts.pods)
     done = batch and sum(pod.succeeded for pod in facts.pods) >= facts.size > 0
     # To Kueue a deleted pod that has succeeded still fills its place, even in a serving group.
     fits = sum(not (pod.failed or pod.withdrawn) for pod in facts.pods) <= facts.size
@@ -208,7 +213,7 @@ def _no_replacement(facts: Facts) -> Severity | None:
     waiting = (Hold.AWAITING_REPLACEMENT, Hold.LAST_OWNER)
     return _trouble_if(
         any(
-            v.reason in waiting or (v.reason is Hold.UNDELETED and v.pod.serving)
+            v.reason in waiting or (v.reason is Hold.UNDELETED and v.pod.traits.serving)
             for v in facts.verdicts
         )
     )

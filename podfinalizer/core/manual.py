@@ -27,12 +27,14 @@ def releases(group: Group, uids: Collection[str]) -> list[Release]:
 
 def costs(group: Group, pod: Pod, is_last_owner: bool) -> list[Cost]:
     workload = group.workload
-    counts = workload is not None and not (workload.finished or workload.deleting or pod.serving)
+    counts = workload is not None and not (
+        workload.finished or workload.deleting or pod.traits.serving
+    )
     holds = {
         Cost.UNKNOWN: not group.workload_known,
         Cost.SUCCESS: counts and pod.succeeded,
         Cost.OUTCOME: counts and not pod.terminated and not pod.withdrawn,
-        Cost.ENDING: counts and not pod.retriable and not group.has_live_unretriable_pod(),
+        Cost.ENDING: counts and not pod.traits.retriable and not group.has_live_unretriable_pod(),
         Cost.WORKLOAD: is_last_owner,
         Cost.DEACTIVATION: is_last_owner and workload is not None and not workload.active,
     }

@@ -18,19 +18,12 @@ class GroupKey(Struct, frozen=True, order=True, gc=False):
     single_pod: str = ""
 
 
-class Pod(Struct, frozen=True, gc=False):
-    namespace: str
-    name: str
-    uid: str
-    group: str = ""
+class Traits(Struct, frozen=True, gc=False):
+    """What a pod has from its template and its owner. Pods that are alike share one copy."""
+
     role: str = ""
     total: int = 0  # the size of its group, as the pod declares it
     fast_admission: bool = False
-    phase: str = ""
-    node: str = ""
-    gated: bool = False
-    has_finalizer: bool = False
-    other_finalizers: tuple[str, ...] = ()
     serving: bool = False
     prebuilt: bool = False
     retriable: bool = True
@@ -38,6 +31,21 @@ class Pod(Struct, frozen=True, gc=False):
     controller: str = ""  # "replicaset/NAME" or "statefulset/NAME", if it is one of those
     parent: str = ""  # the same, or the Deployment above it
     of_statefulset: bool = False
+    abandoned_after: float | None = None
+    same_name: bool | None = None
+
+
+class Pod(Struct, frozen=True, gc=False):
+    namespace: str
+    name: str
+    uid: str
+    group: str = ""
+    traits: Traits = Traits()
+    phase: str = ""
+    node: str = ""
+    gated: bool = False
+    has_finalizer: bool = False
+    other_finalizers: tuple[str, ...] = ()
     termination_reason: str | None = None  # set by Kueue before it deletes the pod
     drained: bool = False  # through the eviction API
     started: bool = False  # here, or with MultiKueue on another cluster
@@ -45,8 +53,6 @@ class Pod(Struct, frozen=True, gc=False):
     created_at: float = 0.0
     failed_at: float | None = None
     deleted_at: float | None = None  # the end of the grace period: it can lie in the future
-    abandoned_after: float | None = None
-    same_name: bool | None = None
     complaint: str = ""  # what in it could not be read
 
     @property
@@ -90,12 +96,12 @@ class Pod(Struct, frozen=True, gc=False):
     @property
     def inactive(self) -> bool:
         """It no longer fills a place in its role."""
-        return self.failed or self.withdrawn or (self.serving and self.gone)
+        return self.failed or self.withdrawn or (self.traits.serving and self.gone)
 
     @property
     def replaceable(self) -> bool:
         """A MultiKueue pod is never bound here, and so inactive once deleted. A success counts."""
-        return self.inactive and (self.serving or not self.succeeded)
+        return self.inactive and (self.traits.serving or not self.succeeded)
 
 
 def stuck_for(pod: Pod, now: float) -> float | None:
@@ -120,7 +126,7 @@ class Workload(Struct, frozen=True, gc=False):
     uid: str = ""
     readable: bool = True  # if not, no field below is known
     roles: tuple[tuple[str, int | None], ...] = ()  # name and size; None if it is no number
-    owners: tuple[str, ...] = ()  # the UIDs of the pods among its owners
+    owner_uids: str = ""  # joined by spaces: a string for each would be a tenth of the cache
     has_other_owners: bool = False
     made_for_group: bool = False
     of_single_pod: bool = False  # its one owner is a pod in no group
@@ -139,6 +145,11 @@ class Workload(Struct, frozen=True, gc=False):
     @property
     def key(self) -> GroupKey:
         return GroupKey(self.namespace, self.name)
+
+    @property
+    def owners(self) -> set[str]:
+        """The UIDs of the pods among its owners."""
+        return set(self.owner_uids.split())
 
     @property
     def evicted(self) -> bool:
@@ -198,13 +209,13 @@ class Group(Struct, frozen=True):
         found = self.namesake
         if found is None or not self.workload_known:
             return None
-        if found.made_for_group or any(pod.prebuilt for pod in self.pods):
+        if found.made_for_group or any(pod.traits.prebuilt for pod in self.pods):
             return found
-        owners = set(found.owners)
+        owners = found.owners
         return found if any(pod.uid in owners for pod in self.pods) else None  # else it is foreign
 
     def has_live_unretriable_pod(self) -> bool:
-        return any(pod.live and not pod.retriable for pod in self.pods)
+        return any(pod.live and not pod.traits.retriable for pod in self.pods)
 
     def carries_finalizer(self, pod: Pod) -> bool:
         return pod.has_finalizer and pod.uid not in self.patched

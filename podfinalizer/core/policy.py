@@ -30,13 +30,13 @@ def abandoned_after(group: Group, policy: Policy) -> float:
     of_namespace = group.namespace.abandoned_after if group.namespace else None
 
     def of(pod: Pod) -> float:
-        choices = (pod.abandoned_after, of_namespace, policy.abandoned_after)
+        choices = (pod.traits.abandoned_after, of_namespace, policy.abandoned_after)
         return next((choice for choice in choices if choice is not None), math.inf)
 
     return max(map(of, group.pods), default=math.inf)
 
 
 def same_name(pod: Pod, group: Group) -> bool:
-    if pod.same_name is not None:
-        return pod.same_name
+    if pod.traits.same_name is not None:
+        return pod.traits.same_name
     return group.namespace is not None and bool(group.namespace.same_name)

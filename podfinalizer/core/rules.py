@@ -75,7 +75,7 @@ def decide(group: Group, policy: Policy, now: float) -> list[Verdict]:
     last = last_owner(group, released)
     # If every owner's patch may have landed, any one of them may be the last.
     in_doubt = last and not group.surely_carries_finalizer(last)
-    may_be_last = set(facts.workload.owners) if in_doubt and facts.workload else set()
+    may_be_last = facts.workload.owners if in_doubt and facts.workload else set()
     return [
         _release(pod, facts, released[pod.uid], pod is last, pod.uid in may_be_last)
         if pod.uid in released
@@ -136,11 +136,11 @@ class _Facts:
 def _evicted(pod: Pod, facts: _Facts) -> bool:
     # Readmission clears the Workload's condition, and a pod that was deleted first never gets one.
     evicted = pod.marked_evicted or (facts.workload is not None and facts.workload.evicted)
-    return pod.serving and evicted and pod.deleting and pod.terminated
+    return pod.traits.serving and evicted and pod.deleting and pod.terminated
 
 
 def _statefulset(pod: Pod, facts: _Facts) -> bool:
-    return pod.of_statefulset
+    return pod.traits.of_statefulset
 
 
 def _single_pod(pod: Pod, facts: _Facts) -> bool:
@@ -160,7 +160,7 @@ def _no_workload(pod: Pod, facts: _Facts) -> bool:
 
 
 def _serving_gone(pod: Pod, facts: _Facts) -> bool:
-    return pod.serving and pod.gone and (pod.succeeded or pod.has_controller)
+    return pod.traits.serving and pod.gone and (pod.succeeded or pod.traits.has_controller)
 
 
 def _replaced(pod: Pod, facts: _Facts) -> bool:
@@ -185,7 +185,7 @@ def _same_name(pod: Pod, facts: _Facts) -> bool:
 
 def _drained(pod: Pod, facts: _Facts) -> bool:
     # If only this pod says that the group is not retriable, Kueue needs it to end the group.
-    needed = not pod.retriable and not facts.stays_unretriable
+    needed = not pod.traits.retriable and not facts.stays_unretriable
     return pod.drained and pod.failed and pod.deleting and not needed
 
 
@@ -240,7 +240,7 @@ def _surplus(facts: _Facts) -> set[str]:
 
     members: defaultdict[str, list[Pod]] = defaultdict(list)
     for pod in facts.group.pods:
-        members[pod.role].append(pod)
+        members[pod.traits.role].append(pod)
     surplus: set[str] = set()
     for role, pods in members.items():
         size = sizes.get(role)
@@ -255,7 +255,7 @@ def last_owner(group: Group, released: Collection[str]) -> Pod | None:
     workload = group.workload if released else None
     if workload is None or not workload.needs_an_owner or group.namespace_deleting:
         return None
-    uids = set(workload.owners)
+    uids = workload.owners
     owners = [pod for pod in group.pods if pod.uid in uids]
     sure = group.surely_carries_finalizer
     if any(sure(pod) and pod.uid not in released for pod in owners):
@@ -276,7 +276,7 @@ def _release(pod: Pod, facts: _Facts, rule: Rule, last_owner: bool, may_be_last:
 
 def _head_start(pod: Pod, last_owner: bool) -> HeadStart | None:
     # Kueue takes a member without the finalizer for excess, and stalls if it vanishes just then.
-    if pod.in_grace_period and not pod.of_statefulset:
+    if pod.in_grace_period and not pod.traits.of_statefulset:
         return HeadStart.KUBELET
     if last_owner:
         return HeadStart.ADOPTION
@@ -296,6 +296,6 @@ def _hold(pod: Pod, facts: _Facts) -> Verdict:
         return Verdict(pod, Hold.STOPPING)
     if pod.group and pod.inactive:
         return Verdict(pod, Hold.AWAITING_REPLACEMENT)
-    if pod.succeeded and (pod.serving or (pod.group and facts.workload is None)):
+    if pod.succeeded and (pod.traits.serving or (pod.group and facts.workload is None)):
         return Verdict(pod, Hold.UNDELETED)
     return Verdict(pod, Hold.COUNTED)

@@ -40,7 +40,7 @@ class Survey(Struct, frozen=True):
         replicas = defaultdict(list)
         for each in self.named(ReplicaSet).values():
             replicas[GroupKey(each.namespace, each.group)].append(each.replicas)
-        of_pod = {each.owners[0]: each for each in workloads.values() if each.of_single_pod}
+        of_pod = {each.owner_uids: each for each in workloads.values() if each.of_single_pod}
 
         def group(key: GroupKey) -> Group:
             if key.single_pod:

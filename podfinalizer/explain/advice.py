@@ -41,7 +41,7 @@ class Adviser(Speaker):
         pod = verdict.pod
         match verdict.reason:
             case Rule() as rule:
-                why = _RELEASE[rule].format(filled=self._filled(pod.role))
+                why = _RELEASE[rule].format(filled=self._filled(pod.traits.role))
                 lost = costs.spelled([manual.Cost.WORKLOAD] * verdict.last_owner)
                 return Advice(
                     why + _WAIT[verdict.waits_for],
@@ -75,7 +75,7 @@ class Adviser(Speaker):
 
     @cached_property
     def _active(self) -> Counter[str]:
-        return Counter(pod.role for pod in self.facts.pods if not pod.inactive)
+        return Counter(pod.traits.role for pod in self.facts.pods if not pod.inactive)
 
     @cached_property
     def _all_gone(self) -> bool:
@@ -84,7 +84,7 @@ class Adviser(Speaker):
     @cached_property
     def _ends_by_itself(self) -> str:
         pods = self.facts.pods
-        if all(pod.retriable for pod in pods) or any(pod.serving for pod in pods):
+        if all(pod.traits.retriable for pod in pods) or any(pod.traits.serving for pod in pods):
             return ""
         left = counted(sum(not pod.terminated for pod in pods), "pod")
         return f" The group is not retriable: Kueue ends it once all have terminated, {left} to go."
@@ -122,17 +122,17 @@ class Adviser(Speaker):
 
     def _awaiting_replacement(self, pod: Pod, names: Sequence[str]) -> Advice:
         facts = self.facts
-        if replaceable := bool(pod.role) and facts.sizes.get(pod.role) is not None:
-            why = f"Kueue keeps its place for a replacement: {self._filled(pod.role)}."
+        if replaceable := bool(pod.traits.role) and facts.sizes.get(pod.traits.role) is not None:
+            why = f"Kueue keeps its place for a replacement: {self._filled(pod.traits.role)}."
         else:
             role = (
-                f"The Workload has no count for its role {pod.role}"
-                if pod.role
+                f"The Workload has no count for its role {pod.traits.role}"
+                if pod.traits.role
                 else "It has no role"
             )
             why = f"{role}, so no pod can replace it."
         why += self._state() + self._ends_by_itself
-        cure = f"a new pod in role {pod.role}." if replaceable else ""
+        cure = f"a new pod in role {pod.traits.role}." if replaceable else ""
         # An eviction is no reason to end a group.
         dearer = None if facts.workload and facts.workload.evicted else self.end_the_group()
         if not pod.deleting:

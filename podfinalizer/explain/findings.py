@@ -56,8 +56,10 @@ def _not_serving(say: Speaker) -> Advice:
 
 def _annotate(say: Speaker) -> list[str]:
     # A ReplicaSet's gated pod may be excess, and gone before the command is typed.
-    lasting = (pod for pod in say.facts.pods if pod.of_statefulset or not (pod.gated and pod.live))
-    names = [pod.name for pod in lasting if pod.has_finalizer and not pod.serving]
+    lasting = (
+        pod for pod in say.facts.pods if pod.traits.of_statefulset or not (pod.gated and pod.live)
+    )
+    names = [pod.name for pod in lasting if pod.has_finalizer and not pod.traits.serving]
     return [say.kubectl("annotate", "--overwrite", "pod", *names, f"{_SERVING}=true")] * bool(names)
 
 

@@ -13,7 +13,7 @@ from podfinalizer.kube.parsing import Identity, identity_of
 T = TypeVar("T")
 Name = tuple[str, str]  # namespace and name
 
-PAGE_SIZE = 500
+PAGE_SIZE = 250
 PAGE_BYTES = 8 << 20
 WATCH_SECONDS = 30
 # The server ends each watch on time. One that takes this much longer is dead, or far behind.

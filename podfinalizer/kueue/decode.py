@@ -6,13 +6,14 @@ read becomes the value that releases the least, with a complaint.
 
 import contextlib
 import math
+import re
 from datetime import datetime
 from functools import lru_cache
 from typing import Any, TypeVar, cast
 
 from msgspec import Raw
 
-from podfinalizer.core.model import FINALIZER, Namespace, Pod, ReplicaSet, Usage, Workload
+from podfinalizer.core.model import FINALIZER, Namespace, Pod, ReplicaSet, Traits, Usage, Workload
 from podfinalizer.core.policy import duration
 from podfinalizer.kube import parsing
 from podfinalizer.kube.parsing import Identity, identity_of
@@ -26,6 +27,7 @@ Conditions = tuple[wire.Condition, ...] | None
 _MOST_ENTRIES = 64  # of roles, resources and finalizers; Kueue's own limit on roles is far lower
 _UNREADABLE = (ValueError, OverflowError)  # msgspec's errors, and times beyond the calendar
 _NO_ANNOTATIONS = wire.Annotations()
+_SPACE = re.compile(r"\s")
 _GATE = wire.Named(f"{wire.KUEUE}/admission")
 
 
@@ -104,19 +106,10 @@ def _pod(raw: wire.Pod, group: str) -> Pod:
             failed_at = _since(it)
     controller, parent = _parents(owner, labels) if owner else ("", "")
     abandoned_after, same_name, complaint = _settings(notes)
-    return Pod(
-        namespace=_namespace(meta),
-        name=meta.name,
-        uid=meta.uid or meta.name,  # only a file can leave it out
-        group=group,
+    traits = Traits(
         role=_text(notes.role),
         total=int(total) if total.isdecimal() and len(total) < 10 else 0,
         fast_admission=notes.fast_admission == "true",
-        phase=_text(status.phase),
-        node=_text(spec.node_name),
-        gated=bool(gates and _GATE in gates),
-        has_finalizer=has_finalizer,
-        other_finalizers=others and tuple(clipped(name) for name in others if name != FINALIZER),
         serving=notes.serving == "true",
         prebuilt=bool(notes.prebuilt or labels.prebuilt),
         retriable=notes.retriable != "false",
@@ -124,6 +117,20 @@ def _pod(raw: wire.Pod, group: str) -> Pod:
         controller=controller,
         parent=parent,
         of_statefulset=notes.parent == "statefulset" or controller.startswith("statefulset/"),
+        abandoned_after=abandoned_after,
+        same_name=same_name,
+    )
+    return Pod(
+        namespace=_namespace(meta),
+        name=meta.name,
+        uid=meta.uid or meta.name,  # only a file can leave it out
+        group=group,
+        traits=_first_copy(traits),  # type: ignore[arg-type]
+        phase=_text(status.phase),
+        node=_text(spec.node_name),
+        gated=bool(gates and _GATE in gates),
+        has_finalizer=has_finalizer,
+        other_finalizers=others and tuple(clipped(name) for name in others if name != FINALIZER),
         termination_reason=termination_reason,
         drained=drained,
         started=status.start_time is not None,
@@ -131,8 +138,6 @@ def _pod(raw: wire.Pod, group: str) -> Pod:
         created_at=meta.creation_timestamp.timestamp() if meta.creation_timestamp else 0.0,
         failed_at=failed_at,
         deleted_at=meta.deletion_timestamp.timestamp() if meta.deletion_timestamp else None,
-        abandoned_after=abandoned_after,
-        same_name=same_name,
         complaint=complaint,
     )
 
@@ -140,10 +145,8 @@ def _pod(raw: wire.Pod, group: str) -> Pod:
 def _stand_in(meta: wire.Membership, complaint: str) -> Pod:
     """Dropped, a pod would leave a group that looks all gone. So it stays, as if it were live."""
     prebuilt = any(each and each.prebuilt for each in (meta.labels, meta.annotations))
-    uid = meta.uid or meta.name
-    return Pod(
-        _namespace(meta), meta.name, uid, _group(meta), prebuilt=prebuilt, complaint=complaint
-    )
+    uid, traits = meta.uid or meta.name, Traits(prebuilt=prebuilt)
+    return Pod(_namespace(meta), meta.name, uid, _group(meta), traits, complaint=complaint)
 
 
 def _group(meta: wire.Membership) -> str:
@@ -181,7 +184,7 @@ def _workload(raw: wire.Workload) -> Workload:
         name=meta.name,
         uid=meta.uid,
         roles=_shared(tuple(sizes.items())),
-        owners=tuple(clipped(owner.uid) for owner in pods),
+        owner_uids=" ".join(_one_word(owner.uid) for owner in pods),
         has_other_owners=len(pods) < len(owners),
         made_for_group=made_for_group,
         of_single_pod=not made_for_group and len(pods) == 1 and bool(pods[0].controller),
@@ -223,6 +226,11 @@ def _settings(notes: wire.Annotations) -> tuple[float | None, bool | None, str]:
         complaints.append("podfinalizer/same-name is not true or false, so it counts as false")
     same_name = None if notes.same_name is None else notes.same_name == "true"
     return after, same_name, "; ".join(complaints)
+
+
+def _one_word(uid: str) -> str:
+    """An owner's UID is any text that a tenant wrote, and must not pass for a pod's, or for two."""
+    return _SPACE.sub("?", clipped(uid))
 
 
 def _complaint(error: Exception) -> str:

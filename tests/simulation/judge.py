@@ -94,7 +94,8 @@ def _assert_grounds(rule, pod, decision):
     namespace = decision.namespaces.get(NAMESPACE)
 
     def setting(name, of):
-        return getattr(namespace, name, None) if getattr(of, name) is None else getattr(of, name)
+        own = getattr(of.traits, name)
+        return getattr(namespace, name, None) if own is None else own
 
     if rule in ("cancelled", "abandoned"):
         staying = [one for one in members if not deleted(one) or (one.node and not ended(one))]
@@ -107,18 +108,18 @@ def _assert_grounds(rule, pod, decision):
         assert getattr(namespace, "deleting", False), "the Namespace was not being deleted"
     if rule == "same-name":
         assert setting("same_name", pod), "nobody asked for same-name"
-    if rule == "drained" and not pod.retriable:
-        heirs = [one for one in members if not (one.retriable or deleted(one) or ended(one))]
+    if rule == "drained" and not pod.traits.retriable:
+        heirs = [one for one in members if not (one.traits.retriable or deleted(one) or ended(one))]
         assert heirs, "drained took the only sign that the group is not retriable"
     if rule in ("workload-finished", "workload-deleted"):
         workload = decision.workloads[pod.group]
-        owned = workload.made_for_group or workload.owners or pod.prebuilt
-        assert owned or any(one.prebuilt for one in members), "went by a foreign Workload"
+        owned = workload.made_for_group or workload.owners or pod.traits.prebuilt
+        assert owned or any(one.traits.prebuilt for one in members), "went by a foreign Workload"
 
 
 def _counts(workload, pod):
     """Whether Kueue needs this pod in order to finish this Workload."""
     if workload is None or workload.finished or workload.deleting:
         return False
-    its_own = workload.made_for_group or pod.prebuilt
-    return its_own and pod.phase == "Succeeded" and not pod.serving
+    its_own = workload.made_for_group or pod.traits.prebuilt
+    return its_own and pod.phase == "Succeeded" and not pod.traits.serving

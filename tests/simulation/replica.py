@@ -212,7 +212,7 @@ class Replica:
         assert group, f"sent {rule} with the pods out of sync"
         patched = frozenset(self.sent - {pod.uid})
         group = structs.replace(group, patched=patched, **self.knowledge[pod.key])
-        owners = set(group.workload.owners) - {pod.uid} if group.workload else ()
+        owners = group.workload.owners - {pod.uid} if group.workload else ()
         kept = any(other.uid in owners and group.carries_finalizer(other) for other in group.pods)
         given_up = rule in ("cancelled", "abandoned")  # which a change of its name does not undo
         # As maybe patched, it comes first among equals: any of those may be the surplus one.
@@ -270,7 +270,7 @@ def _expected(key, error):
 
 
 def _alike(old, new):
-    return old and new and structs.replace(old, owners=new.owners) == new
+    return old and new and structs.replace(old, owner_uids=new.owner_uids) == new
 
 
 ALWAYS = {Replica.work: 25, Replica.drain: 2, Replica.see_namespaces: 2, Replica.advance_patch: 12}

@@ -126,7 +126,9 @@ def blocks_a_service(cluster, pod):
     workload = cluster.workloads.get(pod.group)
     if not (pod.has_finalizer and deleted(pod)) or (workload and not workload.active):
         return False
-    return pod.of_statefulset or (pod.serving and ended(pod) and pod.has_controller)
+    return pod.traits.of_statefulset or (
+        pod.traits.serving and ended(pod) and pod.traits.has_controller
+    )
 
 
 def assert_forgets(cluster, controllers):

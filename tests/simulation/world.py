@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from podfinalizer.core.model import FINALIZER, Namespace, Pod, Workload
+from podfinalizer.core.model import FINALIZER, Namespace, Pod, Traits, Workload
 from podfinalizer.kube.watch import Changed
 
 NAMESPACE = "ml"
@@ -109,22 +109,25 @@ class World:
         room = sum(size for _, size in shape.roles) + 2
         name = f"{shape.name or 'single'}-{self.random.randrange(room)}"
         if name not in self.pods:
+            traits = Traits(
+                role=self.random.choice(shape.roles)[0] if self.random.random() < 0.97 else "odd",
+                serving=shape.serving,
+                prebuilt=shape.prebuilt,
+                has_controller=bool(shape.parent),
+                of_statefulset=shape.parent == "StatefulSet",
+                retriable=self.random.random() < 0.8,
+                same_name=self.random.choice([None] * 20 + [True, False]),
+                abandoned_after=self.random.choice([None] * 20 + [0.0, math.inf]),
+            )
             pod = Pod(
                 NAMESPACE,
                 name,
                 uid=f"uid-{next(self._numbers)}",
                 group=shape.name,
-                role=self.random.choice(shape.roles)[0] if self.random.random() < 0.97 else "odd",
+                traits=traits,
                 phase="Pending",
                 has_finalizer=True,
-                serving=shape.serving,
-                prebuilt=shape.prebuilt,
-                has_controller=bool(shape.parent),
-                of_statefulset=shape.parent == "StatefulSet",
                 created_at=self.now,
-                retriable=self.random.random() < 0.8,
-                same_name=self.random.choice([None] * 20 + [True, False]),
-                abandoned_after=self.random.choice([None] * 20 + [0.0, math.inf]),
             )
             self.store_pod(pod)
 
@@ -158,9 +161,8 @@ class World:
     def move_pod(self):
         for pod in self._a_pod(lambda pod: not deleted(pod) and not ended(pod)):
             shape = self.random.choice(list(self.shapes.values()))
-            self.store_pod(
-                replace(pod, group=shape.name, serving=shape.serving, prebuilt=shape.prebuilt)
-            )
+            traits = replace(pod.traits, serving=shape.serving, prebuilt=shape.prebuilt)
+            self.store_pod(replace(pod, group=shape.name, traits=traits))
 
     def toggle_other_finalizer(self):
         for pod in self._a_pod(lambda pod: pod.other_finalizers or not deleted(pod)):
@@ -203,12 +205,13 @@ class World:
         if shape.name and shape.name not in self.workloads and owners:
             foreign = not shape.prebuilt and self.random.random() < 0.1
             controlled = (foreign or shape.prebuilt) and self.random.random() < 0.4
+            owners = () if foreign else owners[: self.random.choice((1, 2, 3, 4, 99))]
             workload = Workload(
                 NAMESPACE,
                 shape.name,
                 uid=f"uid-{next(self._numbers)}",
                 roles=shape.roles,
-                owners=() if foreign else owners[: self.random.choice((1, 2, 3, 4, 99))],
+                owner_uids=" ".join(owners),
                 has_other_owners=controlled,
                 made_for_group=not foreign and not shape.prebuilt,
             )
@@ -217,10 +220,9 @@ class World:
     def adopt(self):
         for pod in self._a_pod(lambda pod: pod.group in self.workloads and pod.phase != "Failed"):
             workload = self.workloads[pod.group]
-            if pod.uid not in workload.owners and (workload.made_for_group or pod.prebuilt):
-                self._store(
-                    "workloads", pod.group, replace(workload, owners=(*workload.owners, pod.uid))
-                )
+            if pod.uid not in workload.owners and (workload.made_for_group or pod.traits.prebuilt):
+                owners = f"{workload.owner_uids} {pod.uid}"
+                self._store("workloads", pod.group, replace(workload, owner_uids=owners))
 
     def evict(self):
         self._change_workload(lambda workload: True, eviction="Preempted")
@@ -255,10 +257,11 @@ class World:
     def collect_garbage(self):
         present = {pod.uid for pod in self.pods.values()}
         for name, workload in list(self.workloads.items()):
-            owners = tuple(uid for uid in workload.owners if uid in present)
+            owners = workload.owners & present
             if owners != workload.owners:
                 orphaned = not owners and not workload.has_other_owners
-                changed = replace(workload, owners=owners, deleting=workload.deleting or orphaned)
+                deleting = workload.deleting or orphaned
+                changed = replace(workload, owner_uids=" ".join(sorted(owners)), deleting=deleting)
                 self._store("workloads", name, changed)
 
     def tick(self):

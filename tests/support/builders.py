@@ -1,6 +1,6 @@
 """Short ways to write the model's pods, Workloads and groups. A pod's UID is its name."""
 
-from podfinalizer.core.model import Group, GroupKey, Pod, Workload
+from podfinalizer.core.model import Group, GroupKey, Pod, Traits, Workload
 
 NOW = 10_000.0
 KEY = GroupKey("ml", "g")
@@ -8,7 +8,9 @@ KEY = GroupKey("ml", "g")
 
 def running(name, **fields):
     defaults = {"uid": name, "group": "g", "role": "main", "phase": "Running", "node": "node-1"}
-    return Pod("ml", name, **{**defaults, "has_finalizer": True, **fields})
+    fields = {**defaults, "has_finalizer": True, **fields}
+    traits = Traits(**{key: fields.pop(key) for key in Traits.__struct_fields__ if key in fields})
+    return Pod("ml", name, traits=traits, **fields)
 
 
 def stopping(name, **fields):
@@ -34,7 +36,7 @@ def exited(name, **fields):
 
 def workload(size=1, owners="", **fields):
     defaults = {"roles": (("main", size),), "made_for_group": True}
-    return Workload("ml", "g", owners=tuple(owners.split()), **{**defaults, **fields})
+    return Workload("ml", "g", owner_uids=owners, **{**defaults, **fields})
 
 
 def group(*pods, workload=None, **fields):

@@ -36,7 +36,7 @@ def test_the_annotation_names_the_group_before_the_label():
 )
 def test_only_an_apps_statefulset_as_controller_counts(version, controller, expected):
     owner = {"apiVersion": version, "kind": "StatefulSet", "controller": controller}
-    assert pod(ownerReferences=[owner]).of_statefulset is expected
+    assert pod(ownerReferences=[owner]).traits.of_statefulset is expected
 
 
 @pytest.mark.parametrize(
@@ -85,12 +85,18 @@ def test_a_bare_workload_is_active_and_a_false_condition_does_not_count():
 def test_pods_are_told_from_other_owners():
     owners = [{"apiVersion": "v1", "kind": "Pod", "uid": "u"}, {"kind": "Job", "uid": "j"}]
     found = workload(ownerReferences=owners)
-    assert (found.owners, found.has_other_owners) == (("u",), True)
+    assert (found.owners, found.has_other_owners) == ({"u"}, True)
 
 
-def test_repeated_strings_are_stored_once():
+@pytest.mark.parametrize("uid", ["a b", " a", "a\n", "a\x1fb", "a\u2003b"])
+def test_an_owners_uid_with_a_space_in_it_is_one_owner_and_no_pod(uid):
+    (owner,) = workload(ownerReferences=[{"apiVersion": "v1", "kind": "Pod", "uid": uid}]).owners
+    assert owner not in ("a", "b")
+
+
+def test_pods_that_are_alike_share_their_traits():
     first, second = (pod(annotations={K + "role-hash": "4b0469f7"}) for _ in range(2))
-    assert first.role is second.role
+    assert first.traits is second.traits
 
 
 @pytest.mark.parametrize(
@@ -106,8 +112,9 @@ def test_repeated_strings_are_stored_once():
 def test_a_setting_that_is_not_valid_gets_the_safe_value_and_a_complaint(after, same, expected):
     notes = {"podfinalizer/abandoned-after": after, "podfinalizer/same-name": same}
     namespace = json.dumps({"metadata": {"name": "ml", "annotations": notes}}).encode()
-    for found in (pod(annotations=notes), decode.namespace(namespace)[1]):
-        assert (found.abandoned_after, found.same_name, bool(found.complaint)) == expected
+    of_pod, of_namespace = pod(annotations=notes), decode.namespace(namespace)[1]
+    for settings, found in ((of_pod.traits, of_pod), (of_namespace, of_namespace)):
+        assert (settings.abandoned_after, settings.same_name, bool(found.complaint)) == expected
 
 
 @pytest.mark.parametrize("reason", ["EvictionByEvictionAPI", "PreemptionByScheduler"])
