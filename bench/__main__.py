@@ -8,7 +8,6 @@ from bench.drains import drains
 from bench.reactions import events, latencies
 from bench.replay import memory
 from bench.startup import startup
-from podfinalizer.sandbox.control_plane import ControlPlane
 from tests.e2e.install import KUEUE_BIN
 from tests.support.command import ROOT
 
@@ -26,9 +25,7 @@ def main(only, rounds):
     panels = {}
     figures.heading()
     for name in (name for name in MEASURES if name in only or not only):
-        # No controller manager: the garbage collector's writes would only add noise.
-        with ControlPlane(controllers=()) as plane:
-            MEASURES[name](plane, rounds, panels)
+        MEASURES[name](rounds, panels)
     if KUEUE_BIN and ("defaults" in only or not only):
         defaults()
     elif not only:

@@ -1,9 +1,10 @@
 """Draws the side-by-side figures as an SVG bar chart."""
 
+from bench.figures import BOUND
 from bench.instruments import FIRST_RELEASE, OURS
 
 _COLORS = {OURS: "#0969da", FIRST_RELEASE: "#80b5f0", "peer": "#bf8700"}
-_NAMES = {"peer": "kopf"}
+_NAMES = {"peer": "kopf", BOUND: "bare reader"}
 
 
 def draw(panels):

@@ -1,77 +1,101 @@
-"""How fast stuck pods go, and what each release costs. Short rounds take turns on one server."""
+"""How fast stuck pods go, and what each release costs.
+
+A machine's speed drifts by more in a second than the contenders differ. So all of them drain at
+once, and take turns of a quarter of a second, while the others are stopped.
+"""
 
 import contextlib
+import signal
 import statistics
-from collections import Counter, defaultdict
+import time
+from collections import defaultdict
 
-from bench.figures import ratio, row
-from bench.floor import Floor
+from bench.figures import BOUND, ratio, row
 from bench.instruments import (
     BOTH,
     FIRST_RELEASE,
     OURS,
     Disappearances,
     await_idle,
+    bare,
     controller,
+    cpu,
     in_turns,
 )
-from bench.scene import new_scene
+from bench.scene import new_scene, sandbox
 
-PODS = 400
-WATCHING = "watching floor"
-CONTENDERS = ("floor", WATCHING, *BOTH)
-
-
-def requests(running):
-    made = Counter()
-    for sample in running.samples():
-        if sample.name == "podfinalizer_api_requests_total":
-            made[sample.labels["verb"]] += int(sample.value)
-    return made
+PODS = 2000
+TURN = 64  # pods; those in flight at its end count too
+FLOOR, WATCHING, CLIENT = "floor", "watching floor", "bare client"
+CONTENDERS = (FLOOR, WATCHING, CLIENT, *BOTH)
 
 
-def drain(plane, who, size, *flags):
-    """The rate is from the first disappearance to the last, so that start-up does not count."""
-    scene, result = new_scene(plane), {}
-    uids = scene.add_evicted(PODS // size, size)
-    with Disappearances(scene.client, scene.namespace) as gone, contextlib.ExitStack() as stack:
-        if who in ("floor", WATCHING):
-            if who == WATCHING:
-                stack.enter_context(Floor(plane).watching(scene.namespace))
-            Floor(plane).release_all(scene.namespace, uids)
-            times = [gone.next() for _ in uids]
-        else:
-            flags = ("--head-start=0", "-n", scene.namespace, *flags)
-            running = stack.enter_context(controller(who, plane.kubeconfig, *flags))
-            times = [gone.next() for _ in uids]
-            result = {"cpu": await_idle(running), "requests": requests(running)}
-    return {**result, "rate": (len(times) - 1) / (times[-1] - times[0])}
+def _start(plane, who, namespace):
+    if who in (FLOOR, WATCHING, CLIENT):
+        return bare(who, plane.kubeconfig, namespace)
+    return controller(who, plane.kubeconfig, "--head-start=0", "-n", namespace)
 
 
-def cpu_to_start(plane, who):
-    with controller(who, plane.kubeconfig, "-n", "default") as running:
-        running.await_log("synced", resource="workloads")
-        return await_idle(running)
+def _take_turn(running, gone):
+    """Pods a second, from its waking to the last disappearance that it caused."""
+    before, started = gone.count, time.perf_counter()
+    running.process.send_signal(signal.SIGCONT)
+    last = [gone.next() for _ in range(TURN)][-1]
+    running.process.send_signal(signal.SIGSTOP)
+    while later := gone.next_within(0.05):
+        last = later
+    return (gone.count - before) / (last - started)
 
 
-def drains(plane, rounds, panels):
-    starts = {who: statistics.median(cpu_to_start(plane, who) for _ in range(5)) for who in BOTH}
-    each = defaultdict(list)
+def drain(plane, size, contenders):
+    """Each one's rate in each turn, and the milliseconds of CPU that it spent on a pod."""
+    scenes, rates = {who: new_scene(plane) for who in contenders}, defaultdict(list)
+    for scene in scenes.values():
+        scene.add_evicted(PODS // size, size)
+    with contextlib.ExitStack() as stack:
+        running, gone, started = {}, {}, {}
+        for who, scene in scenes.items():
+            gone[who] = stack.enter_context(Disappearances(scene.client, scene.namespace))
+            running[who] = stack.enter_context(_start(plane, who, scene.namespace))
+            gone[who].next()
+            started[who] = cpu(running[who])
+            _take_turn(running[who], gone[who])  # not counted: it opens the connections
+        while all(each.count + 2 * TURN < PODS for each in gone.values()):
+            # A turn in which the server collects its garbage has half the rate, so it does so now.
+            plane.client.api.request("get", "/debug/pprof/heap", {"gc": 1})
+            for who in in_turns(contenders, len(rates[FLOOR])):
+                rates[who].append(_take_turn(running[who], gone[who]))
+        for each in running.values():  # the rest and the Events, side by side
+            each.process.send_signal(signal.SIGCONT)
+        for who in contenders:
+            while gone[who].count < PODS:
+                gone[who].next()
+        spent = {who: (await_idle(running[who]) - started[who]) / PODS * 1000 for who in contenders}
+        for who, each in running.items():
+            assert each.process.poll() is None, each.lines
+            if who in BOTH:
+                made = [each.metric("api_requests_total", verb=v) for v in ("patch", "create")]
+                assert made == [PODS, PODS], (who, made)
+    return rates, spent
+
+
+def drains(rounds, panels):
+    columns, spent = {**{who: who for who in BOTH}, BOUND: CLIENT}, defaultdict(list)
     for shape, size in {"groups of 10": 10, "one group": PODS}.items():
         rates = defaultdict(list)
-        for turn in range(4 * rounds):
-            for who in in_turns(CONTENDERS, turn):
-                result = drain(plane, who, size)
-                rates[who].append(result["rate"])
-                if who in BOTH:
-                    assert result["requests"]["patch"] == result["requests"]["create"] == PODS
-                    each[who].append((result["cpu"] - starts[who]) / PODS * 1000)
-        title = f"Draining pods in {shape} (pods a second; more is better)"
-        panels[title] = {who: statistics.median(rates[who]) for who in CONTENDERS}
-        for floor, goal in {"floor": {"at_least": 0.95}, WATCHING: {}}.items():
-            figures = {who: ratio(rates[who], rates[floor]) for who in BOTH}
+        for _ in range(rounds):
+            with sandbox() as plane:  # a new one, as its heap grows with each drain
+                turns, each = drain(plane, size, CONTENDERS)
+            for who in CONTENDERS:
+                rates[who] += turns[who]
+            for key, who in columns.items():
+                spent[key].append(each[who])
+        title = f"Draining {PODS:,} pods in {shape} (pods a second; more is better)"
+        panels[title] = {who: statistics.geometric_mean(rates[who]) for who in CONTENDERS}
+        for floor, goal in {FLOOR: {"at_least": 0.95}, WATCHING: {}}.items():
+            figures = {key: ratio(rates[who], rates[floor]) for key, who in columns.items()}
             row(f"Drain, {shape}, of the {floor}", figures, ".2f", **goal)
-    medians = {who: statistics.median(each[who]) for who in BOTH}
+    medians = {who: statistics.median(each) for who, each in spent.items()}
     row("CPU for each release, Event included", medians, ".2f", " ms")
-    against = {OURS: ratio(each[OURS], each[FIRST_RELEASE])}
+    against = {who: ratio(spent[who], spent[FIRST_RELEASE]) for who in (OURS, BOUND)}
     row(f"That, of {FIRST_RELEASE}'s", against, ".2f", at_most=0.5)

@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 from bench.instruments import FIRST_RELEASE, OURS
 
+BOUND = "bound"  # a contender that does only what no safe controller can avoid
+COLUMNS = (OURS, FIRST_RELEASE, BOUND)
+
 
 class Ratio(NamedTuple):
     value: float
@@ -30,12 +33,14 @@ def ratio(mine, theirs, typical=statistics.geometric_mean):
 
 
 def heading():
-    print(f"| Measure | podfinalizer | {FIRST_RELEASE} | Goal | |\n|---|---|---|---|---|")
+    print(
+        f"| Measure | podfinalizer | {FIRST_RELEASE} | Bound | Goal | |\n|---|---|---|---|---|---|"
+    )
 
 
 def row(measure, figures, form, unit="", at_least=-math.inf, at_most=math.inf):
-    """`figures` has a number or a Ratio for each version that was measured."""
-    cells = [f"{figures[w]:{form}}{unit}" if w in figures else "" for w in (OURS, FIRST_RELEASE)]
+    """`figures` has a number or a Ratio for each column that was measured."""
+    cells = [f"{figures[w]:{form}}{unit}" if w in figures else "" for w in COLUMNS]
     goal, outcome = "", ""
     if bounds := [bound for bound in (at_least, at_most) if math.isfinite(bound)]:
         mine = figures[OURS]

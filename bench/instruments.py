@@ -51,6 +51,10 @@ def peer(kubeconfig, namespace):
     return _running([sys.executable, "-m", "kopf", *flags], kubeconfig)
 
 
+def bare(who, kubeconfig, namespace):
+    return _running([sys.executable, "-m", "bench.bare", who, namespace], kubeconfig, ROOT)
+
+
 def cpu(running):
     """Seconds so far, of all its threads."""
     clock = (~running.process.pid << 3) | 2  # what clock_getcpuclockid(3) gives on Linux
@@ -76,6 +80,7 @@ class Disappearances:
     """When each pod of a namespace vanished, as a watch of our own saw it."""
 
     def __init__(self, client, namespace):
+        self.count = 0  # of those that have been asked for
         self._seen = queue.Queue()
         self._over = False
         path = client.path("pods", namespace)
@@ -95,7 +100,17 @@ class Disappearances:
                 raise
 
     def next(self):
-        return self._seen.get(timeout=120)
+        when = self.next_within(120)
+        assert when, "no pod has vanished in two minutes"
+        return when
+
+    def next_within(self, seconds):
+        try:
+            when = self._seen.get(timeout=seconds)
+        except queue.Empty:
+            return None
+        self.count += 1
+        return when
 
     def __enter__(self):
         return self

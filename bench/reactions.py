@@ -5,10 +5,18 @@ import statistics
 import time
 from collections import defaultdict
 
-from bench.figures import ratio, row
+from bench.figures import BOUND, COLUMNS, ratio, row
 from bench.floor import Floor
-from bench.instruments import BOTH, Disappearances, await_idle, controller, in_turns, peer
-from bench.scene import new_scene
+from bench.instruments import (
+    BOTH,
+    Disappearances,
+    await_idle,
+    bare,
+    controller,
+    in_turns,
+    peer,
+)
+from bench.scene import new_scene, on_a_sandbox
 from tests.support.stage import each
 
 
@@ -31,13 +39,15 @@ def _stop_one_after_a_read(scene, gone, name, floor):
     return _stop_one(scene, gone, name, floor)
 
 
+@on_a_sandbox
 def latencies(plane, rounds, panels):
     """With no head start a pod would be released before its final delete, so it has the default."""
     scenes = {who: new_scene(plane) for who in ("floor", "reading floor", *BOTH)}
     for scene in scenes.values():
         groups = scene.add_groups(6 * rounds, 10)  # the same in each
     names = [name for members in groups.values() for name in members[1:]]  # one stays
-    floors, taken = {"floor": Floor(plane), "reading floor": Floor(plane)}, defaultdict(list)
+    floors = {who: Floor(plane.kubeconfig) for who in ("floor", "reading floor")}
+    taken = defaultdict(list)
     with contextlib.ExitStack() as stack:
         gone = {
             who: stack.enter_context(Disappearances(scene.client, scene.namespace))
@@ -52,11 +62,17 @@ def latencies(plane, rounds, panels):
                 taken[who].append(stop(scenes[who], gone[who], name, floors.get(who)) * 1000)
     title = "One pod, p50 (ms from its final delete; less is better)"
     panels[title] = {who: statistics.median(taken[who]) for who in scenes}
-    for floor, goal in {"floor": {"at_most": 1.15}, "reading floor": {}}.items():
-        figures = {who: ratio(taken[who], taken[floor], statistics.median) for who in BOTH}
-        row(f"One pod's latency, p50, times the {floor}", figures, ".2f", **goal)
+    columns = {**{who: who for who in BOTH}, BOUND: "reading floor"}
+    for name, (typical, goal) in {"p50": (statistics.median, 1.15), "p99": (_p99, 1.5)}.items():
+        figures = {key: ratio(taken[who], taken["floor"], typical) for key, who in columns.items()}
+        row(f"One pod's latency, {name}, times the floor", figures, ".2f", at_most=goal)
 
 
+def _p99(samples):
+    return statistics.quantiles(samples, n=100, method="inclusive")[-1]
+
+
+@on_a_sandbox
 def events(plane, rounds, panels):
     """All watch the same running pods. Each event changes a field that the rules read."""
     scene, spent = new_scene(plane), defaultdict(list)
@@ -69,6 +85,9 @@ def events(plane, rounds, panels):
         for running in watchers.values():
             running.await_ready()
         watchers["peer"] = stack.enter_context(peer(plane.kubeconfig, scene.namespace))
+        watchers[BOUND] = stack.enter_context(
+            bare("bare reader", plane.kubeconfig, scene.namespace)
+        )
         for _ in range(3 * rounds):
             before = {who: await_idle(running) for who, running in watchers.items()}
             for phase in ("Unknown", "Running"):
@@ -78,8 +97,9 @@ def events(plane, rounds, panels):
                 )
             for who, running in watchers.items():
                 spent[who].append((await_idle(running) - before[who]) / len(scene.pods) / 2 * 1000)
+        assert all(running.process.poll() is None for running in watchers.values())
     panels["CPU for each watch event (ms; less is better)"] = {
         who: statistics.median(spent[who]) for who in watchers
     }
-    figures = {who: ratio(spent["peer"], spent[who]) for who in BOTH}
+    figures = {who: ratio(spent["peer"], spent[who]) for who in COLUMNS}
     row("Watch events for the CPU that kopf spends on one", figures, ".1f", at_least=15)

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from bench.figures import ratio, row
 from bench.instruments import BOTH, await_idle, controller, in_turns
-from bench.scene import new_scene
+from bench.scene import new_scene, on_a_sandbox
 from podfinalizer.sandbox import wait_for
 from podfinalizer.sandbox.objects import KUEUE
 from tests.support.command import memory as memory_of
@@ -123,6 +123,7 @@ def both(running, event):
     return {"pods", "workloads"} <= {entry["resource"] for entry in running.logged(event)}
 
 
+@on_a_sandbox
 def memory(plane, rounds, _panels):
     scene = new_scene(plane)
     scene.add_groups(1, 10)

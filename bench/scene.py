@@ -1,8 +1,10 @@
 """Fills the sandbox with pods of a real size, in groups with real Workloads."""
 
+import functools
 import itertools
 
 from podfinalizer.sandbox import objects
+from podfinalizer.sandbox.control_plane import ControlPlane
 from podfinalizer.sandbox.objects import condition
 from tests.support.stage import Stage, each
 
@@ -68,12 +70,25 @@ class Scene(Stage):
         return groups
 
     def add_evicted(self, count, size):
-        """Groups whose pods have all exited after an eviction. Returns the pods' UIDs, by name."""
+        """Groups whose pods have all exited after an eviction."""
         for group in self.add_groups(count, size, "Succeeded"):
             self.kueue.evict(self.namespace, group, [], "Preempted")
 
         each(self.delete, self.pods)  # a pod that has terminated gets no grace period
-        return {name: pod["metadata"]["uid"] for name, pod in self.pods.items()}
+
+
+def sandbox():
+    """With no controller manager: the garbage collector's writes would only add noise."""
+    return ControlPlane(controllers=())
+
+
+def on_a_sandbox(measure):
+    @functools.wraps(measure)
+    def run(rounds, panels):
+        with sandbox() as plane:
+            measure(plane, rounds, panels)
+
+    return run
 
 
 def new_scene(plane):

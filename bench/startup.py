@@ -6,13 +6,14 @@ from collections import defaultdict
 
 from bench.figures import ratio, row
 from bench.instruments import BOTH, in_turns, source_of
-from bench.scene import new_scene
+from bench.scene import new_scene, on_a_sandbox
 from tests.support.command import MODULE
 from tests.support.shipped import with_kubectl
 
 GET = ("kubectl", "get", "pods,workloads.kueue.x-k8s.io", "-A", "-o", "json")
 
 
+@on_a_sandbox
 def startup(plane, rounds, _panels):
     new_scene(plane).add_groups(100, 10)
     commands = {"kubectl": (GET, None)}

@@ -69,10 +69,10 @@ class Recorder:
 
 def send(api: Api, release: Release, when: str) -> None:
     """Raises ApiError."""
-    api.request("create", path(ROOT, release.pod.namespace, "events"), body=_event(release, when))
+    api.request("create", path(ROOT, release.pod.namespace, "events"), body=event(release, when))
 
 
-def _event(release: Release, when: str) -> dict[str, object]:
+def event(release: Release, when: str) -> dict[str, object]:
     pod = release.pod
     cost = f". It was the last owner: {LAST_OWNER_COST}" if release.last_owner else ""
     return {

@@ -1,0 +1,91 @@
+"""The contenders that have no cache, no rules and no log: `python -m bench.bare WHO NAMESPACE`."""
+
+import json
+import os
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import msgspec
+
+from bench.floor import Floor
+from podfinalizer.controller import events
+from podfinalizer.core.confirm import Release
+from podfinalizer.core.model import Pod
+from podfinalizer.kube import config
+from podfinalizer.kube.api import JSON, STRATEGIC_MERGE, Api, micro_time, path
+from podfinalizer.kube.transport import Pool
+from podfinalizer.kueue import wire
+from podfinalizer.kueue.cluster import CORE, release_patch
+
+CONNECTIONS = 8  # as many as podfinalizer has workers by default
+
+
+def _pods(floor, namespace, watching):
+    """With `watching`, it holds a watch open from then on, and throws its bytes away."""
+    target = path(CORE, namespace, "pods")
+    listed = json.load(floor.send("GET", target))
+    if watching:
+        since = listed["metadata"]["resourceVersion"]
+        reply = floor.send("GET", f"{target}?watch=true&resourceVersion={since}")
+
+        def discard():
+            while reply.read1(1 << 16):
+                pass
+            os._exit(1)  # without its watch it would look better than it is
+
+        threading.Thread(target=discard, daemon=True).start()
+    return [Pod(namespace, p["metadata"]["name"], p["metadata"]["uid"]) for p in listed["items"]]
+
+
+def _each(job, items):
+    with ThreadPoolExecutor(CONNECTIONS) as threads:
+        list(threads.map(job, items))
+
+
+def floor(namespace, watching=False):
+    client = Floor(os.environ["KUBECONFIG"])
+    _each(lambda p: client.release(namespace, p.name, p.uid), _pods(client, namespace, watching))
+
+
+def bare_client(namespace):
+    """Each patch and each Event, encoded beforehand, through the official client's connections."""
+    server, encode = config.load(None, None), msgspec.json.encode
+    pool = Pool(server.route, server.host, CONNECTIONS)
+    pods = _pods(Floor(os.environ["KUBECONFIG"]), namespace, watching=True)
+    patches = [(path(CORE, namespace, "pods", p.name), encode(release_patch(p))) for p in pods]
+    records = [encode(events.event(Release(pod, "evicted"), micro_time())) for pod in pods]
+    target = path(events.ROOT, namespace, "events")
+
+    def send(method, kind, target, body):
+        headers = {**dict(server.headers), "Content-Type": kind}
+        reply = pool.urlopen(method, target, body=body, headers=headers)
+        answer = reply.read()
+        assert reply.status < 300, answer
+
+    _each(lambda patch: send("PATCH", STRATEGIC_MERGE, *patch), patches)
+    for record in records:
+        send("POST", JSON, target, record)
+
+
+class _Line(msgspec.Struct):
+    object: wire.Pod
+
+
+def bare_reader(namespace):
+    """Parses each event once, for the fields that the rules read, and keeps nothing."""
+    for line in Api(None, None, 1).watch(path(CORE, namespace, "pods"), {"watch": "true"}, 1800):
+        msgspec.json.decode(line, type=_Line)
+    raise SystemExit("the watch has ended")
+
+
+CONTENDERS = {
+    "floor": floor,
+    "watching floor": lambda namespace: floor(namespace, watching=True),
+    "bare client": bare_client,
+    "bare reader": bare_reader,
+}
+
+if __name__ == "__main__":
+    CONTENDERS[sys.argv[1]](sys.argv[2])
+    threading.Event().wait()  # its CPU is read from outside, while it lives
