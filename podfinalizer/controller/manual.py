@@ -1,7 +1,10 @@
 """`release`: one pass over the pods that a person has named, through the controller's own write."""
 
 import time
+from collections import deque
 from collections.abc import Iterator, Sequence
+from itertools import groupby
+from operator import attrgetter
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -35,16 +38,15 @@ class _Lenient(Cluster):
 
 def offers(cluster: Cluster, pods: Sequence[Pod]) -> list[Offer]:
     """Reads each of their groups afresh, and gives the releases that are possible by now."""
-    found: list[Offer] = []
-    for key in sorted({pod.key for pod in pods}):
-        found += _offers_in(cluster, Group(key, tuple(pod for pod in pods if pod.key == key)))
-    return found
+    by_key = attrgetter("key")
+    groups = groupby(sorted(pods, key=by_key), by_key)
+    return [offer for key, its in groups for offer in _offers_in(cluster, Group(key, tuple(its)))]
 
 
 def carry_out(cluster: Cluster, accepted: Sequence[Offer]) -> Iterator[tuple[Offer, str | None]]:
-    """Gives each offer with why it was not released, or None if it was."""
-    for key in dict.fromkeys(offer.release.pod.key for offer in accepted):
-        left = [offer for offer in accepted if offer.release.pod.key == key]
+    """Takes what `offers` gave. Gives each with why it was not released, or None if it was."""
+    for _, of_group in groupby(accepted, lambda offer: offer.release.pod.key):
+        left = deque(of_group)
         while left:
             # The answer may have taken minutes, and a large group outlasts a read too.
             expires_at = time.monotonic() + planner.LIFETIME
@@ -55,7 +57,7 @@ def carry_out(cluster: Cluster, accepted: Sequence[Offer]) -> Iterator[tuple[Off
                 break
             now = {offer.release.pod.uid: offer for offer in fresh}
             while left:
-                shown = left.pop(0)
+                shown = left.popleft()
                 problem = _send(cluster, shown, now.get(shown.release.pod.uid))
                 yield shown, problem
                 if problem or time.monotonic() > expires_at:
