@@ -3,6 +3,8 @@
 import contextlib
 import threading
 
+import pytest
+
 from podfinalizer.sandbox import wait_for
 from tests.support.command import tuned
 
@@ -65,17 +67,44 @@ def test_opening_a_watch_is_not_hearing_from_it(stage, run, proxy):
     assert len(proxy.seen(verb="list", resource="pods")) == 1
 
 
-def test_a_watch_that_trickles_is_given_up(stage, run, proxy):
+def begin_without_chunks(exchange):
+    """As an HTTP/1.0 proxy answers: the body ends when the connection does."""
+    exchange.send_response(200)
+    exchange.send_header("Connection", "close")
+    exchange.end_headers()
+
+
+def test_a_watch_that_is_not_chunked_is_read_as_it_arrives(stage, run, proxy):
+    def forward(exchange):
+        with exchange.upstream() as reply:
+            begin_without_chunks(exchange)
+            for line in reply:
+                exchange.wfile.write(line)
+
+    stage.add_group("a", "b")
+    proxy.inject(forward, times=1, verb="watch", resource="pods")
+    run(kubeconfig=proxy.kubeconfig, program=tuned(kube__watch__WATCH_SECONDS=600)).await_ready()
+    stage.exit("a")
+    stage.await_released("a")
+    assert len(proxy.seen(verb="watch", resource="pods")) == 1
+
+
+@pytest.mark.parametrize(("verb", "chunked"), [("watch", True), ("watch", False), ("list", True)])
+def test_a_reply_that_trickles_is_given_up(stage, run, proxy, verb, chunked):
     def trickle(exchange):
-        exchange.begin_stream()
-        exchange.wfile.write(b"ffff\r\n")
+        if chunked:
+            exchange.begin_stream()
+            exchange.wfile.write(b"ffff\r\n")
+        else:
+            begin_without_chunks(exchange)
         with contextlib.suppress(OSError):
             while not proxy.closing.wait(0.1):
                 exchange.wfile.write(b" ")
 
     stage.add_group("a", "b")
-    proxy.inject(trickle, times=1, verb="watch", resource="pods")
-    controller = run(kubeconfig=proxy.kubeconfig, program=SHORT_WATCHES).await_ready()
+    proxy.inject(trickle, times=1, verb=verb, resource="pods")
+    impatient = tuned(kube__watch__WATCH_SECONDS=2, kube__watch___PAGE_TIMEOUT=3)
+    controller = run(kubeconfig=proxy.kubeconfig, program=impatient).await_ready()
     stage.exit("a")
     stage.await_released("a")
     assert "in time" in controller.await_log("cannot list or watch")["cause"]
