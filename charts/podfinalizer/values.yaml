@@ -24,7 +24,7 @@ resources:
     cpu: 50m
     memory: 128Mi
   limits:
-    memory: 320Mi
+    memory: 256Mi
 nodeSelector: {}
 tolerations: []
 affinity: {}

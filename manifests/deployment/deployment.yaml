@@ -42,7 +42,7 @@ spec:
               cpu: 50m
               memory: 128Mi
             limits:
-              memory: 320Mi
+              memory: 256Mi
           securityContext:
             allowPrivilegeEscalation: false
             capabilities:
