@@ -9,7 +9,7 @@ from podfinalizer.core import quota
 from podfinalizer.core.diagnoses import Severity
 from podfinalizer.core.model import stuck_for
 from podfinalizer.core.report import Report, total_booked
-from podfinalizer.core.rules import Verdict
+from podfinalizer.core.verdicts import Verdict
 from podfinalizer.explain.advice import Adviser
 from podfinalizer.explain.findings import finding
 from podfinalizer.explain.wording import Advice, Context

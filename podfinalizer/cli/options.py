@@ -12,7 +12,7 @@ import click
 from podfinalizer.cli import environment
 from podfinalizer.controller.settings import Settings
 from podfinalizer.core.policy import Policy, duration
-from podfinalizer.core.rules import Rule
+from podfinalizer.core.rules import RULES
 
 if TYPE_CHECKING:
     from podfinalizer.cli.spool import Spool
@@ -49,10 +49,10 @@ def _lease(text: str) -> tuple[str, str]:
     return found[1] or "", found[2]
 
 
-def _rule(text: str) -> Rule:
-    if text not in set(Rule):
-        raise ValueError(f"{text!r} is not one of {', '.join(Rule)}")
-    return Rule(text)
+def _rule(text: str) -> str:
+    if text not in RULES:
+        raise ValueError(f"{text!r} is not one of {', '.join(RULES)}")
+    return text
 
 
 class _Parsed(click.ParamType):  # type: ignore[type-arg, unused-ignore]
@@ -111,7 +111,7 @@ cluster_flags = _all_of(
         "disabled",
         parse=_rule,
         multiple=True,
-        help=f"Repeats. One of: {', '.join(Rule)}.",
+        help=f"Repeats. One of: {', '.join(RULES)}.",
     ),
     flag(
         "--abandoned-after",
@@ -145,7 +145,7 @@ def with_settings(command: Callable[..., int | None]) -> Callable[..., int | Non
     """Gathers the flags that are settings into the command's first argument."""
 
     @wraps(command)
-    def gathering(disabled: list[Rule], abandoned_after: float | None, **flags: Any) -> int | None:
+    def gathering(disabled: list[str], abandoned_after: float | None, **flags: Any) -> int | None:
         flags["policy"] = Policy(frozenset(disabled), abandoned_after)
         flags["namespaces"] = tuple(dict.fromkeys(flags["namespaces"]))
         fields = {name: flags.pop(name) for name in Settings.__struct_fields__ if name in flags}

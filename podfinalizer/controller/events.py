@@ -11,8 +11,8 @@ import time
 from collections.abc import Callable
 
 from podfinalizer.controller import metrics
-from podfinalizer.core.confirm import Release
 from podfinalizer.core.model import FINALIZER
+from podfinalizer.core.releases import Release
 from podfinalizer.kube.api import Api, micro_time, path
 from podfinalizer.kube.errors import ApiError, log_failure
 from podfinalizer.kube.throttle import Throttle

@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 from podfinalizer.controller.manager import Controller
 from podfinalizer.core.diagnoses import Diagnosis, plainly_well
 from podfinalizer.core.report import Report
-from podfinalizer.core.rules import Hold
+from podfinalizer.core.verdicts import Hold
 
 # It drops the pods that have no finalizer, so it cannot tell that one of those has vanished.
 _NOT_IN_THE_CACHE = {Diagnosis.VANISHED_PODS}
@@ -50,8 +50,8 @@ class Gauges(Collector):
                 continue
             report = Report.of(group, self._controller.settings.policy, now)
             for verdict in report.verdicts:
-                if isinstance(verdict.reason, Hold):
-                    held[verdict.reason] += 1
+                if verdict.hold:
+                    held[verdict.hold] += 1
                 else:
                     due += 1
             for name in report.diagnoses:

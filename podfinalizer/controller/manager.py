@@ -15,8 +15,8 @@ from podfinalizer.controller.settings import Settings
 from podfinalizer.controller.threads import Threads
 from podfinalizer.controller.tracker import Patch, Tracker
 from podfinalizer.controller.workers import Workers
-from podfinalizer.core.confirm import Release
 from podfinalizer.core.model import GroupKey, Pod
+from podfinalizer.core.releases import Release
 from podfinalizer.kube.api import Api
 from podfinalizer.kube.errors import ApiError, log_failure
 from podfinalizer.kube.informer import Informer

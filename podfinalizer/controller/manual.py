@@ -11,8 +11,10 @@ from msgspec.structs import replace
 
 from podfinalizer.controller import events, planner
 from podfinalizer.core import manual
-from podfinalizer.core.confirm import Release
 from podfinalizer.core.model import Group, GroupKey, Pod, Workload
+from podfinalizer.core.policy import Policy
+from podfinalizer.core.releases import Release
+from podfinalizer.core.rules import Facts
 from podfinalizer.kube.api import micro_time
 from podfinalizer.kube.errors import ApiError, log_failure
 from podfinalizer.kueue import release
@@ -73,7 +75,8 @@ def _offers_in(cluster: Cluster, asked: Group) -> list[Offer]:
         return manual.releases(seen, uids)
 
     due, _ = release.confirm(_Lenient(cluster.api), group, decide(group), decide)
-    return [Offer(each, manual.costs(group, each.pod, each.last_owner)) for each in due]
+    facts = Facts(group, Policy(), time.time())
+    return [Offer(each, manual.costs(facts, each.pod, each.last_owner)) for each in due]
 
 
 def _send(cluster: Cluster, shown: Offer, fresh: Offer | None) -> str | None:

@@ -12,8 +12,8 @@ from prometheus_client import (
 )
 
 from podfinalizer import __version__
-from podfinalizer.core.confirm import Release
-from podfinalizer.core.rules import Rule
+from podfinalizer.core.releases import Release
+from podfinalizer.core.rules import RULES
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
 REGISTRY = CollectorRegistry()
@@ -48,7 +48,7 @@ Info("podfinalizer_build", "The running version.", registry=REGISTRY).info(
 )
 
 # A series that starts at 1 hides its first increase from Prometheus.
-for _rule in Rule:
+for _rule in RULES:
     RELEASES.labels(_rule)
     LAST_OWNER_RELEASES.labels(_rule)
 for _resource in ("pods", "workloads", "namespaces"):

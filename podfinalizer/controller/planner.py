@@ -10,11 +10,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from podfinalizer.controller.ledger import Attempt
-from podfinalizer.core import confirm
-from podfinalizer.core.confirm import Release
 from podfinalizer.core.model import Group
-from podfinalizer.core.policy import Policy
-from podfinalizer.core.rules import abandoned_at, decide, names_free_at
+from podfinalizer.core.policy import Policy, abandoned_at
+from podfinalizer.core.releases import Release, next_to_read, releases
+from podfinalizer.core.verdicts import decide
 from podfinalizer.kueue import release
 
 LIFETIME = 10.0  # bounds the age of a direct read
@@ -40,7 +39,7 @@ class Plan(Struct, frozen=True):
     due_since: Mapping[str, float]
     wake_at: float  # when time alone changes the answer
     next_retry: Attempt | None  # of the failed pods that it leaves out, the most promising
-    settled: bool  # nothing is left to try, nor a head start to wait out
+    settled: bool  # nothing is left to try, nor a head start to wait out but a kubelet's
     reads: int = 0
 
 
@@ -56,16 +55,17 @@ class Planner(Struct, frozen=True):
         abandoned_in = abandoned_at(group, self.policy) - snapshot.wall_time
         timers = [now + abandoned_in, *(attempt.in_doubt_until for attempt in failed.values())]
         wake_at = min((when for when in timers if when > now), default=math.inf)
-        due, due_since, left_out = [], {}, []
+        due, due_since, left_out, waiting = [], {}, [], False
         for verdict in (verdict for verdict in verdicts if verdict.releases):
-            uid = verdict.pod.uid
-            # The last owner is not due, nor has its head start begun, while a name is taken.
-            if verdict.last_owner and (taken_for := names_free_at(group) - snapshot.wall_time) > 0:
-                wake_at = min(wake_at, now + taken_for)
+            uid, patient = verdict.pod.uid, bool(self.head_start and verdict.waits_for)
+            if patient and (begins_in := verdict.begins_at - snapshot.wall_time) > 0:
+                wake_at = min(wake_at, now + begins_in)
                 continue
             due_since[uid] = snapshot.due_since.get(uid, now)
-            if verdict.waits_for and now < due_since[uid] + self.head_start:
-                wake_at = min(wake_at, due_since[uid] + self.head_start)
+            if patient and (ends_in := verdict.lasts_until - snapshot.wall_time) > 0:
+                wake_at = min(wake_at, now + ends_in)
+            elif patient and now < due_since[uid] + self.head_start:
+                wake_at, waiting = min(wake_at, due_since[uid] + self.head_start), True
             elif uid in failed and not (snapshot.may_retry and failed[uid].retry_at <= now):
                 left_out.append(failed[uid])
             else:
@@ -74,15 +74,15 @@ class Planner(Struct, frozen=True):
         return Plan(
             snapshot.generation,
             min(now + LIFETIME, snapshot.acts_until),
-            confirm.releases(group, verdicts, due) if due else (),
+            releases(group, verdicts, due) if due else (),
             due_since,
             wake_at,
             min(left_out, key=lambda attempt: (attempt.failures, attempt.retry_at), default=None),
-            settled=group.looked_up and not due and due_since.keys() <= failed.keys(),
+            settled=group.looked_up and not due and not waiting,
         )
 
     def needs_reads(self, snapshot: Snapshot, draft: Plan) -> bool:
-        return confirm.to_confirm(snapshot.group, draft.releases, known=()) is not None
+        return next_to_read(snapshot.group, draft.releases, known=()) is not None
 
     def confirm(self, snapshot: Snapshot, draft: Plan) -> Plan:
         """The plan, as the server bears it out. Raises ApiError."""

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from podfinalizer.controller.manager import Controller
-from podfinalizer.core.confirm import Release
 from podfinalizer.core.model import GroupKey, Pod
-from podfinalizer.core.rules import Hold, decide, names_free_at
+from podfinalizer.core.releases import Release
+from podfinalizer.core.verdicts import HeadStart, Hold, decide
 from podfinalizer.kube.errors import ApiError
 
 _LOOK_AGAIN = 0.05
@@ -87,6 +87,7 @@ def _held(controller: Controller) -> Counter[str]:
         for verdict in decide(group, policy, now):
             if not verdict.releases:
                 held[verdict.reason] += 1
-            elif verdict.last_owner and names_free_at(group) > now:  # which can take hours
-                held[Hold.LAST_OWNER] += 1
+            elif controller.settings.head_start and verdict.stopping_until > now:
+                own = verdict.waits_for is HeadStart.KUBELET
+                held[Hold.STOPPING if own else Hold.LAST_OWNER] += 1
     return held

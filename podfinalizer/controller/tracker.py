@@ -21,8 +21,8 @@ from msgspec.structs import replace
 
 from podfinalizer.controller.ledger import Ledger
 from podfinalizer.controller.planner import Plan, Snapshot
-from podfinalizer.core.confirm import Release
 from podfinalizer.core.model import GroupKey, Namespace, Pod, Workload
+from podfinalizer.core.releases import Release
 from podfinalizer.kube.store import Store
 from podfinalizer.kube.workqueue import WorkQueue, backoff
 from podfinalizer.kueue.cache import Cache

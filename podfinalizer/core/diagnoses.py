@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from enum import Enum, StrEnum, auto
 
 from podfinalizer.core.model import Group, Pod, stuck_for
-from podfinalizer.core.rules import Hold, Verdict, names_free_at
+from podfinalizer.core.verdicts import Hold, Verdict
 
 PATIENCE = 120.0  # for what Kueue, or podfinalizer, does within seconds when all is well
 _SILENT_AFTER = 300.0  # past the grace period; a healthy kubelet needs seconds
@@ -105,8 +105,7 @@ class Facts:
 
     def overdue(self) -> list[Verdict]:
         due = (v for v in self.verdicts if v.releases or v.reason is Hold.DISABLED)
-        waits = names_free_at(self.group) > self.now
-        return [v for v in due if self.is_old(v.pod.deleted_at) and not (v.last_owner and waits)]
+        return [v for v in due if self.is_old(v.pod.deleted_at) and v.stopping_until <= self.now]
 
 
 def diagnose(facts: Facts) -> dict[Diagnosis, Severity]:

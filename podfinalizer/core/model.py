@@ -3,7 +3,7 @@
 Times are seconds since the epoch. One Pod is kept for each of Kueue's pods, so fields are few.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
@@ -103,6 +103,11 @@ class Pod(Struct, frozen=True, gc=False):
         """A MultiKueue pod is never bound here, and so inactive once deleted. A success counts."""
         return self.inactive and (self.traits.serving or not self.succeeded)
 
+    @property
+    def counts_as_success(self) -> bool:
+        """It is a batch pod that has succeeded, or may yet."""
+        return not self.traits.serving and (self.succeeded or not (self.failed or self.gone))
+
 
 def stuck_for(pod: Pod, now: float) -> float | None:
     """For how long the pod has been Terminating with nothing left of its grace period."""
@@ -135,6 +140,7 @@ class Workload(Struct, frozen=True, gc=False):
     finished: bool = False
     deleting: bool = False
     remote: bool = False  # MultiKueue runs it on another cluster
+    holds_quota: bool = False
     queue: str = ""
     cluster_queue: str = ""
     admitted_at: float | None = None
@@ -152,13 +158,21 @@ class Workload(Struct, frozen=True, gc=False):
         return set(self.owner_uids.split())
 
     @property
+    def size(self) -> int:
+        return sum(count or 0 for _, count in self.roles)
+
+    @property
     def evicted(self) -> bool:
         return self.eviction is not None
 
     @property
+    def in_use(self) -> bool:
+        return not (self.finished or self.deleting)
+
+    @property
     def needs_an_owner(self) -> bool:
-        """It is still in use, and would be garbage collected if its pods vanished."""
-        return not (self.finished or self.deleting or self.has_other_owners)
+        """It would be garbage collected if its pods vanished."""
+        return self.in_use and not self.has_other_owners
 
 
 class Namespace(Struct, frozen=True, gc=False):
@@ -214,11 +228,30 @@ class Group(Struct, frozen=True):
         owners = found.owners
         return found if any(pod.uid in owners for pod in self.pods) else None  # else it is foreign
 
-    def has_live_unretriable_pod(self) -> bool:
-        return any(pod.live and not pod.traits.retriable for pod in self.pods)
-
     def carries_finalizer(self, pod: Pod) -> bool:
         return pod.has_finalizer and pod.uid not in self.patched
 
     def surely_carries_finalizer(self, pod: Pod) -> bool:
         return self.carries_finalizer(pod) and pod.uid not in self.maybe_patched
+
+
+class Source(Protocol):
+    """Where groups come from: the controller's cache, or one look at a cluster or a dump."""
+
+    def members(self, key: GroupKey) -> tuple[Pod, ...]: ...
+    def namesake(self, key: GroupKey) -> Workload | None: ...
+    def namespace(self, name: str) -> Namespace | None: ...
+    def knows(self, resource: str, namespace: str) -> bool: ...
+
+
+def group_of(source: Source, key: GroupKey) -> Group:
+    if key.single_pod:  # whose rules read nothing else
+        return Group(key, source.members(key))
+    return Group(
+        key,
+        source.members(key),
+        source.namesake(key),
+        looked_up=source.knows("workloads", key.namespace),
+        namespace=source.namespace(key.namespace),
+        namespace_known=source.knows("namespaces", key.namespace),
+    )

@@ -36,6 +36,19 @@ def abandoned_after(group: Group, policy: Policy) -> float:
     return max(map(of, group.pods), default=math.inf)
 
 
+def abandoned_at(group: Group, policy: Policy) -> float:
+    """When the group becomes abandoned if nothing changes."""
+    if not all(pod.gone for pod in group.pods):
+        return math.inf
+    latest = max((pod.deleted_at or 0.0 for pod in group.pods), default=0.0)
+    return latest + abandoned_after(group, policy)
+
+
+def needs_its_name(pod: Pod, group: Group) -> bool:
+    """Its replacement cannot be created until it has vanished."""
+    return pod.traits.of_statefulset or (group.namespace_known and same_name(pod, group))
+
+
 def same_name(pod: Pod, group: Group) -> bool:
     if pod.traits.same_name is not None:
         return pod.traits.same_name

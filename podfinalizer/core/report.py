@@ -8,7 +8,7 @@ from podfinalizer.core import quota
 from podfinalizer.core.diagnoses import Diagnosis, Facts, Severity, diagnose, plainly_well
 from podfinalizer.core.model import Group, Workload, stuck_for
 from podfinalizer.core.policy import Policy
-from podfinalizer.core.rules import Verdict, decide
+from podfinalizer.core.verdicts import Verdict, decide
 
 
 class Report(Struct, frozen=True):

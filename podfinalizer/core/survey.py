@@ -2,18 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from podfinalizer.core import diagnoses
-from podfinalizer.core.model import Group, GroupKey, Namespace, Pod, ReplicaSet, Workload
+from podfinalizer.core.model import Group, GroupKey, Namespace, Pod, ReplicaSet, Workload, group_of
 
 Found = Pod | Workload | Namespace | ReplicaSet
 T = TypeVar("T", Pod, Workload, ReplicaSet)
 
 
-class Survey(Struct, frozen=True):
+class Survey(Struct, frozen=True, dict=True):
     """Of two objects with one name, the later counts."""
 
     objects: Sequence[Found]  # every pod is among them, Kueue's or not
@@ -31,38 +33,50 @@ class Survey(Struct, frozen=True):
         return {(o.namespace, o.name): o for o in self.objects if isinstance(o, kind)}
 
     def groups(self, now: float) -> list[Group]:
-        pods, workloads = self.named(Pod).values(), self.named(Workload)
-        namespaces = {o.name: o for o in self.objects if isinstance(o, Namespace)}
-        members: defaultdict[GroupKey, list[Pod]] = defaultdict(list)
-        for pod in pods:
-            if pod.group or pod.has_finalizer:
-                members[pod.key].append(pod)
         replicas = defaultdict(list)
         for each in self.named(ReplicaSet).values():
             replicas[GroupKey(each.namespace, each.group)].append(each.replicas)
-        of_pod = {each.owner_uids: each for each in workloads.values() if each.of_single_pod}
+        workloads = self._workloads.values()
+        of_pod = {each.owner_uids: each for each in workloads if each.of_single_pod}
 
         def group(key: GroupKey) -> Group:
-            if key.single_pod:
-                own = of_pod.get(members[key][0].uid)
-                return Group(key, tuple(members[key]), single_workloads=(own,) if own else ())
-            return Group(
-                key,
-                tuple(members[key]),
-                workloads.get((key.namespace, key.group)),
-                looked_up=self._knows("workloads", key.namespace),
-                namespace=namespaces.get(key.namespace),
-                namespace_known=self._knows("namespaces", key.namespace),
-                replica_sets=tuple(replicas.get(key, ())),
-            )
+            found = group_of(self, key)
+            own = of_pod.get(found.pods[0].uid) if key.single_pod else None
+            sets = tuple(replicas.get(key, ()))
+            return replace(found, single_workloads=(own,) if own else (), replica_sets=sets)
 
-        keys = {*members, *(each.key for each in workloads.values() if each.made_for_group)}
-        present = {pod.uid for pod in pods}
+        keys = {*self._members, *(each.key for each in workloads if each.made_for_group)}
+        present = {pod.uid for pod in self.named(Pod).values()}
         left = (each for uid, each in of_pod.items() if uid not in present)
         return [*map(group, sorted(keys)), *_leaks(left, now)]
 
-    def _knows(self, resource: str, namespace: str) -> bool:
+    def members(self, key: GroupKey) -> tuple[Pod, ...]:
+        return tuple(self._members.get(key, ()))
+
+    def namesake(self, key: GroupKey) -> Workload | None:
+        return self._workloads.get((key.namespace, key.group))
+
+    def namespace(self, name: str) -> Namespace | None:
+        return self._namespaces.get(name)
+
+    def knows(self, resource: str, namespace: str) -> bool:
         return self.unknown.isdisjoint({(resource, namespace), (resource, "")})
+
+    @cached_property
+    def _members(self) -> dict[GroupKey, list[Pod]]:
+        members = defaultdict(list)
+        for pod in self.named(Pod).values():
+            if pod.group or pod.has_finalizer:
+                members[pod.key].append(pod)
+        return members
+
+    @cached_property
+    def _workloads(self) -> dict[tuple[str, str], Workload]:
+        return self.named(Workload)
+
+    @cached_property
+    def _namespaces(self) -> dict[str, Namespace]:
+        return {each.name: each for each in self.objects if isinstance(each, Namespace)}
 
 
 def _leaks(workloads: Iterable[Workload], now: float) -> Iterator[Group]:

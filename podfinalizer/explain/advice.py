@@ -6,26 +6,12 @@ from functools import cached_property
 
 from podfinalizer.core import manual
 from podfinalizer.core.model import Pod
-from podfinalizer.core.rules import HeadStart, Hold, Rule, Verdict, last_owner
+from podfinalizer.core.rules import Facts
+from podfinalizer.core.verdicts import HeadStart, Hold, Verdict, last_owner
 from podfinalizer.explain import costs
 from podfinalizer.explain.wording import Advice, Speaker
 from podfinalizer.text import counted
 
-_RELEASE = {
-    Rule.EVICTED: "It was evicted and has terminated, and a serving group counts no successes.",
-    Rule.STATEFULSET: "It is a StatefulSet's pod, and its replacement needs its name.",
-    Rule.SINGLE_POD: "It is deleted and in no group; Kueue cleans up its Workload.",
-    Rule.WORKLOAD_FINISHED: "Its Workload has finished, so the counting is over.",
-    Rule.WORKLOAD_DELETED: "It is being deleted, and so is its Workload.",
-    Rule.NO_WORKLOAD: "Its group has no Workload, so nothing counts it.",
-    Rule.SERVING_GONE: "It will never run again, and a serving group counts no successes.",
-    Rule.REPLACED: "Another pod has taken its place: {filled}.",
-    Rule.CANCELLED: "The whole group was deleted before it ran.",
-    Rule.ABANDONED: "The whole group has been gone for longer than `abandoned-after`.",
-    Rule.NAMESPACE_DELETED: "Its Namespace is being deleted, so no replacement can come.",
-    Rule.SAME_NAME: "It is gone, and `same-name` says that its replacement needs its name.",
-    Rule.DRAINED: "A drain evicted it and waits for it to vanish, and Kueue counts no failures.",
-}
 _WAIT = {
     None: "",
     HeadStart.KUBELET: " Its kubelet gets a head start to finish with it.",
@@ -39,9 +25,9 @@ class Adviser(Speaker):
     def on(self, verdict: Verdict, names: Sequence[str]) -> Advice:
         """`names` are the pods of which the same is true, for the command."""
         pod = verdict.pod
-        match verdict.reason:
-            case Rule() as rule:
-                why = _RELEASE[rule].format(filled=self._filled(pod.traits.role))
+        match verdict.hold:
+            case None:
+                why = verdict.rule.why if verdict.rule else ""
                 lost = costs.spelled([manual.Cost.WORKLOAD] * verdict.last_owner)
                 return Advice(
                     why + _WAIT[verdict.waits_for],
@@ -54,8 +40,9 @@ class Adviser(Speaker):
             case Hold.WORKLOAD_UNKNOWN:
                 return Advice("No rule acts without its Workload.", "see workload-unknown above.")
             case Hold.DISABLED:
-                why = f"Only the rule {verdict.overruled} would release it, and that is off."
-                cure = f"run without --disable-rule {verdict.overruled}, or release it:"
+                rule = verdict.rule and verdict.rule.name
+                why = f"Only the rule {rule} would release it, and that is off."
+                cure = f"run without --disable-rule {rule}, or release it:"
                 return self._release(pod, names, why, cure)
             case Hold.STOPPING:
                 why = f"It is still shutting down on node {pod.node}."
@@ -72,6 +59,10 @@ class Adviser(Speaker):
                 return self._delete(names, why)
             case Hold.COUNTED:
                 return self._counted(pod, names) if pod.group else self._single(names)
+
+    @cached_property
+    def _rule_facts(self) -> Facts:
+        return Facts(self.facts.group, self.policy, self.facts.now)
 
     @cached_property
     def _active(self) -> Counter[str]:
@@ -178,6 +169,6 @@ class Adviser(Speaker):
             last = last_owner(group, {each.uid for each in group.pods if each.name in wanted})
         else:
             last = pod if pod is self._sole_owner else None
-        cost = costs.spelled(manual.costs(group, pod, last is not None))
+        cost = costs.spelled(manual.costs(self._rule_facts, pod, last is not None))
         command = self.podfinalizer("release", *names)
         return Advice(why, cure, command, cost or "nothing that Kueue counts.", dearer)

@@ -9,6 +9,10 @@ _WORDS = {
     Cost.SUCCESS: "its success is no longer counted, so the group cannot finish unless another pod"
     " does its work again",
     Cost.OUTCOME: "it is still running, and if it succeeds, that is not counted",
+    Cost.RECLAIMABLE: "Kueue cannot book a Succeeded pod's quota again, so once this one has gone"
+    " it starts no successor, and can neither evict nor preempt the rest of the group",
+    Cost.STALL: "its kubelet has not finished with it, and if it vanishes while Kueue takes it for"
+    " excess, Kueue stops working on the group until it is restarted",
     Cost.ENDING: "no live pod says that the group is not retriable, so it may not end by itself",
     Cost.WORKLOAD: "the Workload goes with its last owner, and so do the group's quota and its"
     " place in the queue",

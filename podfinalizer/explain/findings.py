@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from podfinalizer.core.diagnoses import Diagnosis
 from podfinalizer.core.model import Workload
-from podfinalizer.core.rules import Hold, decide
+from podfinalizer.core.verdicts import Hold, decide
 from podfinalizer.explain.wording import WORKLOADS, Advice, Speaker, listed
 from podfinalizer.text import counted
 

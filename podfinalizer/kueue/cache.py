@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from podfinalizer.core.model import Group, GroupKey, Namespace, Pod, Workload
+from podfinalizer.core.model import Group, GroupKey, Namespace, Pod, Workload, group_of
 from podfinalizer.kube.store import Store
 
 ALL_NAMESPACES = ""
@@ -39,7 +39,7 @@ class Cache:
     def group(self, key: GroupKey) -> Group | None:
         """A snapshot, or None while the pods are out of sync: half a group decides wrongly."""
         with self.lock:
-            return self._snapshot(key) if self._scope(key.namespace).pods.synced else None
+            return group_of(self, key) if self.knows("pods", key.namespace) else None
 
     def groups(self) -> Iterator[Group]:
         """Every group as last seen, in sync or not. For reports, never for a release."""
@@ -52,20 +52,24 @@ class Cache:
                     yield Group(pod.key, (pod,))
             yield from map(self._snapshot, keys)
 
+    def members(self, key: GroupKey) -> tuple[Pod, ...]:
+        if not key.single_pod:
+            return self._scope(key.namespace).pods.indexed(key)
+        pod = self.pod(key.namespace, key.single_pod)
+        return (pod,) if pod and not pod.group else ()
+
+    def namesake(self, key: GroupKey) -> Workload | None:
+        return self._scope(key.namespace).workloads.get((key.namespace, key.group))
+
+    def namespace(self, name: str) -> Namespace | None:
+        return self._scope(name).namespaces.get(("", name))
+
+    def knows(self, resource: str, namespace: str) -> bool:
+        return self._scope(namespace).stores[resource].synced
+
     def _snapshot(self, key: GroupKey) -> Group:
-        scope = self._scope(key.namespace)
         with self.lock:
-            if key.single_pod:
-                pod = self.pod(key.namespace, key.single_pod)
-                return Group(key, (pod,) if pod and not pod.group else ())
-            return Group(
-                key,
-                scope.pods.indexed(key),
-                scope.workloads.get((key.namespace, key.group)),
-                looked_up=scope.workloads.synced,
-                namespace=scope.namespaces.get(("", key.namespace)),
-                namespace_known=scope.namespaces.synced,
-            )
+            return group_of(self, key)
 
     def _scope(self, namespace: str) -> Scope:
         return self.scopes.get(namespace) or self.scopes[ALL_NAMESPACES]

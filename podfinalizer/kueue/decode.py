@@ -193,6 +193,7 @@ def _workload(raw: wire.Workload) -> Workload:
         finished=_reason(status.conditions, "Finished") is not None,
         deleting=meta.deletion_timestamp is not None,
         remote=bool(status.cluster_name),
+        holds_quota=status.admission is not None,
         queue=_text(spec.queue_name),
         cluster_queue=_text(admission.cluster_queue),
         admitted_at=_since(_condition(status.conditions, "Admitted", "True")),

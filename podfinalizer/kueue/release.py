@@ -7,8 +7,8 @@ from typing import Protocol
 import structlog
 from msgspec.structs import replace
 
-from podfinalizer.core.confirm import Fact, Release, to_confirm, vital_keeper
 from podfinalizer.core.model import Group, GroupKey, Namespace, Pod, Workload, stuck_for
+from podfinalizer.core.releases import Fact, Release, next_to_read
 from podfinalizer.kueue.cluster import Cluster
 
 LAST_OWNER_COST = "the group loses its Workload, and with it its quota and its place in the queue"
@@ -36,10 +36,10 @@ def confirm(
     Returns the releases that stand, and how many reads that took.
     """
     known: set[Fact] = set()
-    while fact := to_confirm(group, due, known):
+    while fact := next_to_read(group, due, known):
         known.add(fact)
         if fact is Fact.KEEPER:
-            if _still_has_finalizer(reader, vital_keeper(due)):
+            if _still_has_finalizer(reader, next(r.keeper for r in due if r.needs_keeper)):
                 continue
             known.add(fact := Fact.EVERY_POD)  # one stale pod discredits the others
         match fact:

@@ -148,6 +148,17 @@ class ControlPlane:
         )
         self._await("the API server", self._connect)
 
+    def start_controllers(self, controllers: Sequence[str], qps: int = 200) -> None:
+        self._spawn(
+            "kube-controller-manager",
+            f"--kubeconfig={self.kubeconfig}",
+            f"--controllers={','.join(controllers)}",
+            f"--root-ca-file={self.certificate}",
+            "--leader-elect=false",
+            "--secure-port=0",
+            f"--kube-api-qps={qps}",
+        )
+
     def kill_api_server(self) -> None:
         stop(self.processes.pop("kube-apiserver"), patience=0)
 
@@ -184,15 +195,7 @@ class ControlPlane:
         if self._with_workload_api:
             self.install_workload_api()
         if self._controllers:
-            self._spawn(
-                "kube-controller-manager",
-                f"--kubeconfig={self.kubeconfig}",
-                f"--controllers={','.join(self._controllers)}",
-                f"--root-ca-file={self.certificate}",
-                "--leader-elect=false",
-                "--secure-port=0",
-                "--kube-api-qps=200",
-            )
+            self.start_controllers(self._controllers)
 
     def _connect(self) -> None:
         self.client = Client(self.kubeconfig)

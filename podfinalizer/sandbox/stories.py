@@ -7,7 +7,6 @@ what must follow once podfinalizer runs.
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from podfinalizer.core.rules import Rule
 from podfinalizer.sandbox import objects
 from podfinalizer.sandbox.cast import Cast
 from podfinalizer.sandbox.objects import EXITS_WHEN_ASKED, KUEUE, LINGERS, pod_template
@@ -17,7 +16,7 @@ from podfinalizer.sandbox.objects import EXITS_WHEN_ASKED, KUEUE, LINGERS, pod_t
 class Scene:
     cast: Cast
     uids: dict[str, str]  # by name, as at the start
-    freed: dict[str, Rule]
+    freed: dict[str, str]  # the rule, by name
     epilogue: Callable[[], str]  # plays the story to its end, and says what was seen
 
     def confirm_stuck(self) -> None:
@@ -54,7 +53,7 @@ def eviction(cast: Cast) -> Scene:
         scene.confirm_freed()
         return "Eviction: web-0 and web-1 are gone. web-2, train-0 and train-1 are still held."
 
-    scene = Scene(cast, uids, dict.fromkeys(["web-0", "web-1"], Rule.EVICTED), epilogue)
+    scene = Scene(cast, uids, dict.fromkeys(["web-0", "web-1"], "evicted"), epilogue)
     return scene
 
 
@@ -71,7 +70,7 @@ def statefulset(cast: Cast) -> Scene:
         cast.await_running("db", 2)
         return "StatefulSet: the StatefulSet controller has made a new db-0, and it runs."
 
-    return Scene(cast, uids, {"db-0": Rule.STATEFULSET}, epilogue)
+    return Scene(cast, uids, {"db-0": "statefulset"}, epilogue)
 
 
 def replacement(cast: Cast) -> Scene:
@@ -93,11 +92,11 @@ def replacement(cast: Cast) -> Scene:
     def epilogue() -> str:
         cast.submit("job-e", template)
         cast.await_running("job", 3)
-        cast.await_release("job-a", uids["job-a"], Rule.REPLACED)
+        cast.await_release("job-a", uids["job-a"], "replaced")
         cast.confirm_workload("job", workload["metadata"]["uid"])
         return "Replacement: a second replacement has freed job-a, and the Workload has survived."
 
-    return Scene(cast, uids, {"job-b": Rule.REPLACED}, epilogue)
+    return Scene(cast, uids, {"job-b": "replaced"}, epilogue)
 
 
 STORIES = {story.__name__: story for story in (eviction, statefulset, replacement)}

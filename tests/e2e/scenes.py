@@ -1,6 +1,5 @@
 """Steps that several stories share."""
 
-from podfinalizer.core.rules import Rule
 from podfinalizer.sandbox import objects
 from podfinalizer.sandbox.objects import pod_template
 
@@ -27,5 +26,5 @@ def outwait_podfinalizer(cast):
     """Returns once it has released a later pod after a whole head start, so it had its chance."""
     uids = run_group(cast, "canary", group="canary", serving=True)
     delete_and_stop(cast, "canary")
-    cast.await_release("canary", uids["canary"], Rule.SERVING_GONE)
+    cast.await_release("canary", uids["canary"], "serving-gone")
     return uids["canary"]

@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 import yaml
 
-from podfinalizer.core.rules import Rule
 from podfinalizer.sandbox import wait_for
 from tests.e2e import install
 from tests.e2e.scenes import delete_and_stop, run_group
@@ -41,7 +40,7 @@ def test_the_chart_is_installed_as_a_dry_run_made_live_and_uninstalled_whole(cas
     assert '"warning"' not in log()
     cast.confirm_held("a", uids["a"])
     helm(cluster.kubeconfig, "upgrade", *release, "--reuse-values", "--set=dryRun=false,replicas=2")
-    cast.await_release("a", uids["a"], Rule.SERVING_GONE)
+    cast.await_release("a", uids["a"], "serving-gone")
     helm(cluster.kubeconfig, "upgrade", *release, "--reuse-values", "--set=qps=20")  # Lease in use
 
     helm(cluster.kubeconfig, "uninstall", "podfinalizer", "--namespace=tools", "--wait")

@@ -2,7 +2,6 @@
 
 import pytest
 
-from podfinalizer.core.rules import Rule
 from podfinalizer.sandbox import objects, wait_for
 from podfinalizer.sandbox.objects import KUEUE, pod_template
 from podfinalizer.sandbox.stories import STORIES
@@ -25,7 +24,7 @@ def test_a_deleted_serving_pod_is_replaced(cast):
     (gone, uid), (stays, _) = run_under(cast, "deployment", 2).items()
     workload = cast.uid("workloads", "g")
     delete_and_stop(cast, gone)
-    cast.await_release(gone, uid, Rule.SERVING_GONE)
+    cast.await_release(gone, uid, "serving-gone")
     assert stays in cast.await_running("g", 2)
     cast.confirm_workload("g", workload)
 
@@ -38,7 +37,7 @@ def test_a_deleted_deployment_frees_its_workload(cast):
     for name in uids:
         cast.kubelet.stop(cast.namespace, name)
     for name, uid in uids.items():
-        cast.await_release(name, uid, Rule.SERVING_GONE)
+        cast.await_release(name, uid, "serving-gone")
     cast.await_gone("workloads", "g", workload)
 
 
@@ -51,7 +50,7 @@ def test_a_deleted_queued_group_frees_its_workload(cast):
     for name in "ab":
         cast.delete(name)
     for name, pod in zip("ab", pods, strict=True):
-        cast.await_release(name, pod["metadata"]["uid"], Rule.CANCELLED)
+        cast.await_release(name, pod["metadata"]["uid"], "cancelled")
     cast.await_gone("workloads", "g", workload)
 
 

@@ -4,7 +4,6 @@ import subprocess
 
 import pytest
 
-from podfinalizer.core.rules import Rule
 from podfinalizer.sandbox import objects, wait_for
 from podfinalizer.sandbox.objects import EXITS_143, STOPS_SLOWLY, pod_template
 from tests.e2e.scenes import delete_and_stop, outwait_podfinalizer, run_group, run_under
@@ -46,7 +45,7 @@ def test_a_drain_ends_and_the_group_takes_a_replacement(cast, cluster):
     drain = subprocess.run(["kubectl", "drain", node, *flags], env=with_kubectl(cluster.kubeconfig))
     kubectl(cluster.kubeconfig, "uncordon", node)
     assert drain.returncode == 0
-    cast.await_release("goes", uids["goes"], Rule.DRAINED)
+    cast.await_release("goes", uids["goes"], "drained")
     cast.submit("new", pod_template("g", 2))
     cast.await_running("g", 2)
     cast.confirm_workload("g", workload)
@@ -69,7 +68,7 @@ def test_a_launcher_that_reuses_names_goes_on_once_its_team_opts_in(cast):
     outwait_podfinalizer(cast)
     cast.confirm_held("a", uids["a"])
     annotate(cast, "same-name", "true")
-    cast.await_release("a", uids["a"], Rule.SAME_NAME)
+    cast.await_release("a", uids["a"], "same-name")
     cast.submit("a", pod_template("g", 2))
     cast.await_running("g", 2)
     cast.confirm_workload("g", workload)
@@ -82,7 +81,7 @@ def test_a_team_has_its_killed_groups_cleared(cast):
     for name in uids:
         delete_and_stop(cast, name)
     for name, uid in uids.items():
-        cast.await_release(name, uid, Rule.ABANDONED)
+        cast.await_release(name, uid, "abandoned")
     cast.await_gone("workloads", "g", workload)
 
 
@@ -97,7 +96,7 @@ def test_someone_elses_workload_of_the_groups_name_is_no_reason_to_hold_and_surv
     template["spec"]["schedulingGates"] = [{"name": "example.com/wait"}]
     pods = [cast.submit(name, template) for name in "ab"]
     cast.delete("a")
-    cast.await_release("a", pods[0]["metadata"]["uid"], Rule.NO_WORKLOAD)
+    cast.await_release("a", pods[0]["metadata"]["uid"], "no-workload")
     cast.confirm_workload("g", workload)
 
 

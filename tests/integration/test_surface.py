@@ -7,7 +7,8 @@ import pytest
 import yaml
 
 from podfinalizer.cli import commands
-from podfinalizer.core.rules import HeadStart, Hold, Rule
+from podfinalizer.core.rules import RULES
+from podfinalizer.core.verdicts import HeadStart, Hold
 from podfinalizer.sandbox import wait_for
 from tests.support.command import ROOT, podfinalizer
 
@@ -22,7 +23,7 @@ FLAGS = {
     "demo": ("", ""),
 }
 NAMES = {
-    Rule: "evicted statefulset single-pod workload-finished workload-deleted no-workload"
+    tuple(RULES): "evicted statefulset single-pod workload-finished workload-deleted no-workload"
     " serving-gone replaced cancelled abandoned",
     Hold: "live workload-unknown disabled last-owner stopping awaiting-replacement undeleted"
     " counted",

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from podfinalizer import __version__
-from podfinalizer.core.rules import Rule
+from podfinalizer.core.rules import RULES
 from tests.support import shipped
 from tests.support.command import MODULE, ROOT, environment, podfinalizer
 from tests.support.shipped import CHART, KUEUE_FILE, MANIFESTS, one, render
@@ -93,7 +93,7 @@ def test_the_chart_passes_lint_packs_whole_and_knows_the_version_and_the_rules(t
     assert f"podfinalizer:{__version__}" in packed
     assert grants(filter(None, yaml.safe_load_all(packed))) == grants(chart())
     schema = json.loads((CHART / "values.schema.json").read_text())
-    assert schema["properties"]["disabledRules"]["items"]["enum"] == list(Rule)
+    assert schema["properties"]["disabledRules"]["items"]["enum"] == list(RULES)
 
 
 @pytest.mark.parametrize(

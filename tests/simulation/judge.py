@@ -10,8 +10,10 @@ import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from podfinalizer.kueue.cluster import release_patch
-from tests.simulation.world import NAMESPACE, deleted, ended
+from tests.simulation.world import NAMESPACE, deleted, ended, gone, kubelet_is_finishing
 
 _MAY_LOSE_A_SUCCESS = ("statefulset", "abandoned", "same-name", "namespace-deleted")
 
@@ -25,8 +27,9 @@ class Decision:
 
 
 class Judge:
-    def __init__(self, world, sole_controller):
+    def __init__(self, world, sole_controller, patient):
         self.world = world
+        self.patient = patient  # whether the controller was told to wait for others
         self.sole_controller = sole_controller
         self.releases = Counter()
         self.next_moment = itertools.count().__next__
@@ -53,8 +56,18 @@ class Judge:
         left = after.other_finalizers if after else ()
         assert left == before.other_finalizers, f"touched another finalizer: {before}"
         _assert_grounds(rule, meant, patch.decision)
+        then = self._as_decided(patch, before.group)
+        assert not _jams_eviction(then, meant, patch.decision), f"{rule} jammed {then}"
+        # Kueue waits for good if a member that it has taken for excess vanishes under its hands.
+        excess = meant.group and not meant.traits.of_statefulset
+        stalls = self.patient and excess and kubelet_is_finishing(meant, patch.sent_at)
+        assert not stalls, f"{rule} overtook the kubelet: {meant}"
+        # A readmission that follows on the heels of the read would jam it just the same.
+        hasty = self.patient and patch.sent_at < patch.patch.due_since + 5 and then and then.active
+        readmitted = hasty and replace(then, holds_quota=True)
+        alone = then and then.size == 1
+        assert alone or not _jams_eviction(readmitted or None, meant, patch.decision), "raced Kueue"
         if rule not in _MAY_LOSE_A_SUCCESS:
-            then = self._as_decided(patch, before.group)
             lost = _counts(then, meant) and _counts(self.world.workloads.get(before.group), before)
             assert not lost, f"{rule} lost a success: {before}"
 
@@ -98,7 +111,7 @@ def _assert_grounds(rule, pod, decision):
         return getattr(namespace, name, None) if own is None else own
 
     if rule in ("cancelled", "abandoned"):
-        staying = [one for one in members if not deleted(one) or (one.node and not ended(one))]
+        staying = [one for one in members if not gone(one)]
         assert not staying, f"{rule} gave up a group that has {staying[0]}"
     if rule == "cancelled":
         assert not any(one.started for one in members), "cancelled a group that has run"
@@ -115,6 +128,15 @@ def _assert_grounds(rule, pod, decision):
         workload = decision.workloads[pod.group]
         owned = workload.made_for_group or workload.owners or pod.traits.prebuilt
         assert owned or any(one.traits.prebuilt for one in members), "went by a foreign Workload"
+
+
+def _jams_eviction(workload, pod, decision):
+    """Kueue can evict no group that has lost a pod whose quota it took back."""
+    if getattr(decision.namespaces.get(NAMESPACE), "deleting", False):
+        return False
+    runs_on = [one for one in decision.pods.values() if one.group == pod.group and not gone(one)]
+    success = pod if gone(pod) or ended(pod) else replace(pod, phase="Succeeded")
+    return bool(runs_on) and _counts(workload, success) and workload.holds_quota
 
 
 def _counts(workload, pod):

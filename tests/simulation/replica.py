@@ -11,13 +11,13 @@ from msgspec import structs
 from podfinalizer.controller.planner import Planner
 from podfinalizer.controller.tracker import Patch, Tracker
 from podfinalizer.controller.workers import Workers
-from podfinalizer.core.rules import decide
+from podfinalizer.core.verdicts import decide
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.kube.throttle import Throttle
 from podfinalizer.kube.watch import Changed, InSync, Interrupted, Listed, Listing
 from podfinalizer.kube.workqueue import WorkQueue
 from podfinalizer.kueue.cache import Cache
-from tests.simulation.world import change, deleted, ended
+from tests.simulation.world import change, deleted, ended, kubelet_is_finishing
 
 RESOURCES = tuple(Cache().scopes[""].stores)
 
@@ -195,11 +195,12 @@ class Replica:
     def _send(self, patch):
         pod = patch.release.pod
         self._assert_not_stale(pod, patch.release.rule)
-        if patch.release.last_owner:
-            stopping = [
-                p for p in self.seen_pods[pod.key] if deleted(p) and p.node and not ended(p)
-            ]
-            assert all(p.deleted_at <= self.world.now for p in stopping), "no name was free yet"
+        seen, now = self.seen_pods[pod.key], self.world.now
+        if patch.release.last_owner and self.head_start and len(seen) > 1:
+            stopping = [p for p in seen if deleted(p) and p.node and not ended(p)]
+            assert all(p.deleted_at <= now for p in stopping), "no name was free yet"
+            taken = [p for p in seen if ended(p) and kubelet_is_finishing(p, now)]
+            assert not taken, "lost a Workload before any replacement could come"
         self.requests += 1
         self.sent.add(pod.uid)
         self.patches.append(

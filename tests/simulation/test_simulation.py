@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from podfinalizer.core.model import Group
 from podfinalizer.core.policy import Policy
-from podfinalizer.core.rules import Rule, decide
+from podfinalizer.core.rules import RULES
+from podfinalizer.core.verdicts import decide
 from tests.simulation import replica, world
 from tests.simulation.judge import Judge
 from tests.simulation.replica import Replica
@@ -44,7 +45,7 @@ _ANY_RUN = {
     "replicas": st.sampled_from([1, 1, 1, 2]),
     "head_start": st.sampled_from([0, 5]),
     "policy": st.builds(
-        Policy, st.frozensets(st.sampled_from(Rule), max_size=1), st.sampled_from([None, 60])
+        Policy, st.frozensets(st.sampled_from(list(RULES)), max_size=1), st.sampled_from([None, 60])
     ),
 }
 # A large group fills, dies and has its Workload changed, all within a few of its rests.
@@ -64,7 +65,7 @@ runs = st.integers(0, 9).flatmap(
 
 def play(luck, groups, trouble, tempo, pauses, watch_speeds, replicas, head_start, policy):
     cluster = World(Random(luck), groups, tempo)
-    judge = Judge(cluster, sole_controller=replicas == 1)
+    judge = Judge(cluster, sole_controller=replicas == 1, patient=head_start > 0)
     controllers = [Replica(cluster, judge, policy, head_start) for _ in range(replicas)]
     watches = dict(zip([Replica.see_pods, Replica.see_workloads], watch_speeds, strict=True))
     actors = [(cluster, world.ALWAYS | world.SOMETIMES)]
@@ -100,7 +101,7 @@ def play(luck, groups, trouble, tempo, pauses, watch_speeds, replicas, head_star
 
 
 def let_time_pass(cluster, controllers):
-    for seconds in [0] + [50] * 6:
+    for seconds in (0, 50, 150, 150, 50, 150, 50):
         cluster.now += seconds
         for controller in controllers * 2:
             controller.catch_up()
@@ -126,9 +127,9 @@ def blocks_a_service(cluster, pod):
     workload = cluster.workloads.get(pod.group)
     if not (pod.has_finalizer and deleted(pod)) or (workload and not workload.active):
         return False
-    return pod.traits.of_statefulset or (
-        pod.traits.serving and ended(pod) and pod.traits.has_controller
-    )
+    if pod.traits.of_statefulset:
+        return pod.traits.serving or pod.phase == "Failed"
+    return pod.traits.serving and ended(pod) and pod.traits.has_controller
 
 
 def assert_forgets(cluster, controllers):
@@ -160,4 +161,4 @@ def test_it_does_no_harm_and_always_catches_up():
     each_run()
     print(f"{sum(played):,} steps, {released.total():,} releases")
     assert sum(played) >= STEPS
-    assert set(released) == set(Rule), "the world never gave some rule a chance"
+    assert set(released) == set(RULES), "the world never gave some rule a chance"

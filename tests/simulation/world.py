@@ -42,6 +42,15 @@ def deleted(pod):
     return pod.deleted_at is not None
 
 
+def gone(pod):
+    return deleted(pod) and (ended(pod) or not pod.node)
+
+
+def kubelet_is_finishing(pod, now):
+    """Its final delete has yet to come, and is not so late that its node must be lost."""
+    return pod.in_grace_period and pod.started and now < pod.deleted_at + 300
+
+
 class World:
     def __init__(self, random, shapes, tempo):
         self.tempo = tempo  # below 1, much happens within one plan's life or one rest
@@ -214,6 +223,7 @@ class World:
                 owner_uids=" ".join(owners),
                 has_other_owners=controlled,
                 made_for_group=not foreign and not shape.prebuilt,
+                holds_quota=self.random.random() < 0.7,
             )
             self._store("workloads", shape.name, workload)
 
@@ -228,7 +238,10 @@ class World:
         self._change_workload(lambda workload: True, eviction="Preempted")
 
     def readmit(self):
-        self._change_workload(lambda workload: workload.active, eviction=None)
+        self._change_workload(lambda workload: workload.active, eviction=None, holds_quota=True)
+
+    def take_quota_back(self):
+        self._change_workload(lambda workload: workload.eviction, holds_quota=False)
 
     def stop_evicted_pod(self):
         evicted = {name for name, workload in self.workloads.items() if workload.eviction}
@@ -294,6 +307,7 @@ SOMETIMES = {
     World.delete_workload: 1,
     World.evict: 1,
     World.readmit: 1,
+    World.take_quota_back: 1,
     World.stop_evicted_pod: 4,
     World.finish_workload: 1,
     World.delete_excess_pod: 1,

@@ -184,7 +184,11 @@ def test_stuck_leaves_out_what_is_held_and_fine(explain):
         ("not-retriable", ["not retriable", "a new pod in role main"], "no pod can"),
         ("reclaimed", ["8 nvidia.com/gpu held"], "32"),
         ("single-finished", ["its Workload has finished"], "yet to finish"),
-        ("statefulset-reclaimed", ["will stay gated until the Workload", "release state"], "hold"),
+        (
+            "statefulset-reclaimed",
+            ["not-serving", "reclaimed-place", "hold counted"],
+            "1 pod to rel",
+        ),
         ("vanished-pods", ["5 nvidia.com/gpu", *(f"7d9-{n}" for n in range(5)), "delete"], "7d9-z"),
     ],
 )

@@ -1,5 +1,6 @@
 from podfinalizer.controller import events, metrics
-from podfinalizer.core.confirm import Release
+from podfinalizer.core.releases import Release
+from podfinalizer.core.rules import ITSELF
 from tests.support.builders import exited
 
 
@@ -9,5 +10,5 @@ def test_a_storm_of_events_is_bounded_and_never_blocks():
 
     recorder, before = events.Recorder(api=None, qps=0, releasing=lambda: True), dropped()
     for _ in range(events.BACKLOG + 7):
-        recorder.record(Release(exited("a"), "evicted"))
+        recorder.record(Release(exited("a"), "evicted", ITSELF))
     assert dropped() - before == 7

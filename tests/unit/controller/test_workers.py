@@ -281,7 +281,9 @@ def test_a_pod_that_changes_group_is_decided_in_its_new_one():
 
 def test_a_surplus_is_counted_again_when_an_active_pod_has_been_released():
     leaving = succeeded("a", of_statefulset=True, deleted_at=NOW)
-    rig = Rig(workload(2, "live"), leaving, failed("b", deleted_at=NOW), running("live"))
+    rig = Rig(
+        workload(2, "live", active=False), leaving, failed("b", deleted_at=NOW), running("live")
+    )
     assert rig.take().release.pod.name == "a"
     rig.remove("a")
     assert rig.drain() == []
@@ -317,3 +319,88 @@ def test_a_namespaces_setting_takes_effect_at_once_and_is_read_before_it_is_acte
     rig.put(Namespace("ml", same_name=True))
     rig.server["ml"] = None
     assert rig.drain() == []
+
+
+@pytest.mark.parametrize("final_delete", [True, False])
+def test_a_kubelet_that_started_the_pod_is_awaited_for_five_minutes(final_delete):
+    rig = rollout(exited("a", in_grace_period=True, started=True, deleted_at=NOW + 30))
+    assert rig.drain() + rig.drain(after=329) == []
+    assert not rig.tracker.unsettled()  # a sweep leaves it
+    if final_delete:
+        rig.put(exited("a", started=True))
+    assert rig.drain(after=not final_delete) == ["a"]
+
+
+def test_no_head_start_waits_for_nobody():
+    pods = [exited(name, in_grace_period=True, started=True, deleted_at=NOW + 30) for name in "ab"]
+    assert Rig(workload(2, "a b"), *pods, head_start=0).drain() == ["a", "b"]
+
+
+def test_the_last_owners_head_start_begins_with_the_last_final_delete():
+    late = {"of_statefulset": True, "in_grace_period": True, "started": True}
+    rig = Rig(workload(2, "a b"), exited("a", **late), exited("b", of_statefulset=True))
+    assert rig.drain() + rig.drain(after=60) == ["a"]
+    rig.remove("a")
+    assert rig.drain() + rig.drain(after=4.9) == []
+    assert rig.drain(after=0.2) == ["b"]
+
+
+@pytest.mark.parametrize(
+    ("traits", "at_once"),
+    [({"of_statefulset": True}, True), ({"same_name": True}, True), ({}, False)],
+)
+def test_a_group_of_one_waits_for_no_adoption_that_needs_its_name(traits, at_once):
+    assert Rig(workload(1, "a"), exited("a", **traits)).drain() == ["a"] * at_once
+
+
+def test_a_reclaimed_pod_stays_while_the_server_has_a_pod_that_the_cache_lacks():
+    pod = succeeded("a", deleted_at=NOW, of_statefulset=True)
+    rig = Rig(workload(2, holds_quota=True), pod, head_start=0)
+    rig.server["new"] = running("new")
+    assert rig.drain() == []
+
+
+def test_a_release_ends_when_a_new_pod_makes_a_foreign_workload_the_groups_own():
+    rig = Rig(workload(3, made_for_group=False), *(failed(n, deleted_at=NOW) for n in "ab"))
+    assert rig.take().release.rule == "no-workload"
+    rig.put(running("new", prebuilt=True))
+    assert rig.drain() == []
+
+
+def test_an_unretriable_pod_is_not_drained_on_the_word_of_a_pod_that_only_the_cache_has():
+    drained = failed("a", deleted_at=NOW, drained=True, retriable=False)
+    rig = Rig(workload(3, "live"), running("live"), drained, running("heir", retriable=False))
+    del rig.server["heir"]
+    assert rig.drain() == []
+
+
+def test_a_namespaces_old_setting_is_not_acted_on_while_namespaces_are_out_of_sync():
+    rig = Rig(Namespace("ml", same_name=True), workload(2, "b"), running("b"))
+    rig.stores["namespaces"].apply(Interrupted())
+    rig.put(failed("a", deleted_at=NOW))
+    assert rig.drain() == []
+    rig.stores["namespaces"].apply(InSync())
+    assert rig.drain() == ["a"]
+
+
+@pytest.mark.parametrize("answer", ["none yet", "an error"])
+def test_a_new_list_makes_no_patch_be_forgotten_but_those_that_have_landed(answer):
+    rig = rollout(exited("a"))
+    patch = rig.take()
+    if answer == "an error":
+        rig.tracker.failed(patch)
+    rig.stores["pods"].apply(Listing())
+    rig.put(*rig.server.values())
+    rig.stores["pods"].apply(Listed("2"))
+    rig.stores["pods"].apply(InSync())
+    assert rig.drain() == []
+
+
+@pytest.mark.parametrize("readmitted", [True, False])
+def test_a_success_that_needs_its_name_lets_kueue_readmit_the_group_first(readmitted):
+    pod = succeeded("a", deleted_at=NOW, same_name=True)
+    rig = Rig(workload(2, "a new", eviction="Preempted"), pod, running("new"))
+    assert rig.drain() + rig.drain(after=4) == []
+    if readmitted:
+        rig.put(workload(2, "a new", holds_quota=True))
+    assert rig.drain(after=1) == ["a"] * (not readmitted)

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from podfinalizer.core.model import Namespace
 from podfinalizer.core.policy import Policy
-from podfinalizer.core.rules import HeadStart, Hold, Rule, decide
+from podfinalizer.core.verdicts import HeadStart, Hold, decide
 from tests.support.builders import (
     NOW,
     exited,
@@ -20,7 +20,7 @@ from tests.support.builders import (
 
 
 def verdicts(*pods, disabled=(), abandoned_after=None, **facts):
-    policy = Policy(frozenset(map(Rule, disabled)), abandoned_after)
+    policy = Policy(frozenset(disabled), abandoned_after)
     return {verdict.pod.name: verdict for verdict in decide(group(*pods, **facts), policy, NOW)}
 
 
@@ -176,7 +176,7 @@ def test_a_disabled_rule_leaves_the_pod_to_the_next_that_matches():
     pod, its = exited("a"), workload(eviction="Preempted")
     assert reason(pod, workload=its, disabled=["evicted"]) == "serving-gone"
     held = verdicts(pod, workload=its, disabled=["evicted", "serving-gone"])["a"]
-    assert (held.reason, held.overruled) == ("disabled", "evicted")
+    assert (held.reason, held.rule.name) == ("disabled", "evicted")
 
 
 class TestSurplus:
@@ -299,3 +299,14 @@ class TestLastOwner:
 def test_a_release_waits_only_for_someone_who_should_move_first(pod, expected):
     verdict = verdicts(pod, workload=workload())["a"]
     assert (verdict.releases, verdict.waits_for) == (True, expected)
+
+
+@pytest.mark.parametrize("needs_name", [{"of_statefulset": True}, {"same_name": True}])
+def test_a_pod_whose_quota_kueue_may_have_reclaimed_stays_while_others_do(needs_name):
+    pod, its = succeeded("a", deleted_at=NOW, **needs_name), workload(2, holds_quota=True)
+    assert reason(pod, running("b"), workload=its) == "counted"
+    assert reason(stopping("a", **needs_name), running("b"), workload=its) == "stopping"
+    for other, state in ((running("b"), workload(2)), (failed("b", deleted_at=NOW), its)):
+        assert verdicts(pod, other, workload=state)["a"].releases
+    for freed in (replace(pod, phase="Failed"), exited("a", **needs_name)):
+        assert verdicts(freed, running("b"), workload=its)["a"].releases

@@ -1,0 +1,158 @@
+"""Gives each pod of a group its verdict: a rule's release and who moves first, or a hold.
+
+Everything here is pure: no I/O, and no clock. When to act on a verdict is the planner's job.
+"""
+
+from collections.abc import Collection
+from enum import StrEnum
+
+from msgspec import Struct
+
+from podfinalizer.core.model import Group, Pod
+from podfinalizer.core.policy import Policy, needs_its_name
+from podfinalizer.core.rules import ITSELF, RULES, Facts, Grounds, MayCost, Rule
+
+KUBELET_PATIENCE = 300.0  # past the grace period; a healthy kubelet needs seconds
+
+
+class Hold(StrEnum):
+    LIVE = "live"
+    WORKLOAD_UNKNOWN = "workload-unknown"
+    DISABLED = "disabled"
+    LAST_OWNER = "last-owner"
+    STOPPING = "stopping"
+    AWAITING_REPLACEMENT = "awaiting-replacement"
+    UNDELETED = "undeleted"
+    COUNTED = "counted"
+
+
+class HeadStart(StrEnum):
+    """Who should move before a release."""
+
+    KUBELET = "kubelet"
+    ADOPTION = "adoption"
+    KUEUE = "kueue"
+
+
+class Verdict(Struct, frozen=True, gc=False):
+    pod: Pod
+    hold: Hold | None = None
+    rule: Rule | None = None  # with a hold, the rule that it overrules
+    grounds: Grounds = ITSELF
+    last_owner: bool = False
+    waits_for: HeadStart | None = None
+    # While kubelets finish, a head start neither begins before the one nor ends before the other.
+    begins_at: float = 0.0
+    lasts_until: float = 0.0
+
+    @property
+    def releases(self) -> bool:
+        return self.hold is None
+
+    @property
+    def reason(self) -> str:
+        return self.hold or (self.rule.name if self.rule else "")
+
+    @property
+    def stopping_until(self) -> float:
+        return max(self.begins_at, self.lasts_until)
+
+
+def decide(group: Group, policy: Policy, now: float) -> list[Verdict]:
+    """Gives a verdict on each pod that carries the finalizer, in order of name."""
+    facts = Facts(group, policy, now)
+    pods = sorted(filter(group.carries_finalizer, group.pods), key=lambda pod: pod.name)
+    released = {pod.uid: rule for pod in pods if (rule := facts.first_match(pod, RULES.values()))}
+    last = last_owner(group, released)
+    # If every owner's patch may have landed, any one of them may be the last.
+    in_doubt = last and not group.surely_carries_finalizer(last)
+    may_be_last = facts.workload.owners if in_doubt and facts.workload else set()
+    return [
+        _release(pod, facts, released[pod.uid], pod is last, pod.uid in may_be_last)
+        if pod.uid in released
+        else _hold(pod, facts)
+        for pod in pods
+    ]
+
+
+def last_owner(group: Group, released: Collection[str]) -> Pod | None:
+    """The pod whose release would leave the Workload to the garbage collector."""
+    workload = group.workload if released else None
+    if workload is None or not workload.needs_an_owner or group.namespace_deleting:
+        return None
+    uids = workload.owners
+    owners = [pod for pod in group.pods if pod.uid in uids]
+    sure = group.surely_carries_finalizer
+    if any(sure(pod) and pod.uid not in released for pod in owners):
+        return None
+    # Holding a pod whose patch may have landed would hold nothing, so it is the last choice.
+    leaving = [pod for pod in owners if pod.uid in released]
+    return max(leaving, key=lambda pod: (sure(pod), pod.name), default=None)
+
+
+def must_keep_workload(rule: Rule, active: bool) -> bool:
+    return rule.may_cost < (MayCost.WORKLOAD if active else MayCost.DEACTIVATED_WORKLOAD)
+
+
+def could_stall_kueue(pod: Pod) -> bool:
+    """Kueue takes a member without the finalizer for excess, and stalls if it vanishes just then.
+
+    A StatefulSet's pod is never excess: its replacement cannot come before it has vanished.
+    """
+    return pod.in_grace_period and not pod.traits.of_statefulset
+
+
+def _release(pod: Pod, facts: Facts, rule: Rule, is_last: bool, may_be_last: bool) -> Verdict:
+    group, workload = facts.group, facts.workload
+    if (is_last or may_be_last) and workload and must_keep_workload(rule, workload.active):
+        return Verdict(pod, Hold.LAST_OWNER, rule, last_owner=True)
+    # No replacement can be adopted while it is the only pod and has the replacement's name.
+    alone = workload and workload.size == len(group.pods) == 1 and needs_its_name(pod, group)
+    adoption = (is_last or _could_become_reclaimable(pod, facts)) and not alone
+    begins_at = max(map(_place_free_at, group.pods)) if adoption else 0.0
+    waits_for, lasts_until = None, 0.0
+    if could_stall_kueue(pod):
+        waits_for, lasts_until = HeadStart.KUBELET, _kubelet_given_up_at(pod)
+    elif adoption:
+        waits_for = HeadStart.ADOPTION
+    elif not pod.deleting:
+        waits_for = HeadStart.KUEUE
+    grounds = rule.grounds(pod, facts)
+    return Verdict(pod, None, rule, grounds, is_last, waits_for, begins_at, lasts_until)
+
+
+def _could_become_reclaimable(pod: Pod, facts: Facts) -> bool:
+    """Once the other pods are replaced, Kueue may readmit the group and reclaim this one's quota.
+
+    If that came between our read and Kueue's next look at the pods, the group would be jammed.
+    """
+    group, workload = facts.group, facts.workload
+    queued = workload and workload.active and workload.in_use and not group.namespace_deleting
+    return bool(queued) and pod.counts_as_success and needs_its_name(pod, group)
+
+
+def _kubelet_given_up_at(pod: Pod) -> float:
+    # Without a start time there may be no kubelet at all, as in Kueue's own tests.
+    awaited = pod.in_grace_period and pod.started
+    return (pod.deleted_at or 0.0) + KUBELET_PATIENCE if awaited else 0.0
+
+
+def _place_free_at(pod: Pod) -> float:
+    """Until then a deleted pod has its name and its place, so no replacement need exist."""
+    return _kubelet_given_up_at(pod) if pod.gone else pod.deleted_at or 0.0
+
+
+def _hold(pod: Pod, facts: Facts) -> Verdict:
+    if pod.live:
+        return Verdict(pod, Hold.LIVE)
+    if not facts.group.workload_known:
+        return Verdict(pod, Hold.WORKLOAD_UNKNOWN)
+    if rule := facts.first_match(pod, RULES.values(), disabled=True):
+        return Verdict(pod, Hold.DISABLED, rule)
+    if pod.deleting and not pod.gone:
+        return Verdict(pod, Hold.STOPPING)
+    if pod.group and pod.inactive:
+        return Verdict(pod, Hold.AWAITING_REPLACEMENT)
+    if pod.succeeded and (pod.traits.serving or (pod.group and facts.workload is None)):
+        return Verdict(pod, Hold.UNDELETED)
+    return Verdict(pod, Hold.COUNTED)
