@@ -1,10 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-CLUSTER ?= kind
 STEPS ?= 5000000
 
 .DEFAULT_GOAL := help
-.PHONY: help demo test test-fast lint e2e need-docker alerts mutants soak bench lock image push deploy undeploy
+.PHONY: help campaign demo test test-fast lint e2e need-docker alerts mutants soak bench lock image push deploy undeploy
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-9s %s\n", $$1, $$2 }' Makefile
@@ -30,8 +29,8 @@ lint: .venv/.dev ## Check style, types and the direction of imports
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
 
-e2e: $(if $(filter kind,$(CLUSTER)),need-docker) .venv/.dev ## Play the stories through the shipped sidecar, with CLUSTER=kind, node or sandbox
-	CLUSTER=$(CLUSTER) $(BIN)/pytest tests/e2e $(if $(filter node,$(CLUSTER)),tests/harness) $(ARGS)
+e2e: $(if $(filter kind,$(or $(CLUSTER),kind)),need-docker) .venv/.dev ## Play the stories through the shipped sidecar, with CLUSTER=kind, node or sandbox
+	CLUSTER=$(or $(CLUSTER),kind) $(BIN)/pytest tests/e2e $(if $(filter node,$(CLUSTER)),tests/harness) $(ARGS)
 
 need-docker:
 	$(if $(shell docker info >/dev/null 2>&1 && echo up),,$(error kind needs Docker, which is not running; on Linux, `make e2e CLUSTER=node` or `make e2e CLUSTER=sandbox` needs none))
@@ -44,6 +43,9 @@ mutants: .venv/.dev ## Break each guard in turn, and see a test go red
 
 soak: .venv/.dev ## Run the simulation at length (STEPS=, SEED=)
 	STEPS=$(STEPS) $(BIN)/pytest tests/simulation --capture=no
+
+campaign: .venv/.dev ## Play random lives beside a real Kueue (KUEUE_BIN=, KUEUE_CONFIG=, ARGS=--help)
+	$(BIN)/python -u -m tests.campaign $(ARGS)
 
 bench: .venv/.bench ## Measure speed and memory beside a bare client and kopf
 	$(BIN)/python -m bench $(ARGS)

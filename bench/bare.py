@@ -10,8 +10,8 @@ import msgspec
 
 from bench.floor import Floor
 from podfinalizer.controller import events
-from podfinalizer.core.confirm import Release
 from podfinalizer.core.model import Pod
+from podfinalizer.core.releases import Release
 from podfinalizer.kube import config
 from podfinalizer.kube.api import JSON, STRATEGIC_MERGE, Api, micro_time, path
 from podfinalizer.kube.transport import Pool

@@ -1,0 +1,112 @@
+"""The cluster that lives are played in, its Kueue, and whoever else lifts finalizers."""
+
+import contextlib
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from podfinalizer.kube.errors import ApiError
+from podfinalizer.sandbox.control_plane import CONTROLLERS, ControlPlane
+from podfinalizer.sandbox.objects import NODE
+from tests.campaign import kubelet
+from tests.campaign.kueue import Kueue
+from tests.campaign.mirror import Mirror, deleted, held, name, uid
+from tests.e2e.clusters import node
+from tests.support.command import MODULE, Running, environment
+from tests.support.shipped import tools
+
+WAYS = ("podfinalizer", "alone", "stripping")
+_ONE_RESTART_IN = 15  # seconds; lives that ask within that time share it
+
+
+@contextlib.contextmanager
+def arena(kind, binary, config, directory):
+    with contextlib.ExitStack() as stack:
+        tools()
+        if kind == "node":
+            cluster = stack.enter_context(node.cluster(lambda: False))
+        else:
+            cluster = stack.enter_context(ControlPlane(controllers=(), workload_api=False))
+            kubelet.add_node(cluster.client, NODE)
+        found = Arena(
+            cluster, directory, kubelet.RealKubelet if kind == "node" else kubelet.Kubelet
+        )
+        stack.callback(found.close)
+        found.open(binary, config)
+        if kind != "node":
+            # A low rate, as a stuck Deployment makes pods as fast as Kueue deletes them.
+            cluster.start_controllers((*CONTROLLERS, "resourcequota"), qps=40)
+        yield found
+
+
+class Arena:
+    def __init__(self, cluster, directory, kubelet):
+        self.kubeconfig, self.client, self.kubelet = cluster.kubeconfig, cluster.client, kubelet
+        self.kueue, self.directory = Kueue(self.kubeconfig, self.client, directory), directory
+        self.way, self.ready_timeout, self.mirror = "alone", "1h", None
+        self.restarting = False
+        self._controller, self._lines, self._stripped = None, [], set()
+        self._keeper = ThreadPoolExecutor(1)  # processes end with the thread that started them
+        self._restarted_at = {}
+
+    def open(self, binary, config):
+        self.kueue.install(binary, config)
+        self._keeper.submit(self.kueue.start).result()
+        self.client.roots["workloadpriorityclasses"] = self.client.roots["workloads"]
+        urgent = {"kind": "WorkloadPriorityClass", "metadata": {"name": "urgent"}, "value": 100}
+        self.client.create("workloadpriorityclasses", "", urgent)
+        flavor = {"kind": "ResourceFlavor", "metadata": {"name": "any"}}
+        self.client.create("resourceflavors", "", flavor)
+        self.mirror = Mirror(self.client)
+        threading.Thread(target=self._strip, daemon=True).start()
+
+    def close(self):
+        self._stop_controller()
+        if self.mirror:
+            self.mirror.stopping.set()
+        self.kueue.stop()
+        (self.directory / "podfinalizer.log").write_text("".join(self._lines))
+
+    def prepare(self, way, ready_timeout="1h"):
+        self.way, self.ready_timeout = way, ready_timeout
+        self._restarted_at.clear()
+        self.restart("kueue")
+        self.restart("releaser")
+
+    def restart(self, what):
+        self._keeper.submit(self._restart, what).result()
+
+    def released(self):
+        lines = self._lines + (self._controller.lines if self._controller else [])
+        ours = {line.split('"uid": "')[1][:36] for line in lines if '"event": "released"' in line}
+        return ours | self._stripped
+
+    def _restart(self, what):
+        if time.monotonic() < self._restarted_at.get(what, -99) + _ONE_RESTART_IN:
+            return
+        self.restarting = True
+        if what == "kueue":
+            self.kueue.start(self.ready_timeout)
+        else:
+            self._stop_controller()
+            if self.way == "podfinalizer":
+                self._controller = Running(MODULE, environment(KUBECONFIG=self.kubeconfig))
+                self._controller.await_log("synced", resource="pods")
+        self._restarted_at[what] = time.monotonic()
+        self.restarting = False
+
+    def _stop_controller(self):
+        if controller := self._controller:
+            controller.end()
+            self._lines, self._controller = self._lines + controller.lines, None
+
+    def _strip(self):
+        """The usual cure: every deleted pod loses the finalizer."""
+        while not self.mirror.stopping.wait(0.2):
+            for namespace in list(self.mirror.listeners) if self.way == "stripping" else ():
+                for pod in self.mirror.items("pods", namespace):
+                    if deleted(pod) and held(pod):
+                        self._stripped.add(uid(pod))
+                        patch = {"metadata": {"uid": uid(pod), "finalizers": None}}
+                        with contextlib.suppress(ApiError):
+                            self.client.patch("pods", namespace, name(pod), patch)

@@ -1,0 +1,132 @@
+"""What happens to a group. Each event has a thread and a `random` of its own."""
+
+import time
+
+from podfinalizer.sandbox import objects
+from podfinalizer.sandbox.objects import KUEUE, QUEUE
+from tests.campaign.kubelet import set_ready
+from tests.campaign.mirror import deleted, ended, holds, name, runs
+
+READY_TIMEOUT = 20
+
+
+def _some(play, random, fits=lambda pod: not deleted(pod)):
+    pods = [pod for pod in play.pods() if fits(pod)]
+    return random.sample(pods, min(len(pods), random.choice((1, 1, 2, 9))))
+
+
+def delete(play, random, grace=None):
+    for pod in _some(play, random):
+        play.do(play.client.delete, "pods", play.namespace, name(pod), grace)
+
+
+def force_delete(play, random):
+    delete(play, random, grace=0)
+
+
+def drain(play, random):
+    for pod in _some(play, random, lambda pod: pod["spec"].get("nodeName") and not deleted(pod)):
+        target = play.client.path("pods", play.namespace, name(pod)) + "/eviction"
+        body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name(pod)}}
+        play.do(play.client.api.request, "create", target, body=body)
+
+
+def crash(play, random, code=1):
+    for pod in _some(play, random, runs):
+        play.do(play.kubelet.end, pod, code)
+
+
+def succeed(play, random):
+    crash(play, random, code=0)
+
+
+def lose_node(play, random):
+    if not (node := play.kubelet.own_node):
+        return delete(play, random)
+    play.kubelet.lost = True
+    play.do(set_ready, play.client, node, "Unknown")
+    for pod in play.pods():  # as the taint manager does
+        if pod["spec"].get("nodeName") == node and not ended(pod):
+            play.do(play.client.delete, "pods", play.namespace, name(pod))
+    time.sleep(random.choice((3, 12)))
+    return play.life.undone and play.do(play.client.delete, "nodes", "", node)
+
+
+def preempt(play, random):
+    """A rival Workload asks for the whole queue, and is withdrawn a while after it has got it."""
+    rival, pod = f"rival-{random.randrange(10**6)}", objects.pod_template("", 1)
+    pod["metadata"] = {"labels": {KUEUE + "queue-name": QUEUE, KUEUE + "priority-class": "urgent"}}
+    pod["spec"]["containers"][0]["resources"]["requests"]["cpu"] = "1"
+    pod["spec"]["schedulingGates"] = [{"name": "example.com/never"}]  # it only takes the quota
+    play.do(play.client.create, "pods", play.namespace, objects.named(rival, pod))
+
+    def admitted():
+        found = play.mirror.items("workloads", play.namespace)
+        return any(rival in name(each) and holds(each, "Admitted") for each in found)
+
+    play.until(admitted, 8)
+    time.sleep(random.choice((0, 1, 5)))
+    play.do(play.client.delete, "pods", play.namespace, rival)
+
+
+def stop_queue(play, random):
+    for policy, pause in (("HoldAndDrain", random.choice((1, 5))), ("None", 0)):
+        change = {"spec": {"stopPolicy": policy}}
+        play.do(play.client.patch, "clusterqueues", "", play.namespace, change)
+        time.sleep(pause)
+
+
+def deactivate(play, random):
+    play.deactivated |= play.set_active(False)
+    if play.life.undone:
+        time.sleep(random.choice((1, 5, 12)))
+        play.set_active(True)
+        play.deactivated.clear()
+
+
+def time_out(play, random):
+    """The group starts again, and its pods do not become ready until Kueue has evicted it."""
+    play.kubelet.unready = True
+    stop_queue(play, random)
+    play.until(lambda: "PodsReadyTimeout" in str(play.workloads()), READY_TIMEOUT + 15)
+    play.kubelet.unready = False
+
+
+def delete_workload(play, random):
+    for workload in play.workloads():
+        play.do(play.client.delete, "workloads", play.namespace, name(workload))
+
+
+def _change_owner(play, random, template):
+    resource, owner, *_ = random.choice(play.owners)
+    play.do(play.change, resource, owner, {"spec": {"template": template}})
+
+
+def rollout(play, random):
+    _change_owner(play, random, {"metadata": {"annotations": {"version": str(random.random())}}})
+
+
+def resize(play, random):
+    containers = [{"name": "main", "resources": {"requests": {"cpu": "30m"}}}]
+    _change_owner(play, random, {"spec": {"containers": containers}})
+
+
+def scale(play, random):
+    resource, owner, replicas, _ = random.choice(play.owners)
+    other = random.choice((0, replicas - 1, replicas + 1))
+    for count in (other, replicas)[: 1 + play.life.undone]:
+        play.do(play.change, resource, owner, {"spec": {"replicas": count}})
+        time.sleep(random.choice((1, 6)))
+
+
+def restart_kueue(play, random):
+    play.arena.restart("kueue")
+
+
+def restart_podfinalizer(play, random):
+    play.arena.restart("releaser")
+
+
+def happen(event, play, random):
+    play.note(event)
+    globals()[event.replace("-", "_")](play, random)

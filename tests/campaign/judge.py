@@ -1,0 +1,86 @@
+"""Says how a life has ended. It knows outcomes, and none of the rules."""
+
+from tests.campaign.lives import GRACE, KUEUES_OWN
+from tests.campaign.mirror import deleted, ended, held, holds, phase, runs, uid
+
+# After these, no Workload can be kept: it was asked to go, or no pod fits it, or one pod is left.
+_END_A_WORKLOAD = {"delete-workload", "resize", "scale"}
+
+
+class Judge:
+    def __init__(self, play):
+        self.play, self.life = play, play.life
+        self.first_workload = None
+        self.finished, self.lost_success = False, False
+
+    def saw(self, resource, old, new):
+        if resource == "workloads" and new and self.life.in_one_group:
+            self.first_workload = self.first_workload or uid(new)
+            self.finished |= holds(new, "Finished")
+        if resource == "pods" and not new and phase(old) == "Succeeded":
+            counted = self.life.shape == "gang" and not (self.life.serving or self.play.removed)
+            self.lost_success |= counted and not self.finished
+
+    def is_well(self):
+        play = self.play
+        pods, workloads = play.pods(), play.workloads()
+        if play.removed:
+            return not pods and not workloads
+        if any(not deleted(w) and not w["spec"].get("active", True) for w in workloads):
+            return bool(play.deactivated) and not any(map(runs, pods))
+        if any(deleted(pod) and phase(pod) != "Succeeded" for pod in pods):
+            return False
+        if play.launcher and play.launcher.finished:
+            return not any(held(pod) or not ended(pod) for pod in pods)
+        return self.runs_whole() and not (play.finishing and any(map(held, pods)))
+
+    def runs_whole(self):
+        play, pods = self.play, self.play.pods()
+        # Only a launcher's batch pod is done once it has succeeded. Others are wanted back.
+        counts = play.launcher and not self.life.serving
+        done = [pod for pod in pods if counts and phase(pod) == "Succeeded"]
+        done = [pod for pod in done if not (deleted(pod) and self.life.shape == "same-name")]
+        running = [pod for pod in pods if runs(pod) and holds(pod, "Ready")]
+        if self.life.shape == "single":
+            return len(running) + len(play.launcher.done) == self.life.size
+        whole = len(running) + len(done) == play.wanted() and play.rolled_out()
+        return whole and all(pod in running or pod in done or _spent(pod) for pod in pods)
+
+    def losses(self):
+        play, life, lost = self.play, self.life, set()
+        ended_for_it = "delete-workload" in life.events or self.finished or play.removed
+        if self.lost_success and "delete-workload" not in life.events:
+            lost.add("lost-success")
+        if ended_for_it or not life.in_one_group:
+            return lost
+        present = {uid(each) for each in play.workloads() if not deleted(each)}
+        could_keep = life.size > 1 and _END_A_WORKLOAD.isdisjoint(life.events)
+        if could_keep and life.shape not in KUEUES_OWN and self.first_workload not in present:
+            lost.add("lost-workload")
+        if play.deactivated - present:
+            lost.add("lost-deactivation")
+        return lost
+
+    def stalls(self):
+        arena = self.play.arena
+        if awaited := arena.kueue.awaited(self.play.namespace):
+            return {"stalled-by-release" if awaited & arena.released() else "stalled-by-itself"}
+        return set()
+
+    def can_be_evicted(self):
+        """Tries it: the pods must stop, and the quota must come free."""
+        play = self.play
+
+        def booked():
+            in_use = (w for w in play.workloads() if not (deleted(w) or holds(w, "Finished")))
+            return {uid(workload) for workload in in_use if holds(workload, "QuotaReserved")}
+
+        if not (before := booked()):
+            return True
+        play.note("the judge evicts it")
+        play.set_active(False)
+        return play.until(lambda: not before & booked(), 2 * GRACE + 15)
+
+
+def _spent(pod):
+    return ended(pod) and not deleted(pod) and not held(pod)

@@ -1,0 +1,73 @@
+"""What a seed stands for: a group's shape, how its pods stop, and what happens to it."""
+
+from dataclasses import dataclass
+from random import Random
+
+LAUNCHED = ("gang", "same-name", "single")  # by a launcher; the others by Kubernetes' controllers
+KUEUES_OWN = ("kueue-statefulset", "kueue-deployment")  # the queue is named on the parent
+SHAPES = {"gang": 5, "same-name": 3, "single": 1, "statefulset": 5, "deployment": 5, "several": 2}
+SHAPES |= dict.fromkeys(KUEUES_OWN, 1)
+
+GRACE = 10
+_ANY = {"delete": 6, "force-delete": 2, "drain": 3, "lose-node": 1, "preempt": 4, "stop-queue": 2}
+_ANY |= {"deactivate": 3, "time-out": 1, "delete-workload": 2}
+_ANY |= {"restart-kueue": 0.6, "restart-podfinalizer": 0.6}
+_OF_LAUNCHED = {"crash": 3, "succeed": 2}
+_OF_OWNED = {"rollout": 3, "resize": 1, "scale": 2}
+
+
+@dataclass(frozen=True)
+class Life:
+    seed: int
+    shape: str
+    size: int
+    serving: bool
+    retriable: bool
+    abandoned_after: bool
+    exit_codes: tuple[int, ...]  # each of these three is cycled through, pod by pod
+    exit_delays: tuple[float, ...]
+    final_delays: tuple[float, ...]  # from the exit to the kubelet's final delete
+    events: tuple[str, ...]
+    undone: bool  # whether a deactivation, a scaling or a node's loss is put right afterwards
+    ending: str  # stays, finishes, removed or namespace-deleted
+    obstacle: str = ""
+
+    @property
+    def in_one_group(self):
+        return self.shape not in ("single", "kueue-deployment")
+
+
+def life_of(seed):
+    random = Random(seed)
+
+    def weighted(weights, count=1):
+        return random.choices(list(weights), list(weights.values()), k=count)
+
+    def for_each_pod(*choices):
+        return tuple(random.choices(choices, k=random.choice((1, 1, 3))))
+
+    [shape] = weighted(SHAPES)
+    launched = shape in LAUNCHED
+    serving = shape in KUEUES_OWN or random.random() < (0.3 if launched else 0.8)
+    serving &= shape != "single"
+    events = _ANY | (_OF_LAUNCHED if launched else _OF_OWNED)
+    if serving:
+        events.pop("succeed", None)
+    if shape in KUEUES_OWN:  # its webhook refuses that
+        del events["resize"]
+    endings = {"stays": 6, "removed": 2, "namespace-deleted": 1}
+    [ending] = weighted(endings | {"finishes": 5 * (launched and not serving)})
+    return Life(
+        seed,
+        shape,
+        size=random.choice((2, 3, 4) if shape == "several" else (1, 2, 2, 3, 3, 4)),
+        serving=serving,
+        retriable=not launched or random.random() < 0.8,
+        abandoned_after=ending == "removed" and random.random() < 0.5,
+        exit_codes=for_each_pod(0, 0, 143),
+        exit_delays=for_each_pod(0, 0, 3),
+        final_delays=for_each_pod(0.3, 0.3, 7, GRACE + 1),
+        events=tuple(weighted(events, random.randint(1, 4))),
+        undone=random.random() < 0.75,
+        ending=ending,
+    )
