@@ -299,7 +299,7 @@ def test_an_owner_whose_patch_failed_long_ago_is_relied_on_again():
 
 @pytest.mark.parametrize("ends_by", ["exit", "grace"])
 def test_the_last_owners_head_start_begins_once_the_old_pods_have_stopped(ends_by):
-    pods = [stopping(name, of_statefulset=True) for name in "ab"]
+    pods = [stopping(name, of_statefulset=True, serving=True) for name in "ab"]
     rig = Rig(workload(2, "a b"), *pods)
     assert rig.drain() + rig.drain(after=20) == ["a"]
     if ends_by == "exit":
