@@ -12,8 +12,9 @@ from bench.floor import Floor
 from podfinalizer.controller import events
 from podfinalizer.core.model import Pod
 from podfinalizer.core.releases import Release
+from podfinalizer.core.rules import ITSELF
 from podfinalizer.kube import config
-from podfinalizer.kube.api import JSON, STRATEGIC_MERGE, Api, micro_time, path
+from podfinalizer.kube.api import JSON, STRATEGIC_MERGE, Api, path
 from podfinalizer.kube.transport import Pool
 from podfinalizer.kueue import wire
 from podfinalizer.kueue.cluster import CORE, release_patch
@@ -54,7 +55,9 @@ def bare_client(namespace):
     pool = Pool(server.route, server.host, CONNECTIONS)
     pods = _pods(Floor(os.environ["KUBECONFIG"]), namespace, watching=True)
     patches = [(path(CORE, namespace, "pods", p.name), encode(release_patch(p))) for p in pods]
-    records = [encode(events.event(Release(pod, "evicted"), micro_time())) for pod in pods]
+    records = [
+        encode(events.body(events.released(Release(pod, "evicted", ITSELF)))) for pod in pods
+    ]
     target = path(events.ROOT, namespace, "events")
 
     def send(method, kind, target, body):

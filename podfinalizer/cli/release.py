@@ -20,7 +20,13 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("names", nargs=-1, metavar="[POD]...")
-@click.option("--group", metavar="NAME", help="Every pod of this group that is not live.")
+@click.option(
+    "--group",
+    "groups",
+    metavar="NAME",
+    multiple=True,
+    help="Every pod of this group that is not live. Repeats.",
+)
 @options.cluster_flags
 @options.lease_flag
 @options.flag("--dry-run", is_flag=True, help="Show the costs, and write nothing.")
@@ -28,7 +34,7 @@ if TYPE_CHECKING:
 @click.option("-o", "--output", type=click.Choice(["table", "json"]), default="table")
 @options.with_settings
 def release(
-    settings: Settings, names: tuple[str, ...], group: str | None, yes: bool, output: str
+    settings: Settings, names: tuple[str, ...], groups: tuple[str, ...], yes: bool, output: str
 ) -> int:
     """Lift Kueue's finalizer from pods that no rule frees, after showing what that costs.
 
@@ -37,9 +43,10 @@ def release(
     """
     from podfinalizer.controller import manual
     from podfinalizer.kube.errors import ApiError
+    from podfinalizer.kube.identity import who_am_i
     from podfinalizer.kueue.cluster import Cluster
 
-    if bool(names) == bool(group):
+    if bool(names) == bool(groups):
         raise click.UsageError("name either pods or --group NAME")
     if len(settings.namespaces) > 1:
         raise click.UsageError("release works in one namespace at a time")
@@ -51,18 +58,18 @@ def release(
         page.verbatim(f"Server: {cluster.api.description}")
     namespace = next(iter(settings.namespaces), cluster.api.namespace)
     try:
-        pods = list(cluster.look(cluster.pods(namespace)))
-        chosen, problems = _choose(pods, namespace, names, group)
-        offers = manual.offers(cluster, chosen)
+        pods = list(cluster.list_pods(namespace))
+        chosen, problems = _choose(pods, namespace, names, groups)
+        offers = manual.offers(cluster, pods, chosen)
+        user = "" if settings.dry_run else who_am_i(cluster.api).username
     except ApiError as error:
         raise click.ClickException(f"cannot read pods: {error}; {error.cure}") from None
     offered = {offer.release.pod.name for offer in offers}
-    problems |= {pod.name: "it has just gone" for pod in chosen if pod.name not in offered}
     _show(offers, problems, namespace, on_stderr=output == "json")
     if offers and not settings.dry_run:
         options.warn_of_a_leader(cluster.api, settings)
         if yes or click.confirm(f"Release {counted(len(offers), 'pod')}?", err=True):
-            for offer, problem in manual.carry_out(cluster, offers):
+            for offer, problem in manual.carry_out(cluster, offers, user):
                 if problem:
                     problems[offer.release.pod.name] = problem
                     page.warn(f"{offer.release.pod.name} was not released: {problem}")
@@ -78,11 +85,12 @@ def release(
 
 
 def _choose(
-    pods: Sequence[Pod], namespace: str, names: Sequence[str], group: str | None
+    pods: Sequence[Pod], namespace: str, names: Sequence[str], groups: Sequence[str]
 ) -> tuple[list[Pod], dict[str, str]]:
     """The pods to offer, and why the others that were named are refused."""
-    if group:
-        if not (members := [pod for pod in pods if pod.group == group]):
+    if wanted := set(groups):
+        members = [pod for pod in pods if pod.group and pod.group in wanted]
+        for group in sorted(wanted - {pod.group for pod in members}):
             raise click.ClickException(f"found no group {group!r} in the namespace {namespace}")
         return [pod for pod in members if pod.has_finalizer and not pod.live], {}
     held = {pod.name: pod for pod in pods if pod.has_finalizer}

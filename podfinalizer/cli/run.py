@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from podfinalizer.cli.spool import Spool
     from podfinalizer.controller.manager import Controller
 
+MOST_NAMESPACES = 150  # which fits the usual limit of 1,024 open files
 _PATIENCE = 0.8  # for the patches in flight; stopping as a whole must fit in 2 s
 
 
@@ -55,6 +56,7 @@ def run(settings: Settings, once: bool) -> int:
 
     Each flag is also read from PODFINALIZER_<FLAG>, as in PODFINALIZER_DRY_RUN=true.
     """
+    _make_room(settings)
     controller, spool = None, None
     try:
         from podfinalizer.cli.spool import Spool
@@ -79,6 +81,24 @@ def run(settings: Settings, once: bool) -> int:
             controller.stop(_PATIENCE)
         if spool:
             spool.flush(_PATIENCE / 4)
+
+
+def _make_room(settings: Settings) -> None:
+    """Each namespace has three watches, and each watch two files and two threads."""
+    if (count := len(settings.namespaces)) > MOST_NAMESPACES:
+        raise click.UsageError(
+            f"-n is given {count} times, and the limit is {MOST_NAMESPACES}: leave it out to watch"
+            " all namespaces, or run several controllers, each with its own --lease"
+        )
+    if sys.platform != "win32":
+        import resource
+
+        needed = 6 * count + settings.workers + 40
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= hard < needed:
+            raise click.UsageError(f"it needs {needed} open files, and `ulimit -n` allows {hard}")
+        if 0 <= soft < needed:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
 
 
 def _build(settings: Settings, spool: "Spool", once: bool) -> "Controller":

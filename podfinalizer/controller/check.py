@@ -9,13 +9,13 @@ from podfinalizer.controller.settings import Settings
 from podfinalizer.core.model import Pod
 from podfinalizer.kube.api import Api, parse
 from podfinalizer.kube.errors import ApiError
+from podfinalizer.kube.identity import who_am_i
 from podfinalizer.kube.lease import holders
 from podfinalizer.kueue.cache import ALL_NAMESPACES
 from podfinalizer.kueue.cluster import Cluster
 from podfinalizer.kueue.wire import KUEUE
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
-_WHO_AM_I = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
 _NAMESPACES_ARE_FOR = "the rule namespace-deleted, and for settings on a Namespace"
 
 
@@ -37,25 +37,14 @@ class _Review(Struct):
     status: _Answer
 
 
-class _User(Struct):
-    username: str = ""
-    groups: list[str] = []
-
-
-class _UserStatus(Struct, rename="camel"):
-    user_info: _User
-
-
-class _Identity(Struct):
-    status: _UserStatus
-
-
 def check(api: Api, settings: Settings) -> Iterator[Finding]:
     cluster, scopes = Cluster(api), settings.namespaces or [ALL_NAMESPACES]
     lease = (settings.lease[0] or api.namespace, settings.lease[1])
     try:
         version = parse(api.request("get", "/version"), _Server).git_version
-        yield Finding("ok", f"connected to Kubernetes {version} as {_user(api)}")
+        user = who_am_i(api)
+        who = f"{user.username} (groups: {', '.join(user.groups)})"
+        yield Finding("ok", f"connected to Kubernetes {version} as {who}")
         yield from _permissions(api, scopes, lease, settings.leader_elect)
     except ApiError as error:
         yield Finding("fail", f"connection: {error}", error.cure)
@@ -64,16 +53,6 @@ def check(api: Api, settings: Settings) -> Iterator[Finding]:
     for scope in scopes:
         yield _admission(cluster, scope)
     yield _leader(api, settings)
-
-
-def _user(api: Api) -> str:
-    try:
-        user = parse(api.request("create", _WHO_AM_I, body={}), _Identity).status.user_info
-    except ApiError as error:
-        if error.code not in (403, 404):
-            raise
-        return "a user that the server will not name"
-    return f"{user.username} (groups: {', '.join(user.groups)})"
 
 
 def _permissions(

@@ -10,19 +10,39 @@ import threading
 import time
 from collections.abc import Callable
 
+from msgspec import Struct, field
+
 from podfinalizer.controller import metrics
-from podfinalizer.core.model import FINALIZER
+from podfinalizer.core.model import FINALIZER, Pod
 from podfinalizer.core.releases import Release
 from podfinalizer.kube.api import Api, micro_time, path
 from podfinalizer.kube.errors import ApiError, log_failure
 from podfinalizer.kube.throttle import Throttle
-from podfinalizer.kueue.release import LAST_OWNER_COST
+from podfinalizer.kueue.release import LAST_OWNER_COST, RELEASED
+from podfinalizer.text import printable
 
 ROOT = "/apis/events.k8s.io/v1"
 BACKLOG = 2000
+LONGEST_NOTE = 1024  # in bytes; the server's limit
 
 _LOOK_AGAIN = 0.05
 _LONGEST_WAIT = 1.0  # so that an endless storm still leaves a sample
+
+
+class Event(Struct, frozen=True, gc=False):
+    pod: Pod
+    action: str
+    reason: str
+    note: str
+    warning: bool
+    when: str = field(default_factory=micro_time)
+
+
+def released(release: Release) -> Event:
+    user = f", on the word of {release.user}" if release.user else ""
+    cost = f". It was the last owner: {LAST_OWNER_COST}" if release.last_owner else ""
+    note = f"Lifted {FINALIZER} by rule {release.rule}{user}{cost}"
+    return Event(release.pod, "Release", RELEASED, note, release.last_owner)
 
 
 class Recorder:
@@ -30,25 +50,25 @@ class Recorder:
         self._api = api
         self._throttle = Throttle(qps, time.sleep)
         self._releasing = releasing
-        self._backlog: queue.Queue[tuple[Release, str]] = queue.Queue(BACKLOG)
+        self._backlog: queue.Queue[Event] = queue.Queue(BACKLOG)
 
-    def record(self, release: Release) -> None:
+    def record(self, event: Event) -> None:
         """Never blocks."""
         try:
-            self._backlog.put_nowait((release, micro_time()))
+            self._backlog.put_nowait(event)
         except queue.Full:
             metrics.EVENTS_DROPPED.inc()
 
     def run(self) -> None:
         while True:
-            release, when = self._backlog.get()
+            event = self._backlog.get()
             deadline = time.monotonic() + _LONGEST_WAIT
             while self._releasing() and time.monotonic() < deadline:
                 time.sleep(_LOOK_AGAIN)
             self._throttle.wait()
             self._throttle.spend()
             try:
-                send(self._api, release, when)
+                send(self._api, event)
             except Exception as error:
                 self._dropped(error)
             finally:
@@ -67,14 +87,13 @@ class Recorder:
             log_failure("cannot record an Event", error, resource="events")
 
 
-def send(api: Api, release: Release, when: str) -> None:
+def send(api: Api, event: Event) -> None:
     """Raises ApiError."""
-    api.request("create", path(ROOT, release.pod.namespace, "events"), body=event(release, when))
+    api.request("create", path(ROOT, event.pod.namespace, "events"), body=body(event))
 
 
-def event(release: Release, when: str) -> dict[str, object]:
-    pod = release.pod
-    cost = f". It was the last owner: {LAST_OWNER_COST}" if release.last_owner else ""
+def body(event: Event) -> dict[str, object]:
+    pod = event.pod
     return {
         # A pod's name can be too long to take a suffix.
         "metadata": {"generateName": f"{pod.name[:50].rstrip('-.')}-"},
@@ -85,11 +104,11 @@ def event(release: Release, when: str) -> dict[str, object]:
             "name": pod.name,
             "uid": pod.uid,
         },
-        "type": "Warning" if release.last_owner else "Normal",
-        "action": "Release",
-        "reason": "FinalizerReleased",
-        "note": f"Lifted {FINALIZER} by rule {release.rule}{cost}",
-        "eventTime": when,
+        "type": "Warning" if event.warning else "Normal",
+        "action": event.action,
+        "reason": event.reason,
+        "note": printable(event.note).encode()[:LONGEST_NOTE].decode(errors="ignore"),
+        "eventTime": event.when,
         "reportingController": "podfinalizer",
         "reportingInstance": socket.gethostname()[:128],
     }

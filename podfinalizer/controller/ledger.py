@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from podfinalizer.kube.workqueue import backoff
+from podfinalizer.kube.backoff import backoff
 
 # The API server gives a request up after a minute, so a failed patch cannot land later than this.
 IN_DOUBT_FOR = 120.0
@@ -46,7 +46,7 @@ class Ledger:
     def failed(self, uid: str, now: float, retry_after: float) -> None:
         if uid in self._attempts:
             failures = self._attempts[uid].failures + 1
-            retry_at = now + max(backoff(failures), retry_after)
+            retry_at = now + backoff(failures, retry_after)
             self._attempts[uid] = Attempt(failed=True, failures=failures, retry_at=retry_at)
 
     def forget(self, uid: str) -> None:

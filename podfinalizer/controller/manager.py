@@ -3,13 +3,13 @@
 import math
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
 import structlog
 
-from podfinalizer.controller import metrics
-from podfinalizer.controller.events import Recorder
+from podfinalizer.controller import events, metrics
 from podfinalizer.controller.planner import Planner
 from podfinalizer.controller.settings import Settings
 from podfinalizer.controller.threads import Threads
@@ -26,6 +26,7 @@ from podfinalizer.kube.workqueue import WorkQueue
 from podfinalizer.kueue import release
 from podfinalizer.kueue.cache import Cache
 from podfinalizer.kueue.cluster import Cluster
+from podfinalizer.text import counted
 
 STALLED_AFTER = 120.0  # well above the timeout of a request, and a watch's own silence
 
@@ -48,9 +49,15 @@ class Controller:
         self.tracker = Tracker(
             self.cache, self.queue, dry_run=settings.dry_run, acts_until=self._acts_until
         )
-        planner = Planner(self._cluster, settings.policy, settings.head_start)
+        planner = Planner(self._cluster, settings.policy, settings.head_start, time.monotonic)
         self._workers = Workers(
-            self.queue, self.tracker, planner, self._throttle, self._send, self._undecided
+            self.queue,
+            self.tracker,
+            planner,
+            self._throttle,
+            api.renew_credentials,
+            self._send,
+            self._undecided,
         )
         self.informers = [
             Informer(api, resource, scope.stores[resource.name], metrics.count_restart)
@@ -58,7 +65,9 @@ class Controller:
             for resource in self._cluster.resources(namespace)
         ]
         self._in_flight: dict[str, Pod] = {}  # by UID
-        self._events = Recorder(api, settings.qps, lambda: bool(self._in_flight or self.queue))
+        self.events = events.Recorder(
+            api, settings.qps, lambda: bool(self._in_flight or self.queue)
+        )
         self._election = None
         # A dry run must not keep the Lease from a replica that would act.
         if settings.leader_elect and not settings.dry_run:
@@ -74,12 +83,26 @@ class Controller:
         since = max(self.queue.motionless_since(), self._throttle.next_turn)
         return time.monotonic() > since + STALLED_AFTER
 
+    def blocked(self) -> dict[GroupKey, str]:
+        return self.tracker.blocked(STALLED_AFTER / 2)
+
+    def health(self) -> tuple[bool, str]:
+        """Whether it is healthy, and in what way not. A refusal is not mended by a restart."""
+        if self.stalled:
+            return False, "stalled"
+        if not (blocked := self.blocked()):
+            return True, "ok"
+        causes = ", ".join(f"{n} {cause}" for cause, n in Counter(blocked.values()).most_common())
+        idle = time.monotonic() > self.tracker.landed_at + STALLED_AFTER
+        starved = idle and "overtaken" in blocked.values()
+        return not starved, f"no progress in {counted(len(blocked), 'group')}: {causes}"
+
     def start(self) -> None:
         for informer in self.informers:
             self.threads.spawn("informer", partial(informer.run, self._stopping))
         for _ in range(self.settings.workers):
             self.threads.spawn("worker", self._work)
-        self.threads.spawn("events", self._events.run)
+        self.threads.spawn("events", self.events.run)
         if self._election:
             run = partial(self._election.run, self._stopping, self._can_make_progress)
             self.threads.spawn("election", run)
@@ -100,7 +123,7 @@ class Controller:
         if self._election and not unanswered:
             self.threads.spawn("election", self._election.resign)
             self.threads.join(("election",), patience / 3)
-        self._events.flush(patience / 3)
+        self.events.flush(patience / 3)
         log.info("stopped")
 
     def _acts_until(self) -> float:
@@ -117,7 +140,9 @@ class Controller:
     def _send(self, patch: Patch) -> None:
         pod = self._in_flight[patch.release.pod.uid] = patch.release.pod
         try:
-            found = release.write(self._cluster, patch.release, self.settings.dry_run)
+            found = release.write(
+                self._cluster, patch.release, patch.send_by, self.settings.dry_run
+            )
         except Exception as error:
             self._failed(pod, error)
             self.tracker.failed(patch, getattr(error, "retry_after", 0.0))
@@ -131,7 +156,7 @@ class Controller:
             self.on_released(patch.release)
         if found and not self.settings.dry_run:
             metrics.count_release(patch.release, time.monotonic() - patch.due_since)
-            self._events.record(patch.release)
+            self.events.record(events.released(patch.release))
 
     def _undecided(self, key: GroupKey, error: Exception) -> None:
         self._failed(key, error)

@@ -1,24 +1,27 @@
 """`release`: one pass over the pods that a person has named, through the controller's own write."""
 
+import math
 import time
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from operator import attrgetter
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from podfinalizer.controller import events, planner
+from podfinalizer.controller import events
+from podfinalizer.controller.planner import good_until
 from podfinalizer.core import manual
 from podfinalizer.core.model import Group, GroupKey, Pod, Workload
 from podfinalizer.core.policy import Policy
 from podfinalizer.core.releases import Release
 from podfinalizer.core.rules import Facts
-from podfinalizer.kube.api import micro_time
 from podfinalizer.kube.errors import ApiError, log_failure
 from podfinalizer.kueue import release
 from podfinalizer.kueue.cluster import Cluster
+
+Members = Mapping[GroupKey, Sequence[Pod]]
 
 
 class Offer(Struct, frozen=True):
@@ -28,69 +31,78 @@ class Offer(Struct, frozen=True):
     costs: list[manual.Cost]
 
 
-class _Lenient(Cluster):
-    """A person may release a pod whose Workload cannot be read, once told that."""
-
-    def read_workload(self, key: GroupKey) -> Workload | None:
-        try:
-            return super().read_workload(key)
-        except ApiError:
-            return Workload(key.namespace, key.group, readable=False)
+def offers(cluster: Cluster, listed: Iterable[Pod], chosen: Sequence[Pod]) -> list[Offer]:
+    """`listed` are all the namespace's pods. Each group's Workload is read."""
+    members, by_key = _by_group(listed), attrgetter("key")
+    groups = groupby(sorted(chosen, key=by_key), by_key)
+    return [offer for key, pods in groups for offer in _offers_in(cluster, members, key, pods)]
 
 
-def offers(cluster: Cluster, pods: Sequence[Pod]) -> list[Offer]:
-    """Reads each of their groups afresh, and gives the releases that are possible by now."""
-    by_key = attrgetter("key")
-    groups = groupby(sorted(pods, key=by_key), by_key)
-    return [offer for key, its in groups for offer in _offers_in(cluster, Group(key, tuple(its)))]
-
-
-def carry_out(cluster: Cluster, accepted: Sequence[Offer]) -> Iterator[tuple[Offer, str | None]]:
+def carry_out(
+    cluster: Cluster, accepted: Sequence[Offer], user: str
+) -> Iterator[tuple[Offer, str | None]]:
     """Takes what `offers` gave. Gives each with why it was not released, or None if it was."""
-    for _, of_group in groupby(accepted, lambda offer: offer.release.pod.key):
+    members: Members = {}
+    listed_until = -math.inf  # the answer may have taken minutes, and a large group outlasts a read
+    for key, of_group in groupby(accepted, lambda offer: offer.release.pod.key):
         left = deque(of_group)
         while left:
-            # The answer may have taken minutes, and a large group outlasts a read too.
-            expires_at = time.monotonic() + planner.LIFETIME
             try:
-                fresh = offers(cluster, [offer.release.pod for offer in left])
+                if (asked_at := time.monotonic()) >= listed_until:
+                    members = _by_group(cluster.list_pods(key.namespace))
+                    listed_until = good_until(asked_at, time.monotonic())
+                fresh = _offers_in(cluster, members, key, (offer.release.pod for offer in left))
+                expires_at = max(listed_until, time.monotonic() + 1)
+                cluster.api.renew_credentials()
             except ApiError as error:
                 yield from ((offer, f"cannot read its group: {error}") for offer in left)
                 break
-            now = {offer.release.pod.uid: offer for offer in fresh}
-            while left:
+            now, kept = {offer.release.pod.uid: offer for offer in fresh}, False
+            while left and time.monotonic() < expires_at - 0.5:
                 shown = left.popleft()
-                problem = _send(cluster, shown, now.get(shown.release.pod.uid))
+                if (offer := now.get(shown.release.pod.uid)) is None:
+                    yield shown, "it has gone or lost the finalizer since it was shown"
+                    continue
+                if not set(offer.costs) <= set(shown.costs):
+                    problem: str | None = "its release would now cost more than was shown"
+                else:
+                    its = offer.release
+                    its = replace(its, user=user, last_owner=its.last_owner and not kept)
+                    problem = _send(cluster, its, expires_at)
+                workload = offer.release.workload
+                kept |= bool(problem and workload and offer.release.pod.uid in workload.owner_uids)
                 yield shown, problem
-                if problem or time.monotonic() > expires_at:
-                    break
+            if left:
+                listed_until = -math.inf
 
 
-def _offers_in(cluster: Cluster, asked: Group) -> list[Offer]:
-    uids, group = {pod.uid for pod in asked.pods}, replace(asked, namespace_known=False)
+def _by_group(pods: Iterable[Pod]) -> Members:
+    members = defaultdict(list)
+    for pod in pods:
+        members[pod.key].append(pod)
+    return members
 
-    def decide(seen: Group) -> list[Release]:
-        nonlocal group
-        group = seen
-        return manual.releases(seen, uids)
 
-    due, _ = release.confirm(_Lenient(cluster.api), group, decide(group), decide)
-    facts = Facts(group, Policy(), time.time())
+def _offers_in(
+    cluster: Cluster, members: Members, key: GroupKey, pods: Iterable[Pod]
+) -> list[Offer]:
+    try:
+        namesake = cluster.read_workload(key) if key.group else None
+    except ApiError:  # a person may release its pods all the same, once told that
+        namesake = Workload(key.namespace, key.group, readable=False)
+    group = Group(key, tuple(members.get(key, ())), namesake, namespace_known=False)
+    facts, due = Facts(group, Policy(), time.time()), manual.releases(group, {p.uid for p in pods})
     return [Offer(each, manual.costs(facts, each.pod, each.last_owner)) for each in due]
 
 
-def _send(cluster: Cluster, shown: Offer, fresh: Offer | None) -> str | None:
-    if fresh is None:
-        return "it has gone or lost the finalizer since it was shown"
-    if not set(fresh.costs) <= set(shown.costs):
-        return "its release would now cost more than was shown"
+def _send(cluster: Cluster, its: Release, send_by: float) -> str | None:
     try:
-        if not release.write(cluster, fresh.release, dry_run=False):
+        if not release.write(cluster, its, send_by, dry_run=False):
             return "it has gone since it was shown"
     except ApiError as error:
         return f"{error}; {error.cure}"
     try:
-        events.send(cluster.api, fresh.release, micro_time())
+        events.send(cluster.api, events.released(its))
     except ApiError as error:
         log_failure("cannot record an Event", error, resource="events")
     return None

@@ -1,12 +1,13 @@
 """Serves /healthz, /readyz and /metrics, at a bounded cost whatever its clients do."""
 
 import contextlib
+import io
 import socket
 import sys
 import threading
 import time
-from http import HTTPStatus
-from socketserver import BaseRequestHandler, ThreadingTCPServer
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
 from typing import Any
 
 import structlog
@@ -15,8 +16,8 @@ from prometheus_client import generate_latest
 from podfinalizer.controller import metrics
 from podfinalizer.controller.gauges import Gauges
 from podfinalizer.controller.manager import Controller
+from podfinalizer.kube.backoff import backoff
 from podfinalizer.kube.errors import log_failure
-from podfinalizer.kube.workqueue import backoff
 
 DEADLINE = 10.0  # for a request and its answer; Prometheus gives up then too
 _MOST_CONNECTIONS = 16
@@ -47,27 +48,35 @@ def serve(host: str, port: int, controller: Controller) -> None:
     controller.threads.spawn("http", listen)
 
 
-class _Handler(BaseRequestHandler):
-    """Not http.server's, which buffers megabytes of headers for each client."""
+class _Limited(io.BufferedReader):
+    """http.server would take megabytes of headers from each client."""
 
+    left = _LONGEST_REQUEST
+
+    def readline(self, size: int | None = -1) -> bytes:
+        line = super().readline(self.left)
+        self.left -= len(line)
+        return line
+
+
+class _Handler(BaseHTTPRequestHandler):
     server: "_Server"
+    rbufsize = 0
 
     def handle(self) -> None:
-        head = b""
-        while b"\n\n" not in head.replace(b"\r", b"") and len(head) < _LONGEST_REQUEST:
-            if not (more := self.request.recv(4096)):
-                return
-            head += more
-        method, target, *_ = [*head.split(maxsplit=2), b"", b""]
-        code, body = 405, b"only GET is served\n"
-        if method == b"GET":
-            code, body = self.server.answer(target.partition(b"?")[0])
-        lines = (
-            f"HTTP/1.0 {code} {HTTPStatus(code).phrase}",
-            "Content-Type: text/plain; version=0.0.4; charset=utf-8",
-            f"Content-Length: {len(body)}",
-        )
-        self.request.sendall("\r\n".join([*lines, "", ""]).encode() + body)
+        self.rfile = _Limited(self.rfile)
+        super().handle()
+
+    def do_GET(self) -> None:
+        code, body = self.server.answer(self.path.partition("?")[0])
+        self.send_response_only(code)
+        self.send_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass
 
 
 class _Server(ThreadingTCPServer):
@@ -83,16 +92,16 @@ class _Server(ThreadingTCPServer):
         self._controller = controller
         self._deadlines: dict[socket.socket, float] = {}  # the oldest first
         self._scrapes = threading.BoundedSemaphore(_MOST_SCRAPES)
-        self._scraping = threading.Lock()  # each walks the whole cache, which takes memory
 
-    def answer(self, route: bytes) -> tuple[int, bytes]:
+    def answer(self, route: str) -> tuple[int, bytes]:
         match route:
-            case b"/healthz":
-                return (500, b"stalled\n") if self._controller.stalled else (200, b"ok\n")
-            case b"/readyz":
+            case "/healthz":
+                healthy, how = self._controller.health()
+                return 200 if healthy else 500, f"{how}\n".encode()
+            case "/readyz":
                 synced = self._controller.cache.synced
                 return (200, b"ok\n") if synced else (503, b"caches not in sync\n")
-            case b"/metrics":
+            case "/metrics":
                 return self._scrape()
         return 404, b"try /healthz, /readyz or /metrics\n"
 
@@ -120,7 +129,6 @@ class _Server(ThreadingTCPServer):
         if not self._scrapes.acquire(blocking=False):
             return 503, b"too many scrapes at once\n"
         try:
-            with self._scraping:
-                return 200, generate_latest(metrics.REGISTRY)
+            return 200, generate_latest(metrics.REGISTRY)
         finally:
             self._scrapes.release()

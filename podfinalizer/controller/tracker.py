@@ -13,7 +13,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
 from msgspec import Struct
@@ -23,8 +23,9 @@ from podfinalizer.controller.ledger import Ledger
 from podfinalizer.controller.planner import Plan, Snapshot
 from podfinalizer.core.model import GroupKey, Namespace, Pod, Workload
 from podfinalizer.core.releases import Release
+from podfinalizer.kube.backoff import backoff
 from podfinalizer.kube.store import Store
-from podfinalizer.kube.workqueue import WorkQueue, backoff
+from podfinalizer.kube.workqueue import WorkQueue
 from podfinalizer.kueue.cache import Cache
 
 # Deciding costs time in proportion to a group's size, and so does the number of its events. A
@@ -34,13 +35,15 @@ _REST_PER_POD = 0.0002
 _LONGEST_REST = 2.0
 # Releases in a row before a group goes to the back of the queue. Most groups finish within one
 # turn, while their read is fresh.
-_TURN = 16
+TURN = 16
+_FAIR_TRIES = 3
 
 
 class Patch(Struct, frozen=True):
     """A release that is booked. Send it at once, and answer with `landed` or `failed`."""
 
     release: Release
+    send_by: float
     due_since: float
     retry: bool
 
@@ -51,14 +54,23 @@ class _State:
 
     generation: int
     candidates: int = 0
-    changed: set[str] = field(default_factory=set)  # UIDs, since the last snapshot
-    thinned: bool = False  # an active pod has been released since then
+    # UIDs since the last snapshot, or None before the first: a backlog need hold no sets.
+    changed: set[str] | None = None
+    released: set[str] | None = None  # by our own patches
     plan: Plan | None = None  # the last one, which may have ended
     unsent: deque[Release] | None = None  # what is left of it
     rests_until: float = -math.inf
     failed_reads: int = 0
     may_retry: bool = False
     settled: bool = False
+    keeps_turn: bool = False  # it went back to the front of the queue for its next patch
+    tries: int = 0  # plans and failed reads since a patch landed or nothing was due
+    trying_since: float = 0.0
+    failing: bool = False
+
+    def tried(self, now: float) -> None:
+        self.trying_since = self.trying_since if self.tries else now
+        self.tries += 1
 
 
 class Tracker:
@@ -82,6 +94,8 @@ class Tracker:
         self._groups: dict[GroupKey, _State] = {}
         self._ledger = Ledger()
         self._closed = False
+        self.landed_at = clock()
+        self.on_forgotten: Callable[[GroupKey], None] = lambda key: None
         for scope in cache.scopes.values():
             for store in scope.stores.values():
                 store.on_synced_change = self.start_afresh
@@ -98,17 +112,20 @@ class Tracker:
             if self._closed or state is None or state.plan is None:
                 return None
             plan = state.plan
-            if plan.generation != state.generation or self._clock() >= plan.expires_at:
+            send_by = min(plan.expires_at, self._acts_until())
+            if plan.generation != state.generation or self._clock() >= send_by:
                 return None
             while state.unsent:
                 release = state.unsent.popleft()
-                if release.survives(state.changed, state.thinned):
+                if release.survives(state.changed or set(), state.released or set()):
                     uid = release.pod.uid
                     retry = bool(self._ledger.among([uid]))
                     self._ledger.sending(uid)
-                    if not retry:  # else the answer decides whether the group goes on
-                        self._queue.add(key, first=len(state.unsent) % _TURN != 0)
-                    return Patch(release, plan.due_since[uid], retry)
+                    # After a retry, or the last patch, it is the answer that queues the group.
+                    state.keeps_turn = not retry and len(state.unsent) % TURN != 0
+                    if state.unsent and not retry:
+                        self._queue.add(key, first=state.keeps_turn)
+                    return Patch(release, send_by, plan.due_since[uid], retry)
             return None
 
     def snapshot(self, key: GroupKey, may_retry: bool) -> Snapshot | None:
@@ -117,8 +134,12 @@ class Tracker:
             state, now = self._groups.get(key), self._clock()
             if self._closed or state is None:
                 return None
-            state.unsent, state.changed, state.thinned = None, set(), False
+            state.unsent, state.changed, state.released = None, set(), set()
             state.may_retry |= may_retry
+            if state.keeps_turn:  # which was for that plan, and not for another
+                state.keeps_turn = False
+                self._queue.add(key)
+                return None
             if now < state.rests_until:
                 self._queue.add_at(key, state.rests_until)
                 return None
@@ -132,51 +153,74 @@ class Tracker:
             failed = {uid: attempt for uid, attempt in attempts.items() if attempt.failed}
             patched = frozenset(attempts.keys() - failed.keys())
             in_doubt = frozenset(uid for uid in failed if now < failed[uid].in_doubt_until)
-            may_retry, state.may_retry = state.may_retry, False
             return Snapshot(
                 replace(group, patched=patched, maybe_patched=in_doubt),
                 state.generation,
                 now,
                 self._wall_clock(),
-                self._acts_until(),
                 state.plan.due_since if state.plan else {},
                 failed,
-                may_retry,
+                state.may_retry,
             )
 
     def adopt(self, key: GroupKey, plan: Plan) -> None:
         with self._lock:
             if (state := self._groups.get(key)) is None:
                 return
-            if state.failed_reads and plan.reads:
-                self._queue.retry_succeeded()
+            if state.failed_reads and plan.verified:
+                self._queue.retry_succeeded(key)
+            if plan.releases:
+                state.tried(self._clock())
+            elif not plan.next_retry:
+                state.tries = 0
+            state.may_retry, state.failing = (
+                False,
+                bool(plan.next_retry) or (state.failing and bool(state.tries)),
+            )
             state.plan, state.unsent, state.failed_reads = plan, deque(plan.releases), 0
             state.settled = plan.settled and plan.generation == state.generation
             self._queue.forget(key)
             self._queue.add_at(key, plan.wake_at)
             if plan.next_retry:
                 self._queue.retry_at(key, plan.next_retry.retry_at, plan.next_retry.failures)
-            if plan.releases:
+            if plan.releases and not plan.verified:  # else its worker goes on with it
                 self._queue.add(key, first=True)
+
+    def postpone(self, key: GroupKey, draft: Plan) -> None:
+        """The draft waits for a read. Its head starts run meanwhile."""
+        with self._lock:
+            if state := self._groups.get(key):
+                state.plan, state.settled = draft, False
 
     def read_failed(self, key: GroupKey, retry_after: float) -> None:
         with self._lock:
             if state := self._groups.get(key):
-                state.failed_reads += 1
-                state.rests_until = self._clock() + max(backoff(state.failed_reads), retry_after)
+                state.tried(self._clock())
+                state.failed_reads, state.failing, state.may_retry = (
+                    state.failed_reads + 1,
+                    True,
+                    False,
+                )
+                state.rests_until = self._clock() + backoff(state.failed_reads, retry_after)
                 self._queue.retry_at(key, state.rests_until, state.failed_reads)
 
     def landed(self, patch: Patch) -> None:
         with self._lock:
-            self._ledger.landed(patch.release.pod.uid)
+            pod, self.landed_at = patch.release.pod, self._clock()
+            self._ledger.landed(pod.uid)
+            if state := self._groups.get(pod.key):
+                state.tries, state.failing = 0, False
+                if patch.retry or not state.unsent:
+                    self._queue.add(pod.key)
             if patch.retry:
-                self._queue.retry_succeeded()
-                self._wake(patch.release.pod.key)
+                self._queue.retry_succeeded(pod.key)
 
     def failed(self, patch: Patch, retry_after: float = 0.0) -> None:
         pod = patch.release.pod
         with self._lock:
             self._ledger.failed(pod.uid, self._clock(), retry_after)
+            if (state := self._groups.get(pod.key)) and not state.unsent:
+                self._queue.add(pod.key, ahead=True)  # to have its retry booked
             self._wake(pod.key, ends_plan=patch.retry)
             if moved := self._cache.pod(pod.namespace, pod.name):
                 self._wake(moved.key)
@@ -185,7 +229,7 @@ class Tracker:
         """Ends every plan, and queues every group that may have work."""
         with self._lock:
             for key, state in self._groups.items():
-                state.rests_until, state.settled = -math.inf, False
+                state.rests_until, state.settled, state.tries = -math.inf, False, 0
                 self._wake(key, ends_plan=True)
 
     def close(self) -> None:
@@ -198,6 +242,16 @@ class Tracker:
         with self._lock:
             return {key for key, state in self._groups.items() if not state.settled}
 
+    def blocked(self, seconds: float) -> dict[GroupKey, str]:
+        """The groups whose releases have been tried in vain for this long, and why."""
+        with self._lock:
+            since = self._clock() - seconds
+            return {
+                key: "failing" if state.failing else "overtaken"
+                for key, state in self._groups.items()
+                if state.tries >= _FAIR_TRIES and state.trying_since <= since
+            }
+
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if new is not None and _is_candidate(new):
             if new.key not in self._groups:
@@ -207,9 +261,11 @@ class Tracker:
         if old is not None:
             released = new is None or new.uid != old.uid or not new.has_finalizer
             foreseen = released and self._ledger.counts_as_patched(old.uid)
-            self._wake(old.key, changed=() if foreseen else (old.uid,))
-            if foreseen and not old.replaceable and old.key in self._groups:
-                self._groups[old.key].thinned = True
+            if state := self._groups.get(old.key):
+                noted = state.released if foreseen else state.changed
+                if noted is not None and not (same and new and new.standing == old.standing):
+                    noted.add(old.uid)
+                self._queue.add(old.key)
             if released or not _is_candidate(new):
                 self._ledger.forget(old.uid)
             if _is_candidate(old):
@@ -222,6 +278,7 @@ class Tracker:
         if not self._groups[key].candidates:
             del self._groups[key]
             self._queue.forget(key)
+            self.on_forgotten(key)
 
     def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
         workload = new or old
@@ -252,7 +309,8 @@ class Tracker:
         if state := self._groups.get(key):
             if ends_plan:
                 state.generation = next(self._generations)
-            state.changed.update(changed)
+            if state.changed is not None:
+                state.changed.update(changed)
             self._queue.add(key)
 
 

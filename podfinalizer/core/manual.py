@@ -39,7 +39,7 @@ def costs(facts: Facts, pod: Pod, is_last_owner: bool) -> list[Cost]:
         Cost.SUCCESS: counts and pod.succeeded,
         Cost.OUTCOME: counts and not pod.terminated and not pod.withdrawn,
         Cost.RECLAIMABLE: counts and facts.is_reclaimable(pod),
-        Cost.STALL: in_use and could_stall_kueue(pod),
+        Cost.STALL: in_use and could_stall_kueue(pod, facts),
         Cost.ENDING: counts and not pod.traits.retriable and not facts.live_unretriable_pod,
         Cost.WORKLOAD: is_last_owner,
         Cost.DEACTIVATION: is_last_owner and workload is not None and not workload.active,

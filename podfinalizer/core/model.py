@@ -6,6 +6,7 @@ Times are seconds since the epoch. One Pod is kept for each of Kueue's pods, so 
 from typing import NamedTuple, Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 FINALIZER = "kueue.x-k8s.io/managed"
 
@@ -104,6 +105,14 @@ class Pod(Struct, frozen=True, gc=False):
         return self.inactive and (self.traits.serving or not self.succeeded)
 
     @property
+    def standing(self) -> object:
+        """All of it that a release can rest on. A change of anything else ends none."""
+        if not self.live:
+            return replace(self, other_finalizers=(), complaint="")
+        traits = self.traits
+        return self.has_finalizer, traits.role, traits.prebuilt, traits.retriable
+
+    @property
     def counts_as_success(self) -> bool:
         """It is a batch pod that has succeeded, or may yet."""
         return not self.traits.serving and (self.succeeded or not (self.failed or self.gone))
@@ -130,6 +139,7 @@ class Workload(Struct, frozen=True, gc=False):
     name: str
     uid: str = ""
     readable: bool = True  # if not, no field below is known
+    abridged: bool = False  # of a Job, so the cache has only whether it has ended
     roles: tuple[tuple[str, int | None], ...] = ()  # name and size; None if it is no number
     owner_uids: str = ""  # joined by spaces: a string for each would be a tenth of the cache
     has_other_owners: bool = False

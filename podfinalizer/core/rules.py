@@ -116,32 +116,58 @@ class Facts:
         return min(found, key=lambda pod: (pod.created_at, pod.name), default=None)
 
     @cached_property
-    def surplus(self) -> dict[str, Grounds]:
-        """By UID, the inactive pods whose place in their role has been taken."""
+    def roles(self) -> list[tuple[str, list[Pod], int]]:
+        """Each role, its pods, and by how many those are more than the Workload has room for."""
         sizes = dict(self.workload.roles) if self.workload else {}
         members: defaultdict[str, list[Pod]] = defaultdict(list)
         for pod in self.group.pods:
             members[pod.traits.role].append(pod)
+        return [
+            (role, pods, len(pods) - size if role and (size := sizes.get(role)) is not None else 0)
+            for role, pods in members.items()
+        ]
+
+    @cached_property
+    def crowded_roles(self) -> set[str]:
+        """Those that have too many pods, or that a second controller could give too many."""
+        return {
+            role
+            for role, pods, spare in self.roles
+            if spare > 0 or len({pod.traits.controller for pod in pods}) > 1
+        }
+
+    @cached_property
+    def surplus(self) -> dict[str, Grounds]:
+        """By UID, the inactive pods whose place in their role has been taken."""
         surplus: dict[str, Grounds] = {}
-        for role, pods in members.items():
-            size = sizes.get(role)
-            if role and size is not None and (spare := len(pods) - size) > 0:
+        for _, pods, spare in self.roles:
+            if spare > 0:
                 inactive = sorted((pod for pod in pods if pod.replaceable), key=self._turn)
-                grounds = Grounds(False, False, None)
+                active = sorted((pod for pod in pods if not pod.replaceable), key=_steadiness)
+                # While the pods that fill the role's places stay, no other change matters.
+                fill = frozenset(pod.uid for pod in (inactive + active)[spare:])
+                grounds = Grounds(reads_namespace=False, lists_pods=False, witnesses=fill)
                 surplus |= {pod.uid: grounds for pod in inactive[:spare]}
         return surplus
+
+    def other_match(self, pod: Pod) -> Rule | None:
+        return self.first_match(pod, (rule for rule in RULES.values() if rule is not _replaced))
 
     def _turn(self, pod: Pod) -> tuple[int, bool, float, float, str]:
         # A pod that leaves anyway uses up the surplus, whichever rule it leaves by.
         earlier = takewhile(lambda rule: rule is not _replaced, RULES.values())
-        others = (rule for rule in RULES.values() if rule is not _replaced)
         leaves = not self.group.carries_finalizer(pod) or self.first_match(pod, earlier)
-        stays = 0 if leaves else 1 if self.first_match(pod, others) else 2
+        stays = 0 if leaves else 1 if self.other_match(pod) else 2
         untried = pod.uid not in self.group.maybe_patched
         stopped = min(
             (t for t in (pod.deleted_at, pod.failed_at) if t is not None), default=math.inf
         )
         return stays, untried, stopped, -pod.created_at, pod.name
+
+
+def _steadiness(pod: Pod) -> tuple[bool, bool, float]:
+    """Lowest for the pods that Kueue deletes first as excess."""
+    return pod.live and pod.has_finalizer, not pod.gated, -pod.created_at
 
 
 @_rule(
@@ -223,9 +249,15 @@ def _serving_gone(pod: Pod, facts: Facts) -> bool:
     return pod.traits.serving and pod.gone and (pod.succeeded or pod.traits.has_controller)
 
 
+def _its_successors(pod: Pod, facts: Facts) -> Grounds:
+    # If a later rule frees it too, a replacement that comes and goes must not keep it waiting.
+    other = facts.other_match(pod)
+    return other.grounds(pod, facts) if other else facts.surplus[pod.uid]
+
+
 @_rule(
     "replaced",
-    rests_on=lambda pod, facts: facts.surplus[pod.uid],
+    rests_on=_its_successors,
     may_cost=MayCost.NOTHING,
     groups_only=True,
     why="Another pod has taken its place in its role.",
@@ -278,9 +310,15 @@ def _same_name(pod: Pod, facts: Facts) -> bool:
     return pod.gone and same_name(pod, facts.group) and not facts.is_reclaimable(pod)
 
 
+def _unretriable_heir(pod: Pod, facts: Facts) -> Grounds:
+    if pod.traits.retriable or (heir := facts.live_unretriable_pod) is None:
+        return ITSELF
+    return Grounds(reads_namespace=False, lists_pods=True, witnesses=frozenset({heir.uid}))
+
+
 @_rule(
     "drained",
-    rests_on=lambda pod, facts: ITSELF if pod.traits.retriable else EVERY_POD,
+    rests_on=_unretriable_heir,
     may_cost=MayCost.NOTHING,
     groups_only=True,
     why="A drain evicted it and waits for it to vanish, and Kueue counts no failures.",

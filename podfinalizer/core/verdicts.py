@@ -94,12 +94,13 @@ def must_keep_workload(rule: Rule, active: bool) -> bool:
     return rule.may_cost < (MayCost.WORKLOAD if active else MayCost.DEACTIVATED_WORKLOAD)
 
 
-def could_stall_kueue(pod: Pod) -> bool:
+def could_stall_kueue(pod: Pod, facts: Facts) -> bool:
     """Kueue takes a member without the finalizer for excess, and stalls if it vanishes just then.
 
-    A StatefulSet's pod is never excess: its replacement cannot come before it has vanished.
+    A StatefulSet's own replacement cannot come before that, and so cannot make it excess.
     """
-    return pod.in_grace_period and not pod.traits.of_statefulset
+    alone = pod.traits.of_statefulset and pod.traits.role not in facts.crowded_roles
+    return pod.in_grace_period and not alone
 
 
 def _release(pod: Pod, facts: Facts, rule: Rule, is_last: bool, may_be_last: bool) -> Verdict:
@@ -111,7 +112,7 @@ def _release(pod: Pod, facts: Facts, rule: Rule, is_last: bool, may_be_last: boo
     adoption = (is_last or _could_become_reclaimable(pod, facts)) and not alone
     begins_at = max(map(_place_free_at, group.pods)) if adoption else 0.0
     waits_for, lasts_until = None, 0.0
-    if could_stall_kueue(pod):
+    if could_stall_kueue(pod, facts):
         waits_for, lasts_until = HeadStart.KUBELET, _kubelet_given_up_at(pod)
     elif adoption:
         waits_for = HeadStart.ADOPTION
@@ -122,13 +123,18 @@ def _release(pod: Pod, facts: Facts, rule: Rule, is_last: bool, may_be_last: boo
 
 
 def _could_become_reclaimable(pod: Pod, facts: Facts) -> bool:
-    """Once the other pods are replaced, Kueue may readmit the group and reclaim this one's quota.
+    """Another pod's replacement, or a readmission, can make it so at any moment.
 
     If that came between our read and Kueue's next look at the pods, the group would be jammed.
     """
     group, workload = facts.group, facts.workload
-    queued = workload and workload.active and workload.in_use and not group.namespace_deleting
-    return bool(queued) and pod.counts_as_success and needs_its_name(pod, group)
+    if workload is None or not workload.in_use or group.namespace_deleting:
+        return False
+    return (
+        (workload.active or workload.holds_quota)
+        and pod.counts_as_success
+        and needs_its_name(pod, group)
+    )
 
 
 def _kubelet_given_up_at(pod: Pod) -> float:

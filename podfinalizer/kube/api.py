@@ -10,7 +10,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
-from typing import TypeVar
+from email.utils import parsedate_to_datetime
+from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
 
 import msgspec
@@ -24,6 +25,7 @@ from podfinalizer.kube.transport import Pool, cut_off_at
 
 T = TypeVar("T")
 Query = Mapping[str, str | int]
+_Headers = dict[str, str] | urllib3.HTTPHeaderDict
 
 JSON = "application/json"
 MERGE = "application/merge-patch+json"
@@ -69,14 +71,23 @@ class Api:
         first = config.load(kubeconfig, context)
         self.host, self.context, self.namespace = first.host, first.context, first.namespace
         self._pool = Pool(first.route, first.host, connections)
-        self._headers: dict[str, Mapping[str, str]] = {}  # by content type
+        self._headers: dict[str, _Headers] = {}  # by content type
         self._expires_at = 0.0
+        self._dated = "", 0.0  # the last reply's Date, and when that came
         self._use(first)
 
     @property
     def description(self) -> str:
         how = f"context {self.context}" if self.context else "the pod's service account"
         return f"{self.host} ({how})"
+
+    def server_time(self) -> float:
+        """The present by the API server's clock, to a second. Ours, until it has said."""
+        date, heard_at = self._dated
+        try:
+            return parsedate_to_datetime(date).timestamp() + 0.5 + time.monotonic() - heard_at
+        except ValueError:
+            return time.time()
 
     def request(
         self,
@@ -87,13 +98,17 @@ class Api:
         content_type: str = JSON,
         timeout: float = _READ_TIMEOUT,
         limit: float = math.inf,
+        send_by: float | None = None,
     ) -> bytes:
         """`verb` is Kubernetes' own: get, list, create, update, patch or delete.
 
-        The whole reply must come within `timeout`. Past `limit` bytes it is TooLarge.
+        The whole reply must come within `timeout`. Past `limit` bytes it is TooLarge. With
+        `send_by`, a monotonic time, it waits for no credentials, and no body is sent after that.
         """
+        if send_by is None:
+            self.renew_credentials()
         deadline, whole = time.monotonic() + timeout, io.BytesIO()
-        reply = self._open(verb, target, query, body, content_type, timeout)
+        reply = self._open(verb, target, query, body, content_type, timeout, send_by)
         with self._translating(), contextlib.closing(reply):
             socket = getattr(reply.connection, "sock", None)
             # As it arrives, since a timeout for each read would let a trickle go on.
@@ -109,6 +124,7 @@ class Api:
 
     def watch(self, target: str, query: Query, timeout: float) -> Iterator[bytes]:
         """A stream's lines. The whole of it must come within `timeout`."""
+        self.renew_credentials()
         deadline, unfinished = time.monotonic() + timeout, b""
         reply = self._open("watch", target, query, None, JSON, timeout)
         with self._translating(), contextlib.closing(reply), cut_off_at(deadline, reply):
@@ -125,21 +141,31 @@ class Api:
             raise ApiError(0, "the stream ended in mid-line")
 
     def _open(
-        self, verb: str, target: str, query: Query | None, body: object, kind: str, timeout: float
+        self,
+        verb: str,
+        target: str,
+        query: Query | None,
+        body: object,
+        kind: str,
+        timeout: float,
+        send_by: float | None = None,
     ) -> urllib3.BaseHTTPResponse:
-        code = "error"
+        code, headers = "error", self._headers[kind]
+        data: Any = None if body is None else msgspec.json.encode(body)
+        if send_by is not None:
+            headers = headers.copy()
+            headers["Content-Length"], data = str(len(data)), _unless_late(data, send_by)
         try:
             with self._translating():
-                self._renew_if_expired()
-                headers = self._headers[kind]
                 reply = self._pool.urlopen(
                     _METHODS.get(verb, "GET"),
                     f"{target}?{urlencode(query)}" if query else target,
-                    body=None if body is None else msgspec.json.encode(body),
+                    body=data,
                     headers=headers,
                     timeout=urllib3.Timeout(connect=min(_CONNECT_TIMEOUT, timeout), read=timeout),
                 )
                 code = str(reply.status)
+                self._dated = reply.headers.get("Date", ""), time.monotonic()
                 if reply.status < 300:
                     return reply
                 answer = reply.data
@@ -161,7 +187,8 @@ class Api:
         except (urllib3.exceptions.HTTPError, OSError) as error:
             raise ApiError(0, f"cannot reach {self.host}: {error.__cause__ or error}") from None
 
-    def _renew_if_expired(self) -> None:
+    def renew_credentials(self) -> None:
+        """If they have expired. An exec plugin can take any time."""
         if time.time() < self._expires_at and not self._unusable:
             return
         with self._renewing:
@@ -193,7 +220,14 @@ class Api:
         }
 
 
-def _headers(pairs: list[tuple[str, str]]) -> Mapping[str, str]:
+def _unless_late(body: bytes, send_by: float) -> Iterator[bytes]:
+    """urllib3 asks for this once it has connected, just before it writes to the socket."""
+    if time.monotonic() >= send_by:
+        raise ApiError(0, "the decision expired before its request could be sent")
+    yield body
+
+
+def _headers(pairs: list[tuple[str, str]]) -> _Headers:
     """A plain dict is quicker to send, but cannot hold a header twice."""
     plain = dict(pairs)
     return plain if len(plain) == len(pairs) else urllib3.HTTPHeaderDict(pairs)

@@ -13,11 +13,11 @@ from collections.abc import Callable
 from typing import Generic, TypeVar
 
 import structlog
-import tenacity
 from msgspec import Struct
 
 from podfinalizer.kube import watch
 from podfinalizer.kube.api import Api, Query
+from podfinalizer.kube.backoff import backoff
 from podfinalizer.kube.errors import RECOVERED, ApiError, log_failure
 from podfinalizer.kube.store import Store
 from podfinalizer.kube.watch import (
@@ -30,7 +30,6 @@ from podfinalizer.kube.watch import (
     Listed,
     Listing,
 )
-from podfinalizer.kube.workqueue import backoff
 
 T = TypeVar("T")
 
@@ -74,17 +73,14 @@ class Informer(Generic[T]):
         self._forbidden = False
 
     def run(self, stop: threading.Event) -> None:
-        retrying = tenacity.Retrying(
-            after=self._interrupted,
-            wait=lambda _: max(backoff(self.failures), getattr(self.error, "retry_after", 0.0)),
-            sleep=stop.wait,  # type: ignore[arg-type]
-        )
         while not stop.is_set():
-            retrying(self._follow_if_allowed, stop)
+            try:
+                self._follow_if_allowed(stop)
+            except Exception as error:
+                self._interrupted(error)
+                stop.wait(backoff(self.failures, getattr(error, "retry_after", 0.0)))
 
     def _follow_if_allowed(self, stop: threading.Event) -> None:
-        if stop.is_set():
-            return
         try:
             if self._forbidden and self._path:  # asked apart, since a list unsettles the store
                 self._api.request("list", self._path, {**self.resource.query, "limit": 1})
@@ -170,8 +166,7 @@ class Informer(Generic[T]):
             self.store.apply(InSync())
             log.info(event, resource=self.resource.name, cached=len(self.store))
 
-    def _interrupted(self, attempt: tenacity.RetryCallState) -> None:
-        error = attempt.outcome.exception() if attempt.outcome else None
+    def _interrupted(self, error: Exception) -> None:
         self.store.apply(Interrupted())
         self.failures += 1
         self.error = error

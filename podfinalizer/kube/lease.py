@@ -16,9 +16,9 @@ import structlog
 from msgspec import Struct, convert, field
 
 from podfinalizer.kube.api import Api, micro_time, parse, path
+from podfinalizer.kube.backoff import backoff
 from podfinalizer.kube.errors import ApiError, log_failure
 from podfinalizer.kube.parsing import Identity
-from podfinalizer.kube.workqueue import backoff
 
 ROOT = "/apis/coordination.k8s.io/v1"
 

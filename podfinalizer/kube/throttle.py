@@ -17,7 +17,11 @@ class Throttle:
         self._sleep = sleep
         self._clock = clock
         self._lock = threading.Lock()
-        self.next_turn = 0.0
+        self.next_turn = self._paused_until = 0.0
+
+    @property
+    def paused(self) -> bool:
+        return self._clock() < self._paused_until
 
     def wait(self) -> None:
         """Returns once a request may be sent. One thread at a time waits, and then spends."""
@@ -32,4 +36,5 @@ class Throttle:
     def pause(self, seconds: float) -> None:
         """Gives no turn for a while, as when the server has asked for that."""
         with self._lock:
-            self.next_turn = max(self.next_turn, self._clock() + seconds)
+            self._paused_until = max(self._paused_until, self._clock() + seconds)
+            self.next_turn = max(self.next_turn, self._paused_until)

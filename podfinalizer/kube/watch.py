@@ -71,11 +71,18 @@ class _Line(Struct):
     object: Raw
 
 
-def list_all(api: Api, path: str, query: Query, decoder: Decoder[T]) -> Iterator[Event[T]]:
+def list_all(
+    api: Api,
+    path: str,
+    query: Query,
+    decoder: Decoder[T],
+    on_page: Callable[[], None] = lambda: None,
+) -> Iterator[Event[T]]:
     """One consistent list, a page at a time. Naming a version would allow a stale one."""
     yield Listing()
     size, after = PAGE_SIZE, dict[str, str]()
     while True:
+        on_page()
         try:
             metadata, length = yield from _page(api, path, {**query, **after}, size, decoder)
         except TooLarge:
@@ -102,9 +109,15 @@ def _page(
     return page.metadata, len(reply)
 
 
-def snapshot(api: Api, path: str, query: Query, decoder: Decoder[T]) -> Iterator[T]:
+def snapshot(
+    api: Api,
+    path: str,
+    query: Query,
+    decoder: Decoder[T],
+    on_page: Callable[[], None] = lambda: None,
+) -> Iterator[T]:
     """The objects of interest in one list."""
-    for event in list_all(api, path, query, decoder):
+    for event in list_all(api, path, query, decoder, on_page):
         if isinstance(event, Changed) and event.value is not None:
             yield event.value
 

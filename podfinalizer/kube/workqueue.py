@@ -1,33 +1,19 @@
 """A queue of keys for worker threads. It deduplicates, delays, and rations retries.
 
 A worker calls `get`, works on the key, and calls `done`. Until then no other worker gets that key.
-
-Retries have a line of their own, which is served only when no other key waits, and only once a
-second unless they succeed. So what keeps failing costs little, however much of it there is.
 """
 
 import math
-import random
 import threading
 import time
 from collections import OrderedDict, deque
 from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
 
+from podfinalizer.kube.retries import Retries
 from podfinalizer.kube.schedule import Schedule
 
 K = TypeVar("K", bound=Hashable)
-
-FIRST_BACKOFF = 0.25
-LONGEST_BACKOFF = 15.0
-_RETRY_INTERVAL = 1.0
-_SAVED_RETRIES = 3  # how many unused turns are kept for later
-
-
-def backoff(failures: int) -> float:
-    """Seconds to wait after this many failures in a row, with jitter."""
-    longest = min(FIRST_BACKOFF * 2.0 ** min(failures - 1, 16), LONGEST_BACKOFF)
-    return longest * random.uniform(0.75, 1.0)
 
 
 class WorkQueue(Generic[K]):
@@ -41,20 +27,18 @@ class WorkQueue(Generic[K]):
         self._clock = clock
         self._changed = threading.Condition()
         self._wanted: dict[K, bool] = {}  # keys that need a worker, and whether they go first
-        self._taken: dict[K, bool] = {}  # keys that a worker has, and whether as a retry
+        self._taken: set[K] = set()  # keys that a worker has
         # These two hold exactly the wanted keys that are not taken.
         self._front: deque[K] = deque()
         self._lanes: OrderedDict[Hashable, deque[K]] = OrderedDict()  # holds no empty lane
         self._delayed = Schedule[K]()  # by when they join the line
-        self._backing_off = Schedule[K]()  # by when they join the retries
-        self._retries = Schedule[K]()  # by how often they have failed
-        self._failures: dict[K, int] = {}  # of exactly the keys that are backing off
-        self._next_retry = -math.inf
+        self._retries = Retries(lane)
+        self._retrying: set[K] = set()  # keys that have rejoined, until a worker claims that
         self._moved_at = clock()  # when a key was last done, or work came to an idle queue
         self._closed = False
 
     def __len__(self) -> int:
-        """How many keys wait for a worker now, retries apart."""
+        """How many keys wait for a worker now."""
         with self._changed:
             return len(self._wanted) - sum(key in self._wanted for key in self._taken)
 
@@ -62,10 +46,11 @@ class WorkQueue(Generic[K]):
         """Since when keys have been waiting or taken with none done. Infinity if none is."""
         return self._moved_at if self._wanted or self._taken else math.inf
 
-    def add(self, key: K, first: bool = False) -> None:
-        """With `first`, a key that is taken returns to the front of the line when it is done."""
+    def add(self, key: K, first: bool = False, ahead: bool = False) -> None:
+        """With `first`, a key that is taken comes next of all once it is done. With `ahead`, one
+        that does not wait yet comes next in its lane."""
         with self._changed:
-            self._want(key)
+            self._want(key, ahead)
             self._wanted[key] |= first
 
     def add_at(self, key: K, when: float) -> None:
@@ -77,23 +62,27 @@ class WorkQueue(Generic[K]):
 
     def retry_at(self, key: K, when: float, failures: int) -> None:
         with self._changed:
-            self._retries.drop(key)
-            self._backing_off.put(key, when)
-            self._failures[key] = failures
+            self._retries.put(key, when, failures)
             self._changed.notify()
 
-    def retry_succeeded(self) -> None:
-        """Earns back its turn and one more, so that a recovery gathers speed."""
+    def claim_retry(self, key: K) -> bool:
+        """Whether the key's retry has come since this was last asked."""
         with self._changed:
-            self._next_retry -= 2 * _RETRY_INTERVAL
+            has_come = key in self._retrying
+            self._retrying.discard(key)
+            return has_come
+
+    def retry_succeeded(self, key: K) -> None:
+        with self._changed:
+            self._retries.succeeded(key)
             self._changed.notify()
 
     def forget(self, key: K) -> None:
         """Drops the key's delay and its retry."""
         with self._changed:
-            self._failures.pop(key, None)
-            for schedule in (self._delayed, self._backing_off, self._retries):
-                schedule.drop(key)
+            self._delayed.drop(key)
+            self._retries.drop(key)
+            self._retrying.discard(key)
 
     def get(self) -> K | None:
         """Waits for a key. Returns None once the queue is closed."""
@@ -102,8 +91,7 @@ class WorkQueue(Generic[K]):
                 if (key := self.poll()) is not None:
                     self._changed.notify()  # this worker may have been the one to keep time
                     return key
-                retry = self._next_retry if self._retries else math.inf
-                wait = min(self._delayed.lowest(), self._backing_off.lowest(), retry)
+                wait = min(self._delayed.lowest(), self._retries.next_at())
                 self._changed.wait(min(wait - self._clock(), threading.TIMEOUT_MAX))
             return None
 
@@ -113,23 +101,19 @@ class WorkQueue(Generic[K]):
             now = self._clock()
             while self._delayed.lowest() <= now:
                 self._want(self._delayed.pop())
-            while self._backing_off.lowest() <= now:
-                key = self._backing_off.pop()
-                self._retries.put(key, self._failures.pop(key))
-            if self._front or self._lanes:
-                key = self._front.popleft() if self._front else self._next_in_turn()
-                del self._wanted[key]
-                self._taken[key] = False
-                return key
-            return self._poll_retries(now)
-
-    def is_retry(self, key: K) -> bool:
-        """Whether a key that is taken came from the line of retries."""
-        return self._taken[key]
+            for key, failures in self._retries.due(now):
+                self._retrying.add(key)
+                self._want(key, ahead=failures == 1)  # a first failure is usually just bad luck
+            if not (self._front or self._lanes):
+                return None
+            key = self._front.popleft() if self._front else self._next_in_turn()
+            del self._wanted[key]
+            self._taken.add(key)
+            return key
 
     def done(self, key: K) -> None:
         with self._changed:
-            del self._taken[key]
+            self._taken.remove(key)
             self._moved_at = self._clock()
             if key in self._wanted:
                 self._line_up(key)
@@ -139,35 +123,20 @@ class WorkQueue(Generic[K]):
             self._closed = True
             self._changed.notify_all()
 
-    def _poll_retries(self, now: float) -> K | None:
-        while self._retries and self._next_retry <= now:
-            failures, key = int(self._retries.lowest()), self._retries.pop()
-            if key in self._taken:
-                self.retry_at(key, now + FIRST_BACKOFF, failures)
-                continue
-            saved_since = now - _SAVED_RETRIES * _RETRY_INTERVAL
-            self._next_retry = max(self._next_retry, saved_since) + _RETRY_INTERVAL
-            self._begin()
-            self._taken[key] = True
-            return key
-        return None
-
-    def _begin(self) -> None:
-        if not (self._wanted or self._taken):
-            self._moved_at = self._clock()
-
-    def _want(self, key: K) -> None:
+    def _want(self, key: K, ahead: bool = False) -> None:
         if key not in self._wanted:
-            self._begin()
+            if not (self._wanted or self._taken):
+                self._moved_at = self._clock()
             self._wanted[key] = False
             if key not in self._taken:
-                self._line_up(key)
+                self._line_up(key, ahead)
 
-    def _line_up(self, key: K) -> None:
+    def _line_up(self, key: K, ahead: bool = False) -> None:
         if self._wanted[key]:
             self._front.appendleft(key)
         else:
-            self._lanes.setdefault(self._lane(key), deque()).append(key)
+            line = self._lanes.setdefault(self._lane(key), deque())
+            (line.appendleft if ahead else line.append)(key)
         self._changed.notify()
 
     def _next_in_turn(self) -> K:

@@ -1,7 +1,7 @@
 """The requests that are about Kueue: finding its API, direct reads, and the one write."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, TypeVar
 
@@ -142,21 +142,27 @@ class Cluster:
             if not (resource.optional and error.code == 403):
                 raise
 
-    def read_pods(self, key: GroupKey) -> tuple[Pod, ...]:
-        """Reads past the cache. An annotation can name the group, so no selector finds them."""
-        return tuple(pod for pod in self.look(self.pods(key.namespace)) if pod.key == key)
+    def list_pods(
+        self, namespace: str, on_page: Callable[[], None] = lambda: None
+    ) -> Iterator[Pod]:
+        """Reads past the cache."""
+        return snapshot(
+            self.api, path(CORE, namespace, "pods"), self._pod_query, decode.pod, on_page
+        )
 
     def read_pod(self, namespace: str, name: str) -> Pod | None:
         """Reads past the cache. A list of one spares us the permission to get pods."""
         query = {"fieldSelector": f"metadata.name={name}"}
         return next(snapshot(self.api, path(CORE, namespace, "pods"), query, decode.pod), None)
 
-    def release(self, pod: Pod, dry_run: bool = False) -> bool:
+    def release(self, pod: Pod, dry_run: bool = False, send_by: float | None = None) -> bool:
         """Lifts Kueue's finalizer from this very pod. False if the pod had already vanished."""
         query: Query = {"dryRun": "All"} if dry_run else {}
         target = path(CORE, pod.namespace, "pods", pod.name)
         try:
-            reply = self.api.request("patch", target, query, release_patch(pod), STRATEGIC_MERGE)
+            reply = self.api.request(
+                "patch", target, query, release_patch(pod), STRATEGIC_MERGE, send_by=send_by
+            )
         except ApiError as error:
             if error.says_missing("pods", pod.name) or error.says_other_uid():
                 return False

@@ -12,6 +12,7 @@ from functools import lru_cache
 from typing import Any, TypeVar, cast
 
 from msgspec import Raw
+from msgspec.structs import replace
 
 from podfinalizer.core.model import FINALIZER, Namespace, Pod, ReplicaSet, Traits, Usage, Workload
 from podfinalizer.core.policy import duration
@@ -58,9 +59,15 @@ def workload(source: Source) -> tuple[Identity, Workload]:
 
 
 def group_workload(source: Source) -> tuple[Identity, Workload | None]:
-    """None for one that Kueue has made for a single pod, which no rule reads."""
+    """As much of a Workload as a pod group could need of it."""
     identity, found = workload(source)
-    return identity, None if found.of_single_pod and found.name.startswith("pod-") else found
+    if found.of_single_pod and found.name.startswith("pod-"):
+        return identity, None
+    if found.has_other_owners and not (found.made_for_group or found.owner_uids):
+        # A Job's. Its name is taken, and it is read afresh should pods call it their prebuilt one.
+        name = Workload(found.namespace, found.name, has_other_owners=True, abridged=True)
+        found = replace(name, finished=found.finished, deleting=found.deleting)
+    return identity, found
 
 
 def namespace(source: Source) -> tuple[Identity, Namespace | None]:

@@ -89,7 +89,7 @@ def _seeds(text):
 @click.command()
 @click.option("--seeds", type=_seeds, default="1-100", show_default=True, metavar="1-100,250")
 @click.option("--way", "ways", type=click.Choice(WAYS), multiple=True, default=WAYS[:1])
-@click.option("--at-once", type=click.IntRange(1), help="Default: 40, or 6 on the node.")
+@click.option("--at-once", type=click.IntRange(1), help="Default: 36, or 6 on the node.")
 @click.option("--fix", type=json.loads, default="{}", help='Fields of each life: {"size": 3}.')
 @click.option("--out", type=Path, default=ROOT / "build/campaign", help="For logs and objects.")
 def main(seeds, ways, at_once, fix, out):
@@ -100,7 +100,7 @@ def main(seeds, ways, at_once, fix, out):
         raise click.UsageError("set KUEUE_BIN and KUEUE_CONFIG; CLUSTER is sandbox or node")
     fixed = {key: tuple(v) if isinstance(v, list) else v for key, v in fix.items()}
     lives = [dataclasses.replace(life_of(seed), **fixed) for seed in seeds]
-    at_once = at_once or (6 if kind == "node" else 40)
+    at_once = at_once or (6 if kind == "node" else 36)
     logs.configure("console", "error")
     shutil.rmtree(out / "last", ignore_errors=True)
     with arena(kind, binary, config, out.absolute() / "last") as place:

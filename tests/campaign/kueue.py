@@ -90,7 +90,7 @@ class Kueue:
             "webhook": {"host": "127.0.0.1", "port": self._port, "certDir": str(certs)},
             "internalCertManagement": {"enable": False},
             "leaderElection": {"leaderElect": False},
-            "controller": {"groupKindConcurrency": {"Pod": 5, "Workload.kueue.x-k8s.io": 10}},
+            "controller": {"groupKindConcurrency": {"Pod": 25, "Workload.kueue.x-k8s.io": 10}},
             "clientConnection": {"qps": 300, "burst": 500},
             "integrations": {"frameworks": ["batch/job", "pod", "deployment", "statefulset"]},
             "waitForPodsReady": pods_ready

@@ -59,14 +59,18 @@ class Judge:
         then = self._as_decided(patch, before.group)
         assert not _jams_eviction(then, meant, patch.decision), f"{rule} jammed {then}"
         # Kueue waits for good if a member that it has taken for excess vanishes under its hands.
-        excess = meant.group and not meant.traits.of_statefulset
+        excess = meant.group and (not meant.traits.of_statefulset or patch.crowded)
         stalls = self.patient and excess and kubelet_is_finishing(meant, patch.sent_at)
         assert not stalls, f"{rule} overtook the kubelet: {meant}"
-        # A readmission that follows on the heels of the read would jam it just the same.
-        hasty = self.patient and patch.sent_at < patch.patch.due_since + 5 and then and then.active
+        # A replacement or a readmission that follows on the heels of the read would jam it just the same.
+        hasty = self.patient and patch.sent_at < patch.patch.due_since + 5 and then
+        hasty = hasty and (then.active or then.holds_quota)
         readmitted = hasty and replace(then, holds_quota=True)
         alone = then and then.size == 1
-        assert alone or not _jams_eviction(readmitted or None, meant, patch.decision), "raced Kueue"
+        if readmitted and not alone and rule in ("statefulset", "same-name"):
+            replaced = {**patch.decision.pods, "new": replace(meant, deleted_at=None)}
+            soon = Decision(0, replaced, {}, patch.decision.namespaces)
+            assert not _jams_eviction(readmitted, meant, soon), "raced a replacement or Kueue"
         if rule not in _MAY_LOSE_A_SUCCESS:
             lost = _counts(then, meant) and _counts(self.world.workloads.get(before.group), before)
             assert not lost, f"{rule} lost a success: {before}"

@@ -5,6 +5,7 @@ Wherever a worker waits or reads, the world, the watches and the other workers m
 
 from collections import deque
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 
 from msgspec import structs
 
@@ -19,6 +20,7 @@ from podfinalizer.kube.workqueue import WorkQueue
 from podfinalizer.kueue.cache import Cache
 from tests.simulation.world import change, deleted, ended, kubelet_is_finishing
 
+_NOBODY = SimpleNamespace(asking=())
 RESOURCES = tuple(Cache().scopes[""].stores)
 
 
@@ -28,6 +30,7 @@ class Request:
     decision: object  # what the judge noted when its group was last decided
     claimed: int
     sent_at: float
+    crowded: bool  # its role was seen to have more pods than places
     applied: bool = False
     answered: bool = False
 
@@ -64,8 +67,16 @@ class Replica:
         self.tracker = Tracker(self.cache, self.queue, clock=clock, wall_clock=clock)
         throttle = Throttle(0, None, clock)
         throttle.wait = lambda: self.meanwhile()
-        planner = Planner(self, self.policy, self.head_start)
-        self.workers = Workers(self.queue, self.tracker, planner, throttle, self._send, _expected)
+        planner = Planner(self, self.policy, self.head_start, clock)
+        self.workers = Workers(
+            self.queue,
+            self.tracker,
+            planner,
+            throttle,
+            lambda: self.meanwhile(),
+            self._send,
+            _expected,
+        )
         snapshot = self.tracker.snapshot
 
         def noting_snapshot(key, may_retry):
@@ -75,6 +86,21 @@ class Replica:
             return taken
 
         self.tracker.snapshot = noting_snapshot
+        self._verifying, self.shared = [], {}
+        verify, take_list = self.workers._verify, self.workers.lists.take
+
+        def noting_verify(snapshot, *rest):
+            self._verifying.append(snapshot.group.key)
+            verify(snapshot, *rest)
+            self._verifying.pop()
+
+        def noting_take_list(key):
+            """The judge goes by the server as it was when that list was read."""
+            if listed := take_list(key):
+                self.decisions[key] = replace(self.decisions[key], pods=self.shared[key])
+            return listed
+
+        self.workers._verify, self.workers.lists.take = noting_verify, noting_take_list
         for resource in RESOURCES:
             self.relist(resource)
 
@@ -134,12 +160,10 @@ class Replica:
             self.knowledge[key]["namesake"] = self.world.workloads.get(key.group)
             return self.knowledge[key]["namesake"]
 
-        found = self._read(read)
-        self._confirming = key  # its Namespace, if that is needed, is read next
-        return found
+        return self._read(read)
 
     def read_namespace(self, name):
-        key = self._confirming
+        key = self._verifying[-1]
 
         def read():
             self._note_read(key, "namespaces")
@@ -148,12 +172,16 @@ class Replica:
 
         return self._read(read)
 
-    def read_pods(self, key):
+    def list_pods(self, namespace, on_page):
+        key = self._verifying[-1]
+
         def read():
             self._note_read(key, "pods")
+            for other in self.workers.lists._namespaces.get(namespace, _NOBODY).asking:
+                self.shared[other] = dict(self.world.pods)
             self.knowledge[key]["pods"] = tuple(self.world.members(key.group))
             self.seen_pods[key] = self.knowledge[key]["pods"]
-            return self.knowledge[key]["pods"]
+            return list(self.world.pods.values())
 
         return self._read(read)
 
@@ -176,7 +204,9 @@ class Replica:
     # Workers
 
     def work(self):
-        request = not self.workers.door.locked() and self.workers.next_request(self.queue.poll)
+        request = not self.workers.one_at_a_time.locked() and self.workers.next_request(
+            self.queue.poll
+        )
         if request:
             request()
         return bool(request)
@@ -201,10 +231,13 @@ class Replica:
             assert all(p.deleted_at <= now for p in stopping), "no name was free yet"
             taken = [p for p in seen if ended(p) and kubelet_is_finishing(p, now)]
             assert not taken, "lost a Workload before any replacement could come"
+        sizes = dict(patch.release.workload.roles) if patch.release.workload else {}
+        peers = [p for p in seen if p.traits.role == pod.traits.role]
+        crowded = len(peers) > sizes.get(pod.traits.role, len(peers))
         self.requests += 1
         self.sent.add(pod.uid)
         self.patches.append(
-            Request(patch, self.decisions[pod.key], self.judge.next_moment(), self.world.now)
+            Request(patch, self.decisions[pod.key], self.judge.next_moment(), now, crowded)
         )
 
     def _assert_not_stale(self, pod, rule):

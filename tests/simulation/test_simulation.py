@@ -101,7 +101,7 @@ def play(luck, groups, trouble, tempo, pauses, watch_speeds, replicas, head_star
 
 
 def let_time_pass(cluster, controllers):
-    for seconds in (0, 50, 150, 150, 50, 150, 50):
+    for seconds in (0, 2, 50, 2, 350, 2, 6, 2, 2, 150, 2, 6, 2, 2):
         cluster.now += seconds
         for controller in controllers * 2:
             controller.catch_up()
@@ -138,7 +138,7 @@ def assert_forgets(cluster, controllers):
     let_time_pass(cluster, controllers)
     for controller in controllers:
         tracker, queue = controller.tracker, controller.queue
-        assert not any([tracker._groups, tracker._ledger, queue._failures, queue._retries])
+        assert not any([tracker._groups, tracker._ledger, queue._retries, controller.workers.lists])
 
 
 def test_it_does_no_harm_and_always_catches_up():

@@ -36,8 +36,9 @@ class Rig:
         self.workers = Workers(
             self.queue,
             self.tracker,
-            Planner(self, Policy(abandoned_after=abandoned_after), head_start),
+            Planner(self, Policy(abandoned_after=abandoned_after), head_start, clock),
             Throttle(qps, self._sleep, clock),
+            lambda: None,
             self._patches.append,
             self._failed,
         )
@@ -68,7 +69,7 @@ class Rig:
         self.reads.append(name)
         return self.server.get(name)
 
-    def read_pods(self, key):
+    def list_pods(self, namespace, on_page):
         self.reads.append("every pod")
         return tuple(found for found in self.server.values() if getattr(found, "group", "") == "g")
 
@@ -78,8 +79,14 @@ class Rig:
 
     def take(self):
         """The next patch that a worker would send."""
-        while not self._patches and (request := self.workers.next_request(self.queue.poll)):
-            request()
+        gathered_at = self.now + 1.5
+        while not self._patches:
+            if request := self.workers.next_request(self.queue.poll):
+                request()
+            elif self.workers.lists and self.now < gathered_at:
+                self.now += 0.1
+            else:
+                break
         return self._patches.pop() if self._patches else None
 
     def drain(self, after=0, refuse=()):

@@ -3,8 +3,8 @@ from msgspec.structs import replace
 
 from podfinalizer.controller import planner
 from podfinalizer.core.model import Namespace
+from podfinalizer.kube.backoff import LONGEST_BACKOFF
 from podfinalizer.kube.watch import InSync, Interrupted, Listed, Listing
-from podfinalizer.kube.workqueue import LONGEST_BACKOFF
 from tests.support.builders import (
     NOW,
     exited,
@@ -179,14 +179,14 @@ def test_a_failing_pod_backs_off_alone():
 
 
 @pytest.mark.parametrize("group", ["g", ""])
-def test_when_every_patch_fails_the_retries_are_few_and_new_pods_still_go_first(group):
+def test_when_every_patch_fails_the_retries_are_few_and_new_pods_hardly_wait(group):
     names = [f"pod-{number}" for number in range(200)]
     rig = rollout(*(exited(name, group=group) for name in names))
     assert sorted(rig.drain(refuse=names)) == sorted(names)
     assert 8 <= sum(len(rig.drain(after=0.1, refuse=names)) for _ in range(100)) <= 14
     assert len(rig.reads) <= 15
     rig.put(exited("new", group=group))
-    assert rig.drain(after=1, refuse=names)[0] == "new"
+    assert "new" in rig.drain(after=1, refuse=names)[:2]
     assert sorted(rig.drain(after=LONGEST_BACKOFF) + rig.drain(after=1)) == sorted(names)
 
 
@@ -200,11 +200,10 @@ def test_a_pod_that_failed_once_is_retried_before_many_that_are_refused():
 
 
 def test_a_change_during_the_wait_for_a_turn_is_seen():
-    its = workload(2, "a live")
-    rig = Rig(replace(its, eviction="Preempted"), failed("a", serving=True, deleted_at=NOW), qps=1)
-    rig.put(running("live"))
+    its, pods = workload(3, "a b live"), [failed(n, serving=True, deleted_at=NOW) for n in "ab"]
+    rig = Rig(replace(its, eviction="Preempted"), *pods, running("live"), qps=1)
     rig.during_waits = [its]
-    assert (rig.drain(), rig.reads, rig.during_waits) == ([], ["g"], [])
+    assert (rig.drain(), rig.reads, rig.during_waits) == (["a"], ["g"], [])
 
 
 def test_a_plan_ends_with_its_lifetime_and_with_the_lease():
@@ -242,7 +241,7 @@ def test_a_release_that_rests_on_the_whole_group_ends_with_any_change_in_it():
     assert rig.take().release.rule == "cancelled"
     rig.put(running("new"))
     assert rig.drain(after=1) + rig.drain(after=5) == []
-    assert rig.reads[:2] == ["g", "every pod"]
+    assert rig.reads[:2] == ["every pod", "g"]
 
 
 @pytest.mark.parametrize("pod", [withdrawn("a"), succeeded("a", deleted_at=NOW)])

@@ -310,3 +310,20 @@ def test_a_pod_whose_quota_kueue_may_have_reclaimed_stays_while_others_do(needs_
         assert verdicts(pod, other, workload=state)["a"].releases
     for freed in (replace(pod, phase="Failed"), exited("a", **needs_name)):
         assert verdicts(freed, running("b"), workload=its)["a"].releases
+
+
+@pytest.mark.parametrize(
+    ("other", "size", "waits"),
+    [("statefulset/a", 2, False), ("statefulset/a", 1, True), ("replicaset/b", 2, True)],
+)
+def test_a_statefulsets_pod_awaits_its_kubelet_where_it_could_be_excess(other, size, waits):
+    pod = stopping("a", serving=True, of_statefulset=True, controller="statefulset/a")
+    verdict = verdicts(pod, running("b", controller=other), workload=workload(size))["a"]
+    assert verdict.waits_for == (HeadStart.KUBELET if waits else None)
+
+
+@pytest.mark.parametrize("holds_quota", [True, False])
+def test_a_deactivated_groups_success_waits_until_the_quota_is_given_back(holds_quota):
+    pods = succeeded("a", deleted_at=NOW, same_name=True), failed("b", deleted_at=NOW)
+    found = verdicts(*pods, workload=workload(2, active=False, holds_quota=holds_quota))
+    assert found["a"].waits_for == (HeadStart.ADOPTION if holds_quota else None)

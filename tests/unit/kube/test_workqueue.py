@@ -4,7 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from podfinalizer.kube.workqueue import FIRST_BACKOFF, LONGEST_BACKOFF, WorkQueue, backoff
+from podfinalizer.kube.backoff import FIRST_BACKOFF, LONGEST_BACKOFF, backoff
+from podfinalizer.kube.workqueue import WorkQueue
 
 
 @pytest.fixture
@@ -54,14 +55,14 @@ def test_the_earliest_delay_wins_and_fires_once(queue, now):
     assert queue.poll() is None
 
 
-def test_retries_come_last_and_those_that_have_failed_least_come_first(queue):
+def test_a_first_retry_goes_ahead_in_its_lane_and_later_ones_behind(queue):
     queue.retry_at("often", 0, failures=5)
     queue.retry_at("once", 0, failures=1)
     queue.retry_at("later", 1, failures=1)
     queue.add("new")
     taken = list(iter(queue.poll, None))
-    assert taken == ["new", "once", "often"]
-    assert [queue.is_retry(key) for key in taken] == [False, True, True]
+    assert taken == ["once", "new", "often"]
+    assert [queue.claim_retry(key) for key in taken] == [True, False, True]
 
 
 def test_retries_are_rationed_until_they_succeed(queue, now):
@@ -70,7 +71,7 @@ def test_retries_are_rationed_until_they_succeed(queue, now):
     assert len(list(iter(queue.poll, None))) == 4
     now[0] = 1
     assert len(list(iter(queue.poll, None))) == 1
-    queue.retry_succeeded()
+    queue.retry_succeeded("0")
     assert len(list(iter(queue.poll, None))) == 2
 
 
@@ -86,7 +87,7 @@ def test_forgotten_keys_leave_nothing_behind(queue):
         queue.retry_at(key, 86400, 1)
         queue.add_at(key, 86400)
         queue.forget(key)
-    assert (queue._delayed._heap, queue._backing_off._heap, queue._failures) == ([], [], {})
+    assert (queue._delayed._heap, len(queue._retries)) == ([], 0)
 
 
 def test_a_waiting_worker_wakes_for_a_delayed_key_and_for_closing():

@@ -1,0 +1,166 @@
+"""The real workers, each on a thread, under a clock that moves only when all of them wait.
+
+So reads, the throttle and an exec plugin take as long as they really would, at no cost.
+"""
+
+import heapq
+import itertools
+import math
+import threading
+from collections import Counter
+from dataclasses import dataclass
+
+from podfinalizer.controller.planner import LIFETIME, Planner
+from podfinalizer.controller.tracker import Tracker
+from podfinalizer.controller.workers import Workers
+from podfinalizer.core.model import Pod
+from podfinalizer.core.policy import Policy
+from podfinalizer.kube.throttle import Throttle
+from podfinalizer.kube.watch import Changed, InSync
+from podfinalizer.kube.workqueue import WorkQueue
+from podfinalizer.kueue.cache import Cache
+from tests.support.builders import NOW
+
+
+class Clock:
+    """One thread runs at a time, until it sleeps."""
+
+    def __init__(self):
+        self.now, self.over, self.errors = NOW, False, []
+        self._sleepers, self._order = [], itertools.count()
+
+    def start(self, job):
+        def run():
+            woken.acquire()
+            try:
+                while not self.over:
+                    job()
+            except BaseException as error:
+                self.errors.append(error)
+            self._wake_next()
+
+        woken = self._book(0)
+        threading.Thread(target=run, daemon=True).start()
+
+    def sleep(self, seconds):
+        woken = self._book(seconds)
+        self._wake_next()
+        woken.acquire()
+
+    def finish(self):
+        self.over = True
+        while self._sleepers:
+            self.sleep(1000)
+
+    def _book(self, seconds):
+        (woken := threading.Lock()).acquire()
+        heapq.heappush(self._sleepers, (self.now + seconds, next(self._order), woken))
+        return woken
+
+    def _wake_next(self):
+        self.now, _, woken = heapq.heappop(self._sleepers)
+        woken.release()
+
+
+@dataclass(frozen=True)
+class Pace:
+    """In seconds, but for `qps`."""
+
+    qps: float = 50
+    read: float = 0.01
+    listing: float = 0.05
+    renewal: float = 0  # of credentials, which last a minute
+
+    @property
+    def turn(self):
+        """The most that one group's reads and its first patch can take."""
+        return (4 / self.qps if self.qps else 0) + 3 * self.read + self.listing + self.renewal
+
+
+class Timed:
+    def __init__(self, pace, workers=4):
+        self.pace, self.clock = pace, Clock()
+        self.objects, self.released_at, self.lists = {}, {}, Counter()
+        self.refused, self.each_turn = Counter(), lambda: None
+        self._read_at, self._renew_at = {}, NOW + 2 * pace.read + 0.001
+        now = lambda: self.clock.now  # noqa: E731
+        self.cache, self.queue = Cache(), WorkQueue(now, lambda key: key.namespace)
+        self.tracker = Tracker(self.cache, self.queue, clock=now, wall_clock=now)
+        throttle = Throttle(pace.qps, self.clock.sleep, now)
+        planner = Planner(self, Policy(), 5, now)
+        self.workers = Workers(
+            self.queue, self.tracker, planner, throttle, self.renew, self._send, self._failed
+        )
+        for store in self.cache.scopes[""].stores.values():
+            store.apply(InSync())
+        for _ in range(workers):
+            self.clock.start(self._work)
+
+    def put(self, found, gone=False):
+        resource, name = f"{type(found).__name__.lower()}s", (found.namespace, found.name)
+        self.objects[resource, name] = None if gone else found
+        self.cache.scopes[""].stores[resource].apply(Changed(name, None if gone else found))
+
+    def run(self, uids, seconds):
+        """Until these pods are released, or the time is up."""
+        while self.clock.now < NOW + seconds and not uids <= self.released_at.keys():
+            self.clock.sleep(max(0.5, self.pace.turn / 2))
+        released_at = dict(self.released_at)
+        self.clock.finish()
+        assert not self.clock.errors, self.clock.errors
+        return {uid: released_at.get(uid, math.inf) - NOW for uid in uids}
+
+    def renew(self):
+        if self.pace.renewal and self.clock.now >= self._renew_at:
+            self.clock.sleep(self.pace.renewal)
+            self._renew_at = self.clock.now + 60
+
+    def read_workload(self, key):
+        found = self._read(self.pace.read, "workloads", (key.namespace, key.group))
+        self._read_at[key] = self.clock.now
+        return found
+
+    def read_namespace(self, name):
+        return self._read(self.pace.read, "namespaces", ("", name))
+
+    def read_pod(self, namespace, name):
+        return self._read(self.pace.read, "pods", (namespace, name))
+
+    def list_pods(self, namespace, on_page):
+        self.lists[namespace] += 1
+        pods = [o for o in self.objects.values() if isinstance(o, Pod) and o.namespace == namespace]
+        self._read(self.pace.listing, "", "")
+        on_page()
+        return pods
+
+    def _read(self, seconds, *name):
+        self.renew()
+        found = self.objects.get(name)
+        self.clock.sleep(seconds)
+        self.each_turn()
+        return found
+
+    def _work(self):
+        waits = self.workers.one_at_a_time.locked()
+        if request := not waits and self.workers.next_request(self._get):
+            request()
+        else:
+            self.clock.sleep(max(0.1, self.pace.turn / 8))
+
+    def _get(self):
+        return None if self.clock.over else self.queue.poll()
+
+    def _send(self, patch):
+        pod = patch.release.pod
+        age = self.clock.now - self._read_at.get(pod.key, self.clock.now)
+        assert age <= LIFETIME, f"sent {age:.0f} s after its read"
+        self.clock.sleep(0.01)
+        if self.refused[pod.uid] > 0:
+            self.refused[pod.uid] -= 1
+            return self.tracker.failed(patch)
+        self.released_at[pod.uid] = self.clock.now
+        self.tracker.landed(patch)
+        return self.put(pod, gone=True)
+
+    def _failed(self, key, error):
+        self.clock.errors.append(error)
