@@ -6,9 +6,22 @@ metadata:
 spec:
   groups:
     - name: podfinalizer
+      # Each keeps the label `cluster`, where there is one.
       rules:
+        - alert: PodfinalizerGroupInTrouble
+          # A scrape that adds its own `namespace` renames ours.
+          expr: >-
+            max by (cluster, namespace) (label_replace(
+            max_over_time(podfinalizer_groups_in_trouble[2m]),
+            "namespace", "$1", "exported_namespace", "(.+)")) > 0
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: A pod group in {{ $labels.namespace }} has been in trouble for 15 minutes.
+            description: Run `podfinalizer explain --stuck -n {{ $labels.namespace }}` to see the cause and its cure.
         - alert: PodfinalizerPodsStuck
-          expr: max(podfinalizer_oldest_stuck_pod_age_seconds) > 1800
+          expr: max by (cluster) (podfinalizer_oldest_stuck_pod_age_seconds) > 1800
           for: 5m
           labels:
             severity: warning
@@ -16,15 +29,24 @@ spec:
             summary: A pod with Kueue's finalizer has been Terminating for over 30 minutes.
             description: Run `podfinalizer explain` to see why it is held, and what frees it.
         - alert: PodfinalizerQuotaStuck
-          expr: max by (queue, resource) (podfinalizer_stuck_quota) > 0
+          # An evicted group books nothing for up to an hour, and is in trouble all the same.
+          expr: >-
+            max by (cluster, queue, resource) (podfinalizer_stuck_quota) > 0
+            or (
+            max by (cluster, queue, resource) (max_over_time(podfinalizer_stuck_quota[70m])) > 0
+            and on (cluster, resource) max by (cluster, resource) (
+            max_over_time(podfinalizer_namespace_stuck_quota[70m])
+            and ignoring (resource, diagnosis) max_over_time(podfinalizer_groups_in_trouble[2m])))
           for: 30m
           labels:
             severity: warning
           annotations:
-            summary: Groups in trouble have booked {{ $labels.resource }} of {{ $labels.queue }} for 30 minutes.
-            description: Run `podfinalizer explain --stuck` to see the cause and its cure.
+            summary: Groups in trouble keep booking {{ $labels.resource }} of {{ $labels.queue }}, for 30 minutes now.
+            description: Run `podfinalizer explain --stuck --brief` to see whose they are.
         - alert: PodfinalizerReleasesFailing
-          expr: sum(increase(podfinalizer_queue_retries_total[5m])) > 0
+          expr: >-
+            sum by (cluster) (increase(podfinalizer_queue_retries_total[5m])) > 0
+            or max by (cluster) (podfinalizer_groups_blocked) > 0
           for: 10m
           labels:
             severity: warning
@@ -32,7 +54,7 @@ spec:
             summary: podfinalizer keeps failing to release pods.
             description: Run `podfinalizer check`. The log names the cause and its cure.
         - alert: PodfinalizerWatchStale
-          expr: max by (resource) (podfinalizer_watch_age_seconds) > 120
+          expr: max by (cluster, resource) (podfinalizer_watch_age_seconds) > 120
           for: 5m
           labels:
             severity: warning
@@ -40,7 +62,11 @@ spec:
             summary: podfinalizer cannot follow the {{ $labels.resource }}.
             description: It holds the pods that depend on them. Run `podfinalizer check`.
         - alert: PodfinalizerNotLeading
-          expr: absent(podfinalizer_leader == 1)
+          # A cluster that has stopped reporting is remembered for a day.
+          expr: >-
+            (max by (cluster) (max_over_time(podfinalizer_leader[1d]))
+            unless max by (cluster) (podfinalizer_leader) == 1)
+            or absent_over_time(podfinalizer_leader[1d])
           for: 10m
           labels:
             severity: warning

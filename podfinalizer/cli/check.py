@@ -4,6 +4,7 @@ import click
 
 from podfinalizer.cli import options, page
 from podfinalizer.controller.settings import Settings
+from podfinalizer.text import counted
 
 _COLORS = {"ok": None, "warn": "yellow", "fail": "red"}
 
@@ -19,12 +20,14 @@ def check(settings: Settings) -> int:
     """
     from podfinalizer.controller.check import check as findings
 
-    api, failed = options.connect(settings), False
+    api, results = options.connect(settings), []
     page.verbatim(f"Server: {api.description}")
     for finding in findings(api, settings):
         page.say(f"{finding.result:4}  {finding.text}", hang=6, color=_COLORS[finding.result])
         if finding.cure:
             page.say(f"Cure: {finding.cure}.", indent=6)
-        failed |= finding.result == "fail"
-    page.say("The controller could not work." if failed else "The controller can work.")
+        results.append(finding.result)
+    failed, warnings = "fail" in results, results.count("warn")
+    but = f", but mind {counted(warnings, 'warning')}" if warnings else ""
+    page.say("The controller could not work." if failed else f"The controller can work{but}.")
     return 1 if failed else 0

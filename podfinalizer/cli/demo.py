@@ -31,11 +31,11 @@ def demo() -> None:
 
 
 def _play() -> None:
-    from podfinalizer.sandbox.cast import Cast
     from podfinalizer.sandbox.control_plane import ControlPlane
     from podfinalizer.sandbox.kubelet import KubeletStandIn
     from podfinalizer.sandbox.kueue import KueueStandIn
     from podfinalizer.sandbox.stories import STORIES
+    from podfinalizer.sandbox.tenant import Tenant
 
     page.say(
         "Starting the sandbox: a real etcd, kube-apiserver and kube-controller-manager, on "
@@ -47,9 +47,9 @@ def _play() -> None:
         for name, story in STORIES.items():
             _act(f"Story: {name}")
             page.say(" ".join((story.__doc__ or "").split()))
-            cast = Cast(plane.client, *players, namespace=name)
-            cast.open_namespace()
-            scenes.append(story(cast))
+            tenant = Tenant(plane.client, *players, namespace=name)
+            tenant.open_namespace()
+            scenes.append(story(tenant))
             scenes[-1].confirm_stuck()
         environment = {k: v for k, v in os.environ.items() if not k.startswith("PODFINALIZER_")}
         environment["KUBECONFIG"] = str(plane.kubeconfig)

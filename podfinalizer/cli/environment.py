@@ -26,6 +26,14 @@ class Option(click.Option):
         return value
 
 
+class OneValue(Option):
+    """It collects repeats, only so that they can be noticed. Its variable is never split."""
+
+    def value_from_envvar(self, ctx: click.Context) -> Any:
+        value = self.resolve_envvar_value(ctx)
+        return [value] if value else None
+
+
 def unknown() -> Iterator[tuple[str, str]]:
     """Each variable that looks like ours and is not, with the nearest that is."""
     for name in sorted(os.environ):

@@ -1,26 +1,38 @@
-"""`podfinalizer explain`: its flags, where the objects come from, and which groups are shown."""
+"""`podfinalizer explain`: its flags, and which groups are shown."""
 
-import sys
-import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import click
 from msgspec.structs import replace
 
-from podfinalizer.cli import environment, options, page
+from podfinalizer.cli import options, page
 from podfinalizer.controller.settings import Settings
-from podfinalizer.core.model import Group, Namespace, Pod, Workload
+from podfinalizer.core.model import Group, Pod
 
 if TYPE_CHECKING:
+    from podfinalizer.cli.explain_table import Focus
     from podfinalizer.core.survey import Survey
 
 
 @click.command()
 @click.argument("pod", required=False)
-@click.option("--group", metavar="NAME", help="Only this group, with its live pods.")
-@click.option("--node", metavar="NODE", help="Only the groups with a pod on this node.")
+@click.option(
+    "--group",
+    "groups",
+    metavar="NAME",
+    multiple=True,
+    help="Only this group, with its live pods. Repeats.",
+)
+@click.option(
+    "--node",
+    "nodes",
+    metavar="NODE",
+    multiple=True,
+    help="Only the groups with a pod on this node. Repeats.",
+)
 @click.option("--stuck", is_flag=True, help="Only the groups that are in trouble.")
+@click.option("--brief", is_flag=True, help="One line for each group, the most stuck quota first.")
 @options.cluster_flags
 @click.option("-A", "--all-namespaces", is_flag=True, hidden=True)  # kubectl's habit; our default
 @click.option(
@@ -38,9 +50,10 @@ if TYPE_CHECKING:
 def explain(
     settings: Settings,
     pod: str | None,
-    group: str | None,
-    node: str | None,
+    groups: tuple[str, ...],
+    nodes: tuple[str, ...],
     stuck: bool,
+    brief: bool,
     files: tuple[str, ...],
     all_namespaces: bool,
     no_workloads: bool,
@@ -51,81 +64,47 @@ def explain(
 
     With POD (`name` or `pod/name`), show that pod and its group. It changes nothing.
     """
-    from podfinalizer.cli import explain_json, explain_table
-    from podfinalizer.core.report import Report
-    from podfinalizer.explain.wording import Context
+    from podfinalizer.cli import explain_json, explain_look, explain_table
+    from podfinalizer.explain.report import Report
+    from podfinalizer.explain.wording import Commands
 
     if no_workloads and not files:
         raise click.UsageError("--no-workloads speaks of a dump, so it needs -f")
     if all_namespaces:
         settings = replace(settings, namespaces=())
-    focus = explain_table.Focus(pod and options.pod_name(pod), group, node, stuck, show_live)
+    focus = explain_table.Focus(pod and options.pod_name(pod), groups, nodes, stuck, show_live)
     with page.failing_cleanly():
-        survey = _from_files(files, settings, no_workloads) if files else _from_cluster(settings)
-        warnings, now = [*survey.warnings, *survey.complaints()], time.time()
-        for warning in warnings:
-            page.warn(warning)
-        groups = _narrow(survey, survey.groups(now), focus.pod, group, node)
-        reports = [Report.of(each, settings.policy, now) for each in groups]
-        reports = [report for report in reports if report.in_trouble or not stuck]
-        chosen = {"--kubeconfig": settings.kubeconfig, "--context": settings.context}
-        context = Context(tuple(f"{k}={v}" for k, v in chosen.items() if v), bool(files))
-        if output == "json":
-            explain_json.show(reports, context, warnings)
+        if files:
+            look = explain_look.at_files(files, settings, no_workloads, focus)
         else:
-            explain_table.show(reports, context, focus)
+            look = explain_look.at_cluster(settings, focus, may_narrow=not all_namespaces)
+        for warning in look.warnings:
+            page.warn(warning)
+        if not look.releases:
+            _insist(look.survey, look.groups, focus)
+        shown = filter(focus.is_on_the_nodes, look.groups)
+        reports = [Report.of(each, settings.policy, look.now) for each in shown]
+        reports = [report for report in reports if report.troubles or not stuck]
+        chosen = {"--kubeconfig": settings.kubeconfig, "--context": settings.context}
+        commands = Commands(tuple(f"{k}={v}" for k, v in chosen.items() if v), bool(files))
+        if output == "json":
+            explain_json.show(reports, commands, look.warnings, look.releases)
+        elif brief:
+            explain_table.show_briefly(reports)
+        else:
+            explain_table.show(reports, commands, focus, look.releases)
 
 
-def _narrow(
-    survey: "Survey", groups: Sequence[Group], pod: str | None, name: str | None, node: str | None
-) -> Sequence[Group]:
-    if pod is not None:
-        groups = [group for group in groups if any(member.name == pod for member in group.pods)]
-        if not groups and any(name == pod for _, name in survey.named(Pod)):
-            raise click.UsageError(f"the pod {pod!r} has neither Kueue's finalizer nor a group")
-        if not groups:
-            raise click.UsageError(f"found no pod {pod!r}")
-    if name is not None and not (groups := [group for group in groups if group.key.group == name]):
+def _insist(survey: "Survey", groups: Sequence[Group], focus: "Focus") -> None:
+    """That what was asked for exists."""
+    if focus.pod is not None and not groups:
+        if any(name == focus.pod for _, name in survey.named(Pod)) and not focus.groups:
+            raise click.UsageError(
+                f"the pod {focus.pod!r} has neither Kueue's finalizer nor a group"
+            )
+        raise click.UsageError(f"found no pod {focus.pod!r}")
+    for name in sorted(set(focus.groups) - {group.key.group for group in groups}):
         raise click.UsageError(f"found no group {name!r}")
-    if node is not None:
+    for node in focus.nodes:
         if all(each.node != node for each in survey.named(Pod).values()):
             page.warn(f"no pod at all is on a node named {node!r}")
-        groups = [group for group in groups if any(member.node == node for member in group.pods)]
-    return groups
-
-
-def _from_files(files: Sequence[str], settings: Settings, no_workloads: bool) -> "Survey":
-    from podfinalizer.core.survey import Found, Survey
-    from podfinalizer.kueue import dump
-
-    for variable, nearest in environment.unknown():
-        page.warn(f"the unknown variable {variable} is ignored; try {nearest}")
-    objects: list[Found] = []
-    for path in dict.fromkeys(files):
-        name = "standard input" if path == "-" else path
-        if path == "-" and sys.stdin is None:
-            raise click.UsageError(f"{name} is closed")
-        try:
-            with click.open_file(path, "rb") as file:
-                objects += dump.read(file)
-        except (dump.DumpError, OSError) as error:
-            raise click.UsageError(f"{name}: {getattr(error, 'strerror', error)}") from None
-    kinds = set(map(type, objects))
-    wanted = settings.namespaces
-    return Survey(
-        [o for o in objects if not wanted or isinstance(o, Namespace) or o.namespace in wanted],
-        frozenset() if no_workloads or Workload in kinds else frozenset({("workloads", "")}),
-        ["the dump has Workloads but no pods; were they left out?"]
-        * (Workload in kinds and Pod not in kinds),
-    )
-
-
-def _from_cluster(settings: Settings) -> "Survey":
-    from podfinalizer.kube.errors import ApiError
-    from podfinalizer.kueue import sources
-    from podfinalizer.kueue.cluster import Cluster
-
-    try:
-        return sources.from_cluster(Cluster(options.connect(settings)), settings.namespaces)
-    except ApiError as error:
-        raise click.ClickException(f"cannot read pods: {error}; {error.cure}") from None

@@ -2,32 +2,43 @@
 
 import json
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import click
 
 from podfinalizer.core import quota
-from podfinalizer.core.diagnoses import Severity
 from podfinalizer.core.model import stuck_for
-from podfinalizer.core.report import Report, total_booked
 from podfinalizer.core.verdicts import Verdict
 from podfinalizer.explain.advice import Adviser
-from podfinalizer.explain.findings import finding
-from podfinalizer.explain.wording import Advice, Context
+from podfinalizer.explain.report import Report, total_booked
+from podfinalizer.explain.wording import Advice, Commands
+
+if TYPE_CHECKING:
+    from podfinalizer.kueue.sources import PastRelease
 
 Entry = dict[str, object]
 
 
-def show(reports: Sequence[Report], context: Context, warnings: Sequence[str]) -> None:
+def show(
+    reports: Sequence[Report],
+    commands: Commands,
+    warnings: Sequence[str],
+    releases: Sequence["PastRelease"],
+) -> None:
     pods: list[Entry] = []
     groups: list[Entry] = []
     diagnoses: list[Entry] = []
     for report in reports:
-        adviser, key = Adviser(report, context), report.group.key
-        pods += [_pod(v, adviser.on(v, [v.pod.name]), report.now) for v in report.verdicts]
+        adviser, key = Adviser(report, commands), report.group.key
+        pods += [_pod(v, adviser.on(v, [v.pod.name]), report.census.now) for v in report.verdicts]
         notes = [
-            {"name": name, "inTrouble": severity is Severity.TROUBLE}
-            | _advice(finding(name, adviser))
-            for name, severity in report.diagnoses.items()
+            {
+                "name": name,
+                "inTrouble": name in report.troubles,
+                "seconds": _whole(report.lasted(name)),
+            }
+            | _advice(report.advice(name, commands))
+            for name in report.diagnoses
         ]
         about: Entry = {
             "namespace": key.namespace,
@@ -44,6 +55,10 @@ def show(reports: Sequence[Report], context: Context, warnings: Sequence[str]) -
         "diagnoses": diagnoses,
         "quota": _quota(total_booked(reports)),
         "warnings": warnings,
+        "releases": [
+            {"namespace": each.metadata.namespace, "time": each.event_time, "note": each.message}
+            for each in releases
+        ],
     }
     click.echo(json.dumps(document, indent=2))
 
@@ -53,7 +68,7 @@ def _group(report: Report) -> Entry:
     return {
         "namespace": key.namespace,
         "name": key.group,
-        "inTrouble": report.in_trouble,
+        "inTrouble": bool(report.troubles),
         "queue": (workload and workload.queue) or None,
         "clusterQueue": report.cluster_queue or None,
         "quota": _quota(report.booked),
@@ -62,7 +77,6 @@ def _group(report: Report) -> Entry:
 
 def _pod(verdict: Verdict, advice: Advice, now: float) -> Entry:
     pod = verdict.pod
-    age = stuck_for(pod, now)
     return {
         "namespace": pod.namespace,
         "name": pod.name,
@@ -73,7 +87,7 @@ def _pod(verdict: Verdict, advice: Advice, now: float) -> Entry:
         "reason": verdict.reason,
         "phase": pod.phase or None,
         "deleting": pod.deleting,
-        "stuckSeconds": None if age is None else int(age),
+        "stuckSeconds": _whole(stuck_for(pod, now)),
         "lastOwner": verdict.last_owner,
         "waitsFor": verdict.waits_for,
         "otherFinalizers": pod.other_finalizers,
@@ -84,6 +98,10 @@ def _pod(verdict: Verdict, advice: Advice, now: float) -> Entry:
 def _advice(advice: Advice) -> Entry:
     texts = {key: getattr(advice, key) or None for key in ("why", "cure", "command", "cost")}
     return texts | {"otherwise": advice.otherwise and _advice(advice.otherwise)}
+
+
+def _whole(seconds: float | None) -> int | None:
+    return None if seconds is None else int(seconds)
 
 
 def _quota(amounts: quota.Quota) -> dict[str, str]:

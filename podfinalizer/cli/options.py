@@ -3,13 +3,13 @@
 import contextlib
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from podfinalizer.cli import environment
+from podfinalizer.cli import environment, page
 from podfinalizer.controller.settings import Settings
 from podfinalizer.core.policy import Policy, duration
 from podfinalizer.core.rules import RULES
@@ -79,7 +79,8 @@ def flag(
     environment.KNOWN.add(variable)
     if parse:
         rest["type"] = _Parsed(parse)
-    return click.option(*names, cls=environment.Option, envvar=variable, show_default=True, **rest)
+    rest.setdefault("cls", environment.Option)
+    return click.option(*names, envvar=variable, show_default=True, **rest)
 
 
 def _all_of(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
@@ -91,40 +92,52 @@ def _all_of(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     return decorate
 
 
-cluster_flags = _all_of(
-    flag(
-        "--kubeconfig",
-        type=click.Path(exists=True, dir_okay=False),
-        help="Default: $KUBECONFIG, else ~/.kube/config, else the pod's service account.",
-    ),
-    flag("--context", metavar="NAME", help="The kubeconfig's context to use."),
-    flag(
-        "-n",
-        "--namespace",
-        "namespaces",
-        parse=_namespace,
-        multiple=True,
-        help="Repeats. Default: all namespaces.",
-    ),
-    flag(
-        "--disable-rule",
-        "disabled",
-        parse=_rule,
-        multiple=True,
-        help=f"Repeats. One of: {', '.join(RULES)}.",
-    ),
-    flag(
-        "--abandoned-after",
-        parse=duration,
-        help="Release a group whose pods have all been gone this long. Default: never.",
-    ),
-)
+def _last(ctx: click.Context, param: click.Parameter, values: Sequence[object]) -> object:
+    """The last counts, as in kubectl, but a target is not dropped in silence."""
+    if len(set(values)) > 1:
+        page.warn(f"{param.opts[-1]} is given {len(values)} times, and only the last counts")
+    return values[-1] if values else None
 
+
+def _target(*names: str, **rest: Any) -> Callable[[F], F]:
+    return flag(*names, cls=environment.OneValue, multiple=True, callback=_last, **rest)
+
+
+def shared_flags(namespace_help: str, rules_matter: bool) -> Callable[[F], F]:
+    """A flag that does not matter to a command is still taken, and is left out of its help."""
+    return _all_of(
+        _target(
+            "--kubeconfig",
+            type=click.Path(exists=True, dir_okay=False),
+            help="Default: $KUBECONFIG, else ~/.kube/config, else the pod's service account.",
+        ),
+        _target("--context", metavar="NAME", help="The kubeconfig's context to use."),
+        flag(
+            "-n", "--namespace", "namespaces", parse=_namespace, multiple=True, help=namespace_help
+        ),
+        flag(
+            "--disable-rule",
+            "disabled",
+            parse=_rule,
+            multiple=True,
+            hidden=not rules_matter,
+            help=f"Repeats. One of: {', '.join(RULES)}.",
+        ),
+        flag(
+            "--abandoned-after",
+            parse=duration,
+            hidden=not rules_matter,
+            help="Release a group whose pods have all been gone this long. Default: never.",
+        ),
+    )
+
+
+cluster_flags = _all_of(shared_flags("Repeats. Default: all namespaces.", rules_matter=True))
 lease_flag = _all_of(
-    flag(
+    _target(
         "--lease",
         parse=_lease,
-        default="podfinalizer",
+        default=["podfinalizer"],
         metavar="[NAMESPACE/]NAME",
         help="The Lease, by default in the pod's or the context's namespace.",
     )

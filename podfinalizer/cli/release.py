@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     multiple=True,
     help="Every pod of this group that is not live. Repeats.",
 )
-@options.cluster_flags
+@options.shared_flags("The one namespace. Default: the context's.", rules_matter=False)
 @options.lease_flag
 @options.flag("--dry-run", is_flag=True, help="Show the costs, and write nothing.")
 @click.option("-y", "--yes", is_flag=True, help="Do not ask. Needed without a terminal.")

@@ -1,21 +1,29 @@
 """Tests whether the controller could work with these credentials. It changes nothing."""
 
+import contextlib
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from podfinalizer.controller.settings import Settings
-from podfinalizer.core.model import Pod
+from podfinalizer.core.model import Group, GroupKey, Pod, Workload
+from podfinalizer.core.policy import Policy
+from podfinalizer.core.verdicts import Verdict, decide
+from podfinalizer.explain.census import PATIENCE
 from podfinalizer.kube.api import Api, parse
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.kube.identity import who_am_i
 from podfinalizer.kube.lease import holders
+from podfinalizer.kueue import decode
 from podfinalizer.kueue.cache import ALL_NAMESPACES
 from podfinalizer.kueue.cluster import Cluster
 from podfinalizer.kueue.wire import KUEUE
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+_SAMPLE = 3  # of the pods that are due, in each namespace
 _NAMESPACES_ARE_FOR = "the rule namespace-deleted, and for settings on a Namespace"
 
 
@@ -50,8 +58,11 @@ def check(api: Api, settings: Settings) -> Iterator[Finding]:
         yield Finding("fail", f"connection: {error}", error.cure)
         return
     yield _workload_api(cluster, scopes[0])
-    for scope in scopes:
-        yield _admission(cluster, scope)
+    try:
+        for scope in scopes:
+            yield from _pods(cluster, scope, settings.policy)
+    except ApiError as error:
+        yield Finding("fail", f"cannot read pods: {error}", error.cure)
     yield _leader(api, settings)
 
 
@@ -101,35 +112,60 @@ def _workload_api(cluster: Cluster, scope: str) -> Finding:
     if version is None:
         return Finding(
             "warn",
-            "the Workload API is not installed, so every group counts as having no Workload",
+            "Kueue's Workload API is gone or not installed, so no group has a Workload",
             "install Kueue, unless it was removed on purpose",
+        )
+    if cluster.workloads_ending:
+        return Finding(
+            "warn",
+            "Kueue's Workload API is being deleted, and waits for the Workloads that are left",
+            "if Kueue is being removed, `podfinalizer explain --stuck` says how to free them",
         )
     return Finding("ok", f"the Workload API is {KUEUE}/{version}")
 
 
-def _admission(cluster: Cluster, scope: str) -> Finding:
-    try:
-        pod = _pod_to_try(cluster, scope)
-        if pod and cluster.release(pod, dry_run=True):
-            return Finding("ok", f"a dry-run patch of {pod.namespace}/{pod.name} passed admission")
-    except ApiError as error:
-        by = f" by {error.webhook}" if error.webhook else ""
-        return Finding("fail", f"a dry-run pod patch was stopped{by}: {error}", error.cure)
-    return Finding(
-        "warn",
-        f"admission was not tested: Kueue has no pod {_where(scope)}",
-        "run the check again once it has one",
-    )
+def _pods(cluster: Cluster, scope: str, policy: Policy) -> Iterator[Finding]:
+    """A policy can hold for one namespace alone, so each that has stuck pods is tried.
+
+    This may run in the controller's own container, so it keeps no pod that is live.
+    """
+    stuck, any_pod = defaultdict[GroupKey, list[Pod]](list), None
+    for any_pod in cluster.look(cluster.pods(scope)):
+        if any_pod.has_finalizer and not any_pod.live:
+            stuck[any_pod.key].append(any_pod)
+    workloads, left_over, now = dict[GroupKey, Workload](), False, cluster.api.server_time()
+    with contextlib.suppress(ApiError):  # which has been reported
+        for each in cluster.look(replace(cluster.workloads(scope), decoder=decode.workload)):
+            workloads |= {each.key: each} if each.key in stuck else {}
+            kept = each.progress.in_use_index is not None and each.progress.deleted_at
+            left_over |= bool(kept and kept < now - PATIENCE)
+    if left_over:
+        text = "deleted Workloads have long been waiting for Kueue, so it may be down or gone"
+        yield Finding("warn", text, "bring it back, or see `podfinalizer explain --stuck`")
+    candidates = defaultdict[str, list[Verdict]](list)
+    for key, pods in stuck.items():
+        verdicts = decide(Group(key, tuple(pods), workloads.get(key)), policy, now)
+        candidates[key.namespace].append(max(verdicts, key=lambda verdict: verdict.releases))
+    for verdicts in candidates.values():
+        due = [each.pod for each in verdicts if each.releases] or [verdicts[0].pod]
+        yield _admission(cluster, due[:: max(1, len(due) // _SAMPLE)][:_SAMPLE])
+    if any_pod and not stuck:
+        yield _admission(cluster, [any_pod])
+    elif not any_pod:
+        text = f"admission was not tested: Kueue has no pod {_where(scope)}"
+        yield Finding("warn", text, "run the check again once it has one")
 
 
-def _pod_to_try(cluster: Cluster, scope: str) -> Pod | None:
-    """A stuck pod if there is one, since that is what the controller would patch."""
-    fallback = None
-    for pod in cluster.look(cluster.pods(scope)):
-        if pod.has_finalizer and not pod.live:
-            return pod
-        fallback = fallback or pod
-    return fallback
+def _admission(cluster: Cluster, pods: Sequence[Pod]) -> Finding:
+    for pod in pods:
+        try:
+            cluster.release(pod, dry_run=True)
+        except ApiError as error:
+            by = f" by {error.webhook}" if error.webhook else ""
+            text = f"a dry-run patch of {pod.namespace}/{pod.name} was stopped{by}: {error}"
+            return Finding("fail", text, error.cure)
+    names = ", ".join(f"{pod.namespace}/{pod.name}" for pod in pods)
+    return Finding("ok", f"a dry-run patch of {names} passed admission")
 
 
 def _leader(api: Api, settings: Settings) -> Finding:

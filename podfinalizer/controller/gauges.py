@@ -1,21 +1,19 @@
-"""The metrics that describe the present, worked out from the controller at each scrape."""
+"""The metrics that describe the present, read from the controller at each scrape."""
 
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from decimal import Decimal
 from typing import Any
 
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from podfinalizer.controller.manager import Controller
-from podfinalizer.core.diagnoses import Diagnosis, plainly_well
-from podfinalizer.core.report import Report
 from podfinalizer.core.verdicts import Hold
+from podfinalizer.explain.stages import DIAGNOSES
 
-# It drops the pods that have no finalizer, so it cannot tell that one of those has vanished.
-_NOT_IN_THE_CACHE = {Diagnosis.VANISHED_PODS}
+# The cache has no ReplicaSet, and no pod that lacks both the finalizer and a group.
+_NOT_IN_THE_CACHE = {"cannot-create", "vanished-pods"}
 
 
 class Gauges(Collector):
@@ -36,36 +34,29 @@ class Gauges(Collector):
             "watch_age_seconds", "Since the cache was known to be in sync.", ["resource"], ages
         )
         yield _one("queue_depth", "Groups that wait for a worker.", len(controller.queue))
+        blocked = {"failing": 0, "overtaken": 0} | Counter(controller.blocked().values())
+        yield _by("groups_blocked", "Groups whose releases make no progress.", ["cause"], blocked)
         yield _one("leader", "1 if this replica acts, 0 if it stands by.", controller.leading)
 
     def _pods(self) -> Iterator[GaugeMetricFamily]:
-        now = time.time()
-        held = dict.fromkeys(Hold, 0)
-        diagnosed = dict.fromkeys(sorted(set(Diagnosis) - _NOT_IN_THE_CACHE), 0)
-        due, oldest = 0, 0.0
-        booked: defaultdict[tuple[str, str], Decimal] = defaultdict(Decimal)
-        for group in self._controller.cache.groups():
-            if plainly_well(group):
-                held[Hold.LIVE] += sum(pod.has_finalizer for pod in group.pods)
-                continue
-            report = Report.of(group, self._controller.settings.policy, now)
-            for verdict in report.verdicts:
-                if verdict.hold:
-                    held[verdict.hold] += 1
-                else:
-                    due += 1
-            for name in report.diagnoses:
-                diagnosed[name] += 1
-            oldest = max(oldest, report.stuck_for or 0.0)
-            for resource, amount in report.booked.items():
-                booked[report.cluster_queue, resource] += amount
+        totals = self._controller.inspector.totals()
+        held = dict.fromkeys(Hold, 0) | totals.held
+        diagnosed = (
+            dict.fromkeys(sorted(DIAGNOSES.keys() - _NOT_IN_THE_CACHE), 0) | totals.diagnosed
+        )
+        age = time.monotonic() - totals.began_at
+        yield _one("inspection_age_seconds", "How old the counts of pods and groups are.", age)
         yield _by("pods_held", "Pods that keep the finalizer.", ["reason"], held)
         yield _by("groups_diagnosed", "Groups that have a diagnosis.", ["diagnosis"], diagnosed)
-        yield _one("pods_due", "Pods that a rule releases, not yet patched.", due)
-        yield _one("oldest_stuck_pod_age_seconds", "The longest stay in Terminating.", oldest)
-        yield _by(
-            "stuck_quota", "Quota that groups in trouble book.", ["queue", "resource"], booked
+        yield _one("pods_due", "Pods that a rule releases, not yet patched.", totals.due)
+        yield _one(
+            "oldest_stuck_pod_age_seconds", "The longest stay in Terminating.", totals.oldest
         )
+        meaning = "Groups in trouble, by their first diagnosis."
+        yield _by("groups_in_trouble", meaning, ["namespace", "diagnosis"], totals.troubles)
+        meaning = "Quota that groups in trouble book."
+        yield _by("stuck_quota", meaning, ["queue", "resource"], totals.by_queue)
+        yield _by("namespace_stuck_quota", meaning, ["namespace", "resource"], totals.by_namespace)
 
 
 def _one(name: str, meaning: str, value: float) -> GaugeMetricFamily:

@@ -10,6 +10,8 @@ from functools import partial
 import structlog
 
 from podfinalizer.controller import events, metrics
+from podfinalizer.controller.inspector import Inspector
+from podfinalizer.controller.notices import Notices
 from podfinalizer.controller.planner import Planner
 from podfinalizer.controller.settings import Settings
 from podfinalizer.controller.threads import Threads
@@ -68,6 +70,10 @@ class Controller:
         self.events = events.Recorder(
             api, settings.qps, lambda: bool(self._in_flight or self.queue)
         )
+        self._notices = Notices(
+            self.events.record, lambda: self.leading and self.cache.synced and not settings.dry_run
+        )
+        self.inspector = Inspector(self.cache, settings.policy, self._notices, api.server_time)
         self._election = None
         # A dry run must not keep the Lease from a replica that would act.
         if settings.leader_elect and not settings.dry_run:
@@ -103,6 +109,8 @@ class Controller:
         for _ in range(self.settings.workers):
             self.threads.spawn("worker", self._work)
         self.threads.spawn("events", self.events.run)
+        self.threads.spawn("inspector", partial(self.inspector.run, self._stopping))
+        self.threads.spawn("watchdog", self._warn_of_no_progress)
         if self._election:
             run = partial(self._election.run, self._stopping, self._can_make_progress)
             self.threads.spawn("election", run)
@@ -133,6 +141,14 @@ class Controller:
         heard_at = max(each.heard_at for each in self.informers if each.resource.name == "pods")
         return time.monotonic() < heard_at + STALLED_AFTER and not self.stalled
 
+    def _warn_of_no_progress(self) -> None:
+        while not self._stopping.wait(STALLED_AFTER / 8):
+            if (how := self.health()[1]) != "ok":
+                cure = "see the failures in this log; if there are none, raise --qps"
+                key = next(iter(self.blocked()), None)
+                example = key and f"{key.namespace}/{key.group or key.single_pod}"
+                log.warning("due pods are not being released", cause=how, group=example, cure=cure)
+
     def _work(self) -> None:
         while request := self._workers.next_request(self.queue.get):
             request()
@@ -147,6 +163,8 @@ class Controller:
             self._failed(pod, error)
             self.tracker.failed(patch, getattr(error, "retry_after", 0.0))
             metrics.RELEASE_FAILURES.inc()
+            if isinstance(error, ApiError) and error.says_denied():
+                self._notices.refused(pod, error)
             log_failure("cannot release a pod", error, **release.about(pod))
             return
         finally:

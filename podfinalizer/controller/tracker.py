@@ -284,6 +284,8 @@ class Tracker:
         workload = new or old
         if workload is None or workload.key not in self._groups:
             return
+        if old and new:
+            old = replace(old, progress=new.progress)  # no release rests on that
         if old is None or new is None or replace(old, owner_uids=new.owner_uids) != new:
             self._wake(workload.key, ends_plan=True)
             return

@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 FINALIZER = "kueue.x-k8s.io/managed"
+IN_USE = "kueue.x-k8s.io/resource-in-use"  # Kueue's finalizer on a Workload
 
 
 class GroupKey(Struct, frozen=True, order=True, gc=False):
@@ -23,6 +24,7 @@ class Traits(Struct, frozen=True, gc=False):
     """What a pod has from its template and its owner. Pods that are alike share one copy."""
 
     role: str = ""
+    queue: str = ""
     total: int = 0  # the size of its group, as the pod declares it
     fast_admission: bool = False
     serving: bool = False
@@ -55,6 +57,11 @@ class Pod(Struct, frozen=True, gc=False):
     failed_at: float | None = None
     deleted_at: float | None = None  # the end of the grace period: it can lie in the future
     complaint: str = ""  # what in it could not be read
+    # No rule reads these. The first three are kept only while it is live.
+    other_gates: tuple[str, ...] = ()
+    unready: bool = False
+    hindrance: str = ""  # why it is Pending, as the scheduler or its kubelet says
+    ended_at: float | None = None
 
     @property
     def key(self) -> GroupKey:
@@ -108,7 +115,7 @@ class Pod(Struct, frozen=True, gc=False):
     def standing(self) -> object:
         """All of it that a release can rest on. A change of anything else ends none."""
         if not self.live:
-            return replace(self, other_finalizers=(), complaint="")
+            return replace(self, other_finalizers=(), complaint="", ended_at=None)
         traits = self.traits
         return self.has_finalizer, traits.role, traits.prebuilt, traits.retriable
 
@@ -134,6 +141,34 @@ class Usage(NamedTuple):
     still_booked: int = 1
 
 
+class Condition(Struct, frozen=True, gc=False):
+    type: str
+    holds: bool = False
+    reason: str = ""
+    message: str = ""
+    since: float | None = None
+
+
+class Progress(Struct, frozen=True, gc=False):
+    """What Kueue says of a Workload that is not plainly admitted. No rule reads it."""
+
+    conditions: tuple[Condition, ...] = ()
+    created_at: float | None = None
+    deleted_at: float | None = None
+    in_use_index: int | None = None  # where Kueue's finalizer is among its finalizers
+    inadmissible: bool = False
+    timed_out: bool = False  # its last eviction was by waitForPodsReady, and it is not ready since
+    awaited_checks: tuple[str, ...] = ()
+    unhealthy_nodes: tuple[str, ...] = ()
+
+    def condition(self, kind: str) -> Condition:
+        return next((each for each in self.conditions if each.type == kind), Condition(kind))
+
+    def since(self, kind: str, holds: bool = True) -> float | None:
+        found = self.condition(kind)
+        return found.since if found.holds == holds else None
+
+
 class Workload(Struct, frozen=True, gc=False):
     namespace: str
     name: str
@@ -145,6 +180,7 @@ class Workload(Struct, frozen=True, gc=False):
     has_other_owners: bool = False
     made_for_group: bool = False
     of_single_pod: bool = False  # its one owner is a pod in no group
+    variant: bool = False  # of another Workload, under concurrent admission
     active: bool = True
     eviction: str | None = None  # the reason, while it is evicted
     finished: bool = False
@@ -157,6 +193,7 @@ class Workload(Struct, frozen=True, gc=False):
     usage: tuple[Usage, ...] = ()
     reclaimed: tuple[tuple[str, int], ...] = ()  # for each role, the pods that gave quota back
     complaint: str = ""
+    progress: Progress = Progress()
 
     @property
     def key(self) -> GroupKey:
@@ -195,11 +232,25 @@ class Namespace(Struct, frozen=True, gc=False):
     complaint: str = ""
 
 
-class ReplicaSet(Struct, frozen=True, gc=False):
+class Owner(Struct, frozen=True, gc=False):
+    """A Deployment, a ReplicaSet or a StatefulSet."""
+
     namespace: str
+    name: str  # as kubectl spells it: "deployment/web"
+    group: str = ""  # that its template names
+    replicas: int = 0
+    exists: bool = True
+    deployment: str = ""  # above a ReplicaSet
+    deployment_replicas: int | None = None  # as that ReplicaSet has noted them
+    revision: str = ""
+    controlled: bool = False  # by anything else, which would undo a change
+    ordered: bool = False  # it makes a pod only once the last one is ready
+    failure: Condition | None = None
+
+
+class Node(Struct, frozen=True, gc=False):
     name: str
-    group: str
-    replicas: int
+    ready: str = ""  # the status of that condition; empty if there is no such Node
 
 
 class Group(Struct, frozen=True):
@@ -213,9 +264,11 @@ class Group(Struct, frozen=True):
     maybe_patched: frozenset[str] = frozenset()  # UIDs whose patch failed, or lost its reply
     namespace: Namespace | None = None
     namespace_known: bool = True
-    # No rule reads these two, and only `explain` looks for them.
+    # No rule reads the rest, and the controller's cache has none of it.
+    surveyed: bool = False
     single_workloads: tuple[Workload, ...] = ()  # of pods in no group
-    replica_sets: tuple[int, ...] = ()  # how many pods each one wants
+    owners: tuple[Owner, ...] = ()
+    nodes: tuple[Node, ...] = ()  # of its deleted pods, where known
 
     @property
     def namespace_deleting(self) -> bool:

@@ -100,8 +100,9 @@ class Facts:
 
     @cached_property
     def cancelled(self) -> bool:
-        # MultiKueue's pods run elsewhere: they are never bound here, but they do start.
-        return all(
+        # MultiKueue's pods run elsewhere: they are never bound here, and once one is deleted, even
+        # its start is no longer copied back.
+        return not (self.workload and self.workload.remote) and all(
             pod.withdrawn and not pod.started and pod.termination_reason is None
             for pod in self.group.pods
         )

@@ -8,11 +8,10 @@ from typing import TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from podfinalizer.core import diagnoses
-from podfinalizer.core.model import Group, GroupKey, Namespace, Pod, ReplicaSet, Workload, group_of
+from podfinalizer.core.model import Group, GroupKey, Namespace, Node, Owner, Pod, Workload, group_of
 
-Found = Pod | Workload | Namespace | ReplicaSet
-T = TypeVar("T", Pod, Workload, ReplicaSet)
+Found = Pod | Workload | Namespace | Owner | Node
+T = TypeVar("T", Pod, Workload, Owner)
 
 
 class Survey(Struct, frozen=True, dict=True):
@@ -22,33 +21,39 @@ class Survey(Struct, frozen=True, dict=True):
     # Each resource that could not be read, with the namespace; empty for all of them.
     unknown: frozenset[tuple[str, str]] = frozenset()
     warnings: Sequence[str] = ()
+    has_every_node: bool = False
 
     def complaints(self) -> Iterator[str]:
         for found in self.objects:
             if complaint := getattr(found, "complaint", ""):
-                where = "" if isinstance(found, Namespace) else f"{found.namespace}/"
+                where = "" if isinstance(found, Namespace | Node) else f"{found.namespace}/"
                 yield f"{type(found).__name__} {where}{found.name}: {complaint}"
 
     def named(self, kind: type[T]) -> dict[tuple[str, str], T]:
         return {(o.namespace, o.name): o for o in self.objects if isinstance(o, kind)}
 
-    def groups(self, now: float) -> list[Group]:
-        replicas = defaultdict(list)
-        for each in self.named(ReplicaSet).values():
-            replicas[GroupKey(each.namespace, each.group)].append(each.replicas)
-        workloads = self._workloads.values()
+    def groups(self, settled_before: float) -> list[Group]:
+        """A Workload that changed later than that may be of a pod that came after their list."""
+        workloads = [each for each in self._workloads.values() if not each.variant]
         of_pod = {each.owner_uids: each for each in workloads if each.of_single_pod}
 
         def group(key: GroupKey) -> Group:
             found = group_of(self, key)
             own = of_pod.get(found.pods[0].uid) if key.single_pod else None
-            sets = tuple(replicas.get(key, ()))
-            return replace(found, single_workloads=(own,) if own else (), replica_sets=sets)
+            return replace(
+                found,
+                looked_up=self.knows("workloads", key.namespace),
+                surveyed=True,
+                single_workloads=(own,) if own else (),
+                owners=self._owners_of(found) if key.group else (),
+                nodes=self._nodes_of(found),
+            )
 
         keys = {*self._members, *(each.key for each in workloads if each.made_for_group)}
+        keys |= {key for key, owners in self._makers.items() if any(o.failure for o in owners)}
         present = {pod.uid for pod in self.named(Pod).values()}
         left = (each for uid, each in of_pod.items() if uid not in present)
-        return [*map(group, sorted(keys)), *_leaks(left, now)]
+        return [*map(group, sorted(keys)), *_leaks(left, settled_before)]
 
     def members(self, key: GroupKey) -> tuple[Pod, ...]:
         return tuple(self._members.get(key, ()))
@@ -62,11 +67,40 @@ class Survey(Struct, frozen=True, dict=True):
     def knows(self, resource: str, namespace: str) -> bool:
         return self.unknown.isdisjoint({(resource, namespace), (resource, "")})
 
+    def _owners_of(self, group: Group) -> tuple[Owner, ...]:
+        """Those whose template names the group, those of its pods, and their Deployments."""
+        makers = self._makers.get(group.key, ())
+        names = {name for each in makers for name in (each.name, each.deployment)}
+        names |= {name for pod in group.pods for name in (pod.traits.controller, pod.traits.parent)}
+        found = (self._owners.get((group.key.namespace, name)) for name in sorted(names))
+        return tuple(filter(None, found))
+
+    def _nodes_of(self, group: Group) -> tuple[Node, ...]:
+        names = sorted({pod.node for pod in group.pods if pod.deleting and pod.node})
+        known = (name for name in names if self.has_every_node or name in self._nodes)
+        return tuple(self._nodes.get(name, Node(name)) for name in known)
+
+    @cached_property
+    def _owners(self) -> dict[tuple[str, str], Owner]:
+        return self.named(Owner)
+
+    @cached_property
+    def _makers(self) -> dict[GroupKey, list[Owner]]:
+        makers = defaultdict(list)
+        for each in self._owners.values():
+            if each.group:
+                makers[GroupKey(each.namespace, each.group)].append(each)
+        return makers
+
+    @cached_property
+    def _nodes(self) -> dict[str, Node]:
+        return {each.name: each for each in self.objects if isinstance(each, Node)}
+
     @cached_property
     def _members(self) -> dict[GroupKey, list[Pod]]:
         members = defaultdict(list)
         for pod in self.named(Pod).values():
-            if pod.group or pod.has_finalizer:
+            if pod.group or pod.has_finalizer or pod.gated:
                 members[pod.key].append(pod)
         return members
 
@@ -79,13 +113,18 @@ class Survey(Struct, frozen=True, dict=True):
         return {each.name: each for each in self.objects if isinstance(each, Namespace)}
 
 
-def _leaks(workloads: Iterable[Workload], now: float) -> Iterator[Group]:
+def _leaks(workloads: Iterable[Workload], settled_before: float) -> Iterator[Group]:
     """Those that have one cure come together, as a group with no name and no pods."""
     alike = defaultdict(list)
     for each in workloads:
-        # A young one may be of a pod that came after the pods were listed.
-        old = each.admitted_at is not None and now - each.admitted_at >= diagnoses.PATIENCE
-        if old and each.usage and not each.finished:
-            alike[each.namespace, each.cluster_queue, each.deleting].append(each)
-    for (namespace, *_), leaked in sorted(alike.items()):
-        yield Group(GroupKey(namespace, ""), (), single_workloads=tuple(leaked))
+        progress = each.progress
+        books = each.admitted_at if each.usage and not each.finished else None
+        kept = None if progress.in_use_index is None else progress.deleted_at
+        signs = [since is not None and since <= settled_before for since in (books, kept)]
+        if any(signs):
+            cure = (each.deleting, (each.deleting and progress.in_use_index) or 0, *signs)
+            alike[each.namespace, each.cluster_queue, *cure].append(each)
+    for _, leaked in sorted(alike.items()):
+        yield Group(
+            GroupKey(leaked[0].namespace, ""), (), surveyed=True, single_workloads=tuple(leaked)
+        )

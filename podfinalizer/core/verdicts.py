@@ -111,6 +111,13 @@ def _release(pod: Pod, facts: Facts, rule: Rule, is_last: bool, may_be_last: boo
     alone = workload and workload.size == len(group.pods) == 1 and needs_its_name(pod, group)
     adoption = (is_last or _could_become_reclaimable(pod, facts)) and not alone
     begins_at = max(map(_place_free_at, group.pods)) if adoption else 0.0
+    if is_last and workload and not (workload.holds_quota or pod.counts_as_success):
+        # Successes wait too, and no replacement can come for them until they have gone.
+        waiting = (p for p in group.pods if p.gone and _could_become_reclaimable(p, facts))
+        ends = (
+            (p.deleted_at or 0.0) + KUBELET_PATIENCE for p in waiting if group.carries_finalizer(p)
+        )
+        begins_at = max([begins_at, *ends])
     waits_for, lasts_until = None, 0.0
     if could_stall_kueue(pod, facts):
         waits_for, lasts_until = HeadStart.KUBELET, _kubelet_given_up_at(pod)

@@ -1,1 +1,1 @@
-"""Works out what `explain` says. Printing it is the command line's job."""
+"""Works out why a group is not running, and what to do. Pure, for any source of groups."""

@@ -1,6 +1,5 @@
 """Says in plain sentences why a pod has its verdict, and what would free it."""
 
-from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -9,7 +8,8 @@ from podfinalizer.core.model import Pod
 from podfinalizer.core.rules import Facts
 from podfinalizer.core.verdicts import HeadStart, Hold, Verdict, last_owner
 from podfinalizer.explain import costs
-from podfinalizer.explain.wording import Advice, Speaker
+from podfinalizer.explain.report import Report
+from podfinalizer.explain.wording import Advice, Commands, end_the_group
 from podfinalizer.text import counted
 
 _WAIT = {
@@ -21,7 +21,11 @@ _WAIT = {
 }
 
 
-class Adviser(Speaker):
+class Adviser:
+    def __init__(self, report: Report, commands: Commands) -> None:
+        self.census, self.troubles = report.census, report.troubles
+        self.commands = commands.within(report.group.key.namespace)
+
     def on(self, verdict: Verdict, names: Sequence[str]) -> Advice:
         """`names` are the pods of which the same is true, for the command."""
         pod = verdict.pod
@@ -47,9 +51,11 @@ class Adviser(Speaker):
             case Hold.STOPPING:
                 why = f"It is still shutting down on node {pod.node}."
                 return Advice(why, "wait for its kubelet.")
-            case Hold.AWAITING_REPLACEMENT | Hold.COUNTED if self.facts.lacks_serving:
+            case Hold.AWAITING_REPLACEMENT | Hold.COUNTED if self.census.lacks_serving:
                 why = "Kueue takes it for a batch pod, in a group that will never finish."
                 return Advice(why, "see not-serving above.")
+            case Hold.COUNTED if "reclaimed-place" in self.troubles:
+                return Advice("Kueue has given back its quota.", "see reclaimed-place above.")
             case Hold.LAST_OWNER:
                 return self._last_owner(pod, names)
             case Hold.AWAITING_REPLACEMENT:
@@ -62,19 +68,15 @@ class Adviser(Speaker):
 
     @cached_property
     def _rule_facts(self) -> Facts:
-        return Facts(self.facts.group, self.policy, self.facts.now)
-
-    @cached_property
-    def _active(self) -> Counter[str]:
-        return Counter(pod.traits.role for pod in self.facts.pods if not pod.inactive)
+        return Facts(self.census.group, self.census.policy, self.census.now)
 
     @cached_property
     def _all_gone(self) -> bool:
-        return all(pod.gone for pod in self.facts.pods)
+        return all(pod.gone for pod in self.census.pods)
 
     @cached_property
     def _ends_by_itself(self) -> str:
-        pods = self.facts.pods
+        pods = self.census.pods
         if all(pod.traits.retriable for pod in pods) or any(pod.traits.serving for pod in pods):
             return ""
         left = counted(sum(not pod.terminated for pod in pods), "pod")
@@ -82,21 +84,21 @@ class Adviser(Speaker):
 
     @cached_property
     def _succeeded(self) -> int:
-        return sum(pod.succeeded for pod in self.facts.pods)
+        return sum(pod.succeeded for pod in self.census.pods)
 
     @cached_property
     def _sole_owner(self) -> Pod | None:
         """The pod, if any, whose release alone would cost the Workload."""
-        group = self.facts.group
+        group = self.census.group
         last = last_owner(group, {pod.uid for pod in group.pods if pod.has_finalizer})
         return last and last_owner(group, {last.uid})
 
     def _filled(self, role: str) -> str:
-        size = counted(self.facts.sizes.get(role) or 0, "pod")
-        return f"role {role} has {self._active[role]} of {size}"
+        size = counted(self.census.booked.get(role) or 0, "pod")
+        return f"role {role} has {self.census.filled[role]} of {size}"
 
     def _state(self) -> str:
-        workload = self.facts.workload
+        workload = self.census.workload
         if workload and not workload.active:
             return " The Workload is deactivated, so nothing starts until it is active again."
         return (
@@ -105,15 +107,15 @@ class Adviser(Speaker):
 
     def _last_owner(self, pod: Pod, names: Sequence[str]) -> Advice:
         why = "It is the Workload's last owner: without it the Workload would be garbage collected."
-        if self.facts.workload and not self.facts.workload.active:
+        if self.census.workload and not self.census.workload.active:
             why += " The Workload is deactivated, and that would be lost."
             return self._release(pod, names, why, "see deactivated above, or release it:")
         cure = "a new pod in the group, once Kueue has adopted it. If none will come, release it:"
         return self._release(pod, names, why, cure)
 
     def _awaiting_replacement(self, pod: Pod, names: Sequence[str]) -> Advice:
-        facts = self.facts
-        if replaceable := bool(pod.traits.role) and facts.sizes.get(pod.traits.role) is not None:
+        census = self.census
+        if replaceable := bool(pod.traits.role) and census.booked.get(pod.traits.role) is not None:
             why = f"Kueue keeps its place for a replacement: {self._filled(pod.traits.role)}."
         else:
             role = (
@@ -125,7 +127,8 @@ class Adviser(Speaker):
         why += self._state() + self._ends_by_itself
         cure = f"a new pod in role {pod.traits.role}." if replaceable else ""
         # An eviction is no reason to end a group.
-        dearer = None if facts.workload and facts.workload.evicted else self.end_the_group()
+        passing = census.workload is None or (census.evicted and not self.troubles)
+        dearer = None if passing else end_the_group(census, self.commands)
         if not pod.deleting:
             return Advice(why, cure or "delete it, and then release it.", otherwise=dearer)
         if replaceable:
@@ -136,7 +139,7 @@ class Adviser(Speaker):
         return self._release(pod, names, why, f"{cure} To free it now:".strip(), dearer)
 
     def _counted(self, pod: Pod, names: Sequence[str]) -> Advice:
-        size = counted(self.facts.size, "pod")
+        size = counted(self.census.size, "pod")
         why = f"Its success still counts: {self._succeeded} of {size} succeeded.{self._state()}"
         cure = "none is needed: it goes when the group has finished."
         if not pod.deleting:
@@ -147,7 +150,7 @@ class Adviser(Speaker):
         return self._release(pod, names, why, f"{cure} Only if it must go now, as for a drain:")
 
     def _single(self, names: Sequence[str]) -> Advice:
-        workloads = self.facts.group.single_workloads
+        workloads = self.census.group.single_workloads
         if any(workload.finished for workload in workloads):
             why = "It has terminated and its Workload has finished, but Kueue has not let go of it."
         elif workloads:
@@ -157,18 +160,18 @@ class Adviser(Speaker):
         return self._delete(names, why)
 
     def _delete(self, names: Sequence[str], why: str) -> Advice:
-        command = self.kubectl("delete", "pod", *names, "--wait=false")
+        command = self.commands.kubectl("delete", "pod", *names, "--wait=false")
         return Advice(why, "delete it:", command, "its logs and its status go with it.")
 
     def _release(
         self, pod: Pod, names: Sequence[str], why: str, cure: str, dearer: Advice | None = None
     ) -> Advice:
-        group = self.facts.group
+        group = self.census.group
         if len(names) > 1:
             wanted = set(names)
             last = last_owner(group, {each.uid for each in group.pods if each.name in wanted})
         else:
             last = pod if pod is self._sole_owner else None
         cost = costs.spelled(manual.costs(self._rule_facts, pod, last is not None))
-        command = self.podfinalizer("release", *names)
+        command = self.commands.podfinalizer("release", *names)
         return Advice(why, cure, command, cost or "nothing that Kueue counts.", dearer)

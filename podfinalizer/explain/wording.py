@@ -2,12 +2,11 @@
 
 import json
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from msgspec import Struct
 
-from podfinalizer.core.diagnoses import Facts
-from podfinalizer.core.report import Report
+from podfinalizer.explain.census import Census
 from podfinalizer.text import counted
 
 # From Kubernetes 1.35 the short name can mean another resource.
@@ -22,48 +21,55 @@ class Advice(Struct, frozen=True):
     otherwise: "Advice | None" = None  # a dearer cure, with no `why` of its own
 
 
-class Context(Struct, frozen=True):
-    """Where the objects came from."""
+class Commands(Struct, frozen=True):
+    """Spells commands that reach the cluster that was explained."""
 
-    flags: tuple[str, ...] = ()  # so that a command reaches the cluster that was explained
+    flags: tuple[str, ...] = ()
     from_files: bool = False
+    namespace: str = ""
 
-    def command(self, *words: str, namespace: str = "") -> str:
+    def within(self, namespace: str) -> "Commands":
+        return Commands(self.flags, self.from_files, namespace)
+
+    def spell(self, *words: str, namespace: str = "") -> str:
         return shlex.join([*words, *(("-n", namespace) if namespace else ()), *self.flags])
 
-
-class Speaker:
-    """Speaks of one group, with that group's own names and numbers."""
-
-    def __init__(self, report: Report, context: Context) -> None:
-        self.facts = Facts(report.group, report.verdicts, report.now)
-        self.policy = report.policy
-        self.context = context
-        self.key = report.group.key
-
     def kubectl(self, *words: str) -> str:
-        return self.context.command("kubectl", *words, namespace=self.key.namespace)
+        return self.spell("kubectl", *words, namespace=self.namespace)
 
     def podfinalizer(self, *words: str) -> str:
-        return self.context.command("podfinalizer", *words, namespace=self.key.namespace)
+        return self.spell("podfinalizer", *words, namespace=self.namespace)
 
-    def patch(self, target: Sequence[str], body: object, kind: str = "merge") -> str:
+    def patch(self, target: Iterable[str], body: object, kind: str = "merge") -> str:
         text = json.dumps(body, separators=(",", ":"))
         return self.kubectl("patch", *target, f"--type={kind}", "-p", text)
 
-    def end_the_group(self, why: str = "") -> Advice:
-        # `own` is never a foreign Workload, which no cure may delete.
-        assert self.facts.own
-        live = len(self.facts.live)
-        stopped = f", Kueue deletes its {counted(live, 'live pod')}" if live else ""
-        return Advice(
-            why,
-            "end the group:",
-            self.kubectl("delete", WORKLOADS, self.key.group, "--wait=false"),
-            f"the group ends{stopped}, and its quota and its place in the queue are lost.",
-        )
+
+def workload_of(census: Census) -> tuple[str, str]:
+    """As kubectl names it. It is never a foreign one, which no cure may touch."""
+    assert census.own
+    return WORKLOADS, census.own.name
 
 
-def listed(names: Sequence[str], most: int = 5) -> str:
+def end_the_group(census: Census, commands: Commands, cure: str = "end the group:") -> Advice:
+    finished = sum(pod.terminated for pod in census.pods)
+    lost = [counted(len(census.live), "live pod")] * bool(census.live)
+    lost += [f"{counted(finished, 'finished pod')}, logs and all"] * bool(finished)
+    pods = f", Kueue deletes its {' and its '.join(lost)}" if lost else ""
+    return Advice(
+        "",
+        cure,
+        commands.kubectl("delete", *workload_of(census), "--wait=false"),
+        f"the group ends{pods}, and its quota and its place in the queue are lost.",
+    )
+
+
+def listed(names: Iterable[str], most: int = 5) -> str:
+    names = list(dict.fromkeys(names))
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
+
+
+def quoted(who: str, *words: str) -> str:
+    text = ": ".join(filter(None, words))
+    return f' {who} says: "{text}".' if text else ""

@@ -4,11 +4,11 @@ The official client loads the credentials. What is here closes its differences f
 """
 
 import base64
+import json
 import math
 import os
 import re
 import ssl
-import sys
 import time
 from datetime import datetime
 from pathlib import Path
@@ -18,10 +18,9 @@ import yaml
 from kubernetes.client.configuration import Configuration
 from kubernetes.config import incluster_config, kube_config
 from kubernetes.config.config_exception import ConfigException
-from kubernetes.config.exec_provider import ExecProvider
 from msgspec import Struct
 
-from podfinalizer.kube import kubeconfig, transport
+from podfinalizer.kube import exec_plugin, kubeconfig, transport
 from podfinalizer.kube.kubeconfig import Entry, Refused
 
 TOKEN_KEPT_FOR = 60.0  # as kubectl reads a token file again
@@ -88,8 +87,6 @@ def _from_kubeconfig(choice: kubeconfig.Choice) -> Connection:
     }
     configuration = Configuration(host="", proxy="")
     kube_config.KubeConfigLoader(flat, "-").load_and_set(configuration)
-    if "auth-provider" in user and not configuration.api_key:
-        raise Refused("its oidc auth-provider has no usable id-token")
     acting_as = _impersonation(choice.user)
     return _connection(configuration, choice.context, choice.namespace, acting_as, expires_at)
 
@@ -114,16 +111,17 @@ def _credentials(choice: kubeconfig.Choice) -> tuple[Entry, float]:
     """The user with just the credentials that kubectl would send, and when they need renewing."""
     user, soon = dict(choice.user), time.time() + TOKEN_KEPT_FOR
     plugin = user.pop("exec", None)
-    if (provider := user.get("auth-provider", {}).get("name", "oidc")) != "oidc":
-        raise Refused(f"the auth-provider {provider!r} is not supported: use its exec plugin")
+    if provider := user.pop("auth-provider", None):
+        saved, expires_at = _saved_id_token(provider)
+        return saved | user, expires_at
     if "tokenFile" in user and ("token" not in user or Path(user["tokenFile"]).exists()):
         if not (token := Path(user.pop("tokenFile")).read_text().strip()):
             raise Refused("its tokenFile is empty")
         return user | {"token": token}, soon
     given = user.keys() & {"token", "username", "client-certificate", "client-certificate-data"}
     if plugin is None or given:
-        return user, soon if "auth-provider" in user else math.inf
-    status = _run_plugin(plugin, choice.cluster)
+        return user, math.inf
+    status = exec_plugin.run(plugin, choice.cluster)
     expiry = status.get("expirationTimestamp")
     user |= {"token": status["token"]} if status.get("token") else {}
     if status.get("clientCertificateData"):
@@ -134,20 +132,20 @@ def _credentials(choice: kubeconfig.Choice) -> tuple[Entry, float]:
     return user, datetime.fromisoformat(expiry).timestamp() - _EARLY if expiry else math.inf
 
 
-def _run_plugin(plugin: Entry, cluster: Entry) -> Entry:
-    """Here and not in the client's loader, which goes on anonymously if the plugin fails."""
-    if plugin.get("interactiveMode") == "Always" and not (sys.stdin and sys.stdin.isatty()):
-        raise Refused("its exec plugin has interactiveMode: Always, and there is no terminal")
-    nodes = kube_config.ConfigNode("exec", plugin), kube_config.ConfigNode("cluster", cluster)
+def _saved_id_token(provider: Entry) -> tuple[Entry, float]:
+    """It is never refreshed: that can spend the refresh token, and so log kubectl out."""
+    if (name := provider.get("name")) != "oidc":
+        raise Refused(f"the auth-provider {name!r} is not supported: use its exec plugin")
+    token = (provider.get("config") or {}).get("id-token") or ""
     try:
-        return dict(ExecProvider(nodes[0], None, nodes[1]).run())
-    except FileNotFoundError:
-        cause = f"it was not found. {plugin.get('installHint', '')}"
-    except (ConfigException, OSError) as error:
-        cause = str(error).removeprefix("exec: ")
-    except AttributeError:  # the client's, when the plugin's message has gone to a terminal
-        cause = "see its message above"
-    raise Refused(f"its exec plugin {plugin.get('command')} failed: {cause}")
+        expires_at = (
+            json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))["exp"] - _EARLY
+        )
+    except (IndexError, KeyError, TypeError, ValueError):
+        expires_at = 0.0
+    if expires_at <= time.time():
+        raise Refused("its oidc id-token is missing or has expired: run any kubectl command first")
+    return {"token": token}, min(expires_at, time.time() + TOKEN_KEPT_FOR)
 
 
 def _impersonation(user: Entry) -> list[tuple[str, str]]:

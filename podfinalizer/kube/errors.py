@@ -66,6 +66,10 @@ class ApiError(Exception):
         about = (self._details.kind, self._details.name)
         return self.code == 404 and about == (resource, name) and not self.webhook
 
+    def says_denied(self) -> bool:
+        """By a permission, a policy or a webhook that has answered."""
+        return self.code == 403 or bool(self.webhook and "failed calling" not in self.message)
+
     def says_other_uid(self) -> bool:
         fields = [cause.field for cause in self._details.causes]
         return self.code == 422 and "metadata.uid" in fields and not self.webhook

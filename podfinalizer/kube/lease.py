@@ -48,7 +48,7 @@ class _Leases(Struct):
 def holders(api: Api, namespace: str, name: str) -> list[str]:
     """Who holds a Lease of this name, in this namespace or else in any. Raises ApiError.
 
-    It compares clocks, and so is only for telling a person.
+    It compares the holder's clock with the server's, and so is only for telling a person.
     """
     try:
         query = {"fieldSelector": f"metadata.name={name}"}
@@ -64,7 +64,7 @@ def holders(api: Api, namespace: str, name: str) -> list[str]:
         for lease in leases or ()
         if (spec := lease.spec).holder_identity
         and spec.renew_time
-        and time.time() < spec.renew_time.timestamp() + spec.lease_duration_seconds
+        and api.server_time() < spec.renew_time.timestamp() + spec.lease_duration_seconds
     ]
 
 

@@ -44,7 +44,7 @@ class Cache:
     def groups(self) -> Iterator[Group]:
         """Every group as last seen, in sync or not. For reports, never for a release."""
         for scope in self.scopes.values():
-            keys = {w.key for w in scope.workloads.values() if w.made_for_group}
+            keys = {w.key for w in scope.workloads.values() if w.made_for_group and not w.variant}
             for pod in scope.pods.values():
                 if pod.group:
                     keys.add(pod.key)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from podfinalizer.core.model import FINALIZER, GroupKey, Namespace, Pod, ReplicaSet, Workload
+from podfinalizer.core.model import FINALIZER, GroupKey, Namespace, Pod, Workload
 from podfinalizer.kube.api import STRATEGIC_MERGE, Api, Query, parse, path
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.kube.informer import Resource
@@ -36,12 +36,13 @@ class _ApiGroups(Struct):
     groups: list[_ApiGroup]
 
 
-class _Named(Struct):
+class _ApiResource(Struct):
     name: str
+    verbs: list[str] = []
 
 
 class _ApiResources(Struct):
-    resources: list[_Named]
+    resources: list[_ApiResource]
 
 
 class _Finalizers(Struct):
@@ -57,6 +58,7 @@ class Cluster:
         self.api = api
         self._pod_query = {"labelSelector": f"{KUEUE}/managed=true"} if managed_only else {}
         self._version: str | None = None  # as last discovered
+        self.workloads_ending = False  # their CRD is being deleted
 
     def resources(self, namespace: str) -> list[Resource[Any]]:
         """All that is watched, in the order in which a single look must list it.
@@ -80,12 +82,6 @@ class Cluster:
         locate = partial(path, CORE, "", "namespaces")
         return Resource("namespaces", locate, decode.namespace, query, optional=True)
 
-    def replica_sets(self, namespace: str) -> Resource[ReplicaSet]:
-        """A Deployment's carry the labels of their pods. They are listed, but never watched."""
-        locate = partial(path, "/apis/apps/v1", namespace, "replicasets")
-        query = {"labelSelector": f"{KUEUE}/pod-group-name"}
-        return Resource("replicasets", locate, decode.replica_set, query, optional=True)
-
     def discover(self) -> str | None:
         """The version to read Workloads in. None means that the server has no such resource."""
         groups = parse(self.api.request("get", "/apis"), _ApiGroups).groups
@@ -105,7 +101,9 @@ class Cluster:
             if error.code == 404 and not listed:
                 return False
             raise
-        return any(entry.name == "workloads" for entry in parse(reply, _ApiResources).resources)
+        found = [each for each in parse(reply, _ApiResources).resources if each.name == "workloads"]
+        self.workloads_ending = any("create" not in each.verbs for each in found)
+        return bool(found)
 
     def read_workload(self, key: GroupKey) -> Workload | None:
         """Reads past the cache. None is proof of absence; any doubt is an ApiError."""

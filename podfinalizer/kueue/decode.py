@@ -7,23 +7,21 @@ read becomes the value that releases the least, with a complaint.
 import contextlib
 import math
 import re
-from datetime import datetime
 from functools import lru_cache
 from typing import Any, TypeVar, cast
 
 from msgspec import Raw
 from msgspec.structs import replace
 
-from podfinalizer.core.model import FINALIZER, Namespace, Pod, ReplicaSet, Traits, Usage, Workload
+from podfinalizer.core.model import FINALIZER, Namespace, Node, Owner, Pod, Traits, Usage, Workload
 from podfinalizer.core.policy import duration
 from podfinalizer.kube import parsing
 from podfinalizer.kube.parsing import Identity, identity_of
-from podfinalizer.kueue import wire
+from podfinalizer.kueue import conditions, wire
 from podfinalizer.text import LONGEST_NAME, clipped
 
 T = TypeVar("T")
 Source = Raw | bytes
-Conditions = tuple[wire.Condition, ...] | None
 
 _MOST_ENTRIES = 64  # of roles, resources and finalizers; Kueue's own limit on roles is far lower
 _UNREADABLE = (ValueError, OverflowError)  # msgspec's errors, and times beyond the calendar
@@ -82,25 +80,53 @@ def namespace(source: Source) -> tuple[Identity, Namespace | None]:
     return meta, None if found == Namespace(meta.name) else found
 
 
-def replica_set(source: Source) -> tuple[Identity, ReplicaSet | None]:
-    """Reads a ReplicaSet that wants pods of a group. It is only a hint, so any other is None."""
+def owner(kind: str, source: Source) -> tuple[Identity, Owner | None]:
+    """Reads a "deployment", "replicaset" or "statefulset". Only advice rests on it."""
     try:
-        raw = parsing.decode(source, wire.ReplicaSet)
+        raw = parsing.decode(source, wire.PodMaker)
     except _UNREADABLE:
         return identity_of(source), None
-    meta, group = raw.metadata, _group(raw.spec.template.metadata) if raw.spec.template else ""
-    found = ReplicaSet(_namespace(meta), meta.name, group, raw.spec.replicas)
-    return meta, found if group and found.replicas else None
+    meta, spec, notes = raw.metadata, raw.spec, raw.metadata.annotations or wire.OwnerNotes()
+    above = next((each for each in meta.owner_references or () if each.controller), None)
+    deployment = above and (above.api_version, above.kind) == ("apps/v1", "Deployment")
+    failure = conditions.find(
+        (raw.status or wire.Conditions()).conditions, "ReplicaFailure", "True"
+    )
+    found = Owner(
+        _namespace(meta),
+        _text(f"{kind}/{meta.name}"),
+        group=_group(spec.template.metadata) if spec.template else "",
+        replicas=spec.replicas,
+        exists=meta.deletion_timestamp is None,
+        deployment=_text(f"deployment/{above.name}") if above and deployment else "",
+        deployment_replicas=_number(notes.desired),
+        revision=notes.revision if _number(notes.revision) else "",
+        controlled=above is not None and not deployment,
+        ordered=kind == "statefulset" and spec.pod_management_policy != "Parallel",
+        failure=conditions.kept(failure) if failure else None,
+    )
+    return meta, None if deployment and not spec.replicas else found  # a past revision
+
+
+def node(source: Source) -> tuple[Identity, Node | None]:
+    try:
+        raw = parsing.decode(source, wire.Node)
+    except _UNREADABLE:
+        return identity_of(source), None
+    reported = (raw.status and raw.status.conditions) or ()
+    # One that has reported nothing is not known to be down.
+    ready = next((_text(each.status) for each in reported if each.type == "Ready"), "True")
+    return raw.metadata, Node(raw.metadata.name, ready)
 
 
 def _pod(raw: wire.Pod, group: str) -> Pod:
     meta, spec, status = raw.metadata, raw.spec or wire.PodSpec(), raw.status or wire.PodStatus()
     labels, notes = meta.labels or _NO_ANNOTATIONS, meta.annotations or _NO_ANNOTATIONS
-    finalizers, gates, total = meta.finalizers or (), spec.scheduling_gates, str(notes.total)
+    finalizers, gates = meta.finalizers or (), spec.scheduling_gates
     has_finalizer, others = FINALIZER in finalizers, finalizers[:_MOST_ENTRIES]
     if len(finalizers) == has_finalizer:
         others = ()
-    owner, termination_reason, drained, failed_at = None, None, False, None
+    owner, termination_reason, drained, failed_at, unready = None, None, False, None, None
     for each in meta.owner_references or ():
         owner = each if each.controller else owner
     # One pass, and few calls: this runs for each event of each of Kueue's pods.
@@ -110,12 +136,18 @@ def _pod(raw: wire.Pod, group: str) -> Pod:
         elif it.type == "DisruptionTarget" and it.status == "True":
             drained = it.reason == "EvictionByEvictionAPI"
         elif it.reason == "PodFailed" and (it.type, it.status) == ("ContainersReady", "False"):
-            failed_at = _since(it)
+            failed_at = conditions.since(it)
+        elif it.type == "Ready" and it.status == "False":
+            unready = it
+    terminated = status.phase in ("Succeeded", "Failed")
+    live = not terminated and meta.deletion_timestamp is None
+    gated, waits = bool(gates and _GATE in gates), live and status.phase == "Pending"
     controller, parent = _parents(owner, labels) if owner else ("", "")
     abandoned_after, same_name, complaint = _settings(notes)
     traits = Traits(
         role=_text(notes.role),
-        total=int(total) if total.isdecimal() and len(total) < 10 else 0,
+        queue=labels.queue[:LONGEST_NAME],
+        total=_number(str(notes.total)) or 0,
         fast_admission=notes.fast_admission == "true",
         serving=notes.serving == "true",
         prebuilt=bool(notes.prebuilt or labels.prebuilt),
@@ -135,7 +167,7 @@ def _pod(raw: wire.Pod, group: str) -> Pod:
         traits=_first_copy(traits),  # type: ignore[arg-type]
         phase=_text(status.phase),
         node=_text(spec.node_name),
-        gated=bool(gates and _GATE in gates),
+        gated=gated,
         has_finalizer=has_finalizer,
         other_finalizers=others and tuple(clipped(name) for name in others if name != FINALIZER),
         termination_reason=termination_reason,
@@ -146,7 +178,19 @@ def _pod(raw: wire.Pod, group: str) -> Pod:
         failed_at=failed_at,
         deleted_at=meta.deletion_timestamp.timestamp() if meta.deletion_timestamp else None,
         complaint=complaint,
+        other_gates=_other_gates(gates) if live and gates else (),
+        unready=live and unready is not None,
+        hindrance=conditions.hindrance(status) if waits and not gates else "",
+        ended_at=conditions.since(unready) if terminated else None,
     )
+
+
+def _other_gates(gates: tuple[wire.Named, ...]) -> tuple[str, ...]:
+    return _shared(tuple(_text(gate.name) for gate in gates if gate != _GATE)[:8])
+
+
+def _number(text: str) -> int | None:
+    return int(text) if text.isdecimal() and len(text) < 10 else None
 
 
 def _stand_in(meta: wire.Membership, complaint: str) -> Pod:
@@ -195,6 +239,7 @@ def _workload(raw: wire.Workload) -> Workload:
         has_other_owners=len(pods) < len(owners),
         made_for_group=made_for_group,
         of_single_pod=not made_for_group and len(pods) == 1 and bool(pods[0].controller),
+        variant=any(owner.kind == "Workload" for owner in owners),
         active=spec.active is not False,
         eviction=_reason(status.conditions, "Evicted"),
         finished=_reason(status.conditions, "Finished") is not None,
@@ -203,9 +248,10 @@ def _workload(raw: wire.Workload) -> Workload:
         holds_quota=status.admission is not None,
         queue=_text(spec.queue_name),
         cluster_queue=_text(admission.cluster_queue),
-        admitted_at=_since(_condition(status.conditions, "Admitted", "True")),
+        admitted_at=conditions.since(conditions.find(status.conditions, "Admitted", "True")),
         usage=_shared(tuple(usage[:_MOST_ENTRIES])),
         reclaimed=tuple(reclaimed.items()),
+        progress=conditions.progress(meta, status),
     )
 
 
@@ -268,24 +314,10 @@ def _shared(value: T) -> T:
     return cast(T, _first_copy(cast(Any, value)))
 
 
-def _condition(among: Conditions, kind: str, status: str) -> wire.Condition | None:
-    for condition in among or ():
-        if condition.type == kind and condition.status == status:
-            return condition
-    return None
-
-
-def _reason(among: Conditions, kind: str) -> str | None:
+def _reason(among: conditions.Reported, kind: str) -> str | None:
     """Why this condition is true, or None if it is not."""
-    found = _condition(among, kind, "True")
+    found = conditions.find(among, kind, "True")
     return None if found is None else _text(found.reason)
-
-
-def _since(condition: wire.Condition | None) -> float | None:
-    if condition and condition.last_transition_time:
-        with contextlib.suppress(*_UNREADABLE):
-            return datetime.fromisoformat(condition.last_transition_time).timestamp()
-    return None
 
 
 def _counts(entries: tuple[wire.Count, ...] | None) -> dict[str, int | None]:

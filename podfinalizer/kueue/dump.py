@@ -3,18 +3,22 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection
 from typing import IO
 
 import msgspec
 import yaml
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, field
 
-from podfinalizer.core.survey import Found
+from podfinalizer.core.model import Owner, Pod, Workload
+from podfinalizer.core.survey import Found, Survey
 from podfinalizer.kube import parsing
 from podfinalizer.kueue import decode, yaml_items
 
 SIZE_LIMIT = 4 << 30  # 28 KB for each of 150,000 pods
+OTHER_KINDS = (
+    "Only pods and pod groups are explained: Jobs and other kinds are Kueue's own business"
+)
 
 _CHUNK = 1 << 24
 _HOW = "save it with `kubectl get pods,workloads.kueue.x-k8s.io -A -o json > dump.json`"
@@ -24,6 +28,7 @@ _MISTAKES = {
     r"^(?![#{\[\s]).{0,200}?\b(kubectl|oc|k) +(get|describe|-n) ": (
         "it has a line of a shell's prompt: remove that, or"
     ),
+    r"^(Warning:|[EW][0-9]{4} )": "it has a warning from kubectl's standard error: remove that, or",
     r"^Name: +\S+\s+Namespace: ": "this is `kubectl describe` output, which leaves out too much;",
     r"^\s*(NAMESPACE +)?NAME +[A-Z]": "this is kubectl's table output;",
 }
@@ -37,6 +42,14 @@ class _Head(Struct, rename="camel"):
     api_version: str = ""
     kind: str | None = None
     items: list[Raw] | None = None
+    metadata: Raw = Raw()
+    snake_case: Raw = field(default=Raw(), name="api_version")
+    object: Raw = Raw()
+
+
+class _Page(Struct, rename={"version": "resourceVersion", "next_page": "continue"}):
+    version: str | int | None = None
+    next_page: str | None = None
 
 
 class _Spec(Struct):
@@ -54,33 +67,122 @@ class _Whole(Struct):
     status: _Status | str | list[Raw] | None = None
 
 
-def read(file: IO[bytes], limit: int = SIZE_LIMIT) -> list[Found]:
-    text = _text(file, limit)
-    try:
-        return _read(text)
-    except DumpError:
-        for pattern, mistake in _MISTAKES.items():
-            if re.search(pattern, text[:4096], re.MULTILINE):
-                raise DumpError(f"{mistake} {_HOW}") from None
-        raise
+class Dump:
+    """One or more files, taken together."""
+
+    def __init__(self) -> None:
+        self.objects: list[Found] = []
+        self._kinds: set[str] = set()
+        self._paged: set[tuple[str, str]] = set()  # lists, by kind and version, that go on
+        self._ended: set[tuple[str, str]] = set()
+
+    def read(self, file: IO[bytes], limit: int = SIZE_LIMIT) -> None:
+        text = _text(file, limit)
+        try:
+            self._read(text)
+        except DumpError:
+            for pattern, mistake in _MISTAKES.items():
+                if re.search(pattern, text[:4096], re.MULTILINE):
+                    raise DumpError(f"{mistake} {_HOW}") from None
+            if "\n==== START logs for container " in text:
+                cause = "this is `kubectl cluster-info dump`, which has logs and no Workloads"
+                raise DumpError(f"{cause}; {_HOW}") from None
+            raise
+
+    def survey(self, namespaces: Collection[str], no_workloads: bool) -> Survey:
+        """With `no_workloads`, a namespace that has none in the dump has none."""
+        for kind, _ in sorted(self._paged - self._ended):
+            raise DumpError(f"it has only some pages of a {kind} (metadata.continue); {_HOW}")
+        if self._kinds and not any(map(_tells_of_pods, self.objects)):
+            raise DumpError(f"it has no pod, only {', '.join(sorted(self._kinds))}. {OTHER_KINDS}")
+        of_pods = {o.namespace for o in self.objects if isinstance(o, Pod) and (o.group or o.gated)}
+        of_workloads = {o.namespace for o in self.objects if isinstance(o, Workload)}
+        lacking = set() if no_workloads else of_pods - of_workloads
+        lacking &= set(namespaces or lacking)
+        warnings = []
+        if lacking and of_workloads:
+            names = ", ".join(sorted(lacking))
+            warnings.append(
+                f"the dump has Workloads, but none of the namespace {names}; were they left out?"
+                " If there are none, pass --no-workloads"
+            )
+        if of_workloads and "Pod" not in self._kinds:
+            warnings.append("the dump has Workloads but no pods; were they left out?")
+        # Pods and Workloads of one namespace at least: then both were asked for alike.
+        alike = any(isinstance(o, Pod) and o.namespace in of_workloads for o in self.objects)
+        return Survey(
+            [
+                o
+                for o in self.objects
+                if getattr(o, "namespace", "") in (*namespaces, "") or not namespaces
+            ],
+            frozenset(() if alike else (("workloads", each) for each in lacking)),
+            warnings,
+            has_every_node="Node" in self._kinds,
+        )
+
+    def _read(self, text: str) -> None:
+        try:
+            documents = _documents(text)
+            if not documents:
+                raise DumpError(f"it is empty; {_HOW}")
+            for document in documents:
+                self._add(document, _Head())
+        except msgspec.ValidationError as error:
+            cause = f"it holds something that is no Kubernetes object ({error})"
+            raise DumpError(f"{cause}; {_HOW}") from None
+        except (msgspec.DecodeError, UnicodeError) as error:
+            cause = "cut short" if "truncated" in str(error) else "not valid JSON"
+            raise DumpError(f"it is {cause}: {error}") from None
+        except yaml.YAMLError as error:
+            raise DumpError(_problem(error, text)) from None
+        except RecursionError:
+            raise DumpError("it is nested too deeply") from None
+
+    def _add(self, value: Raw, within: _Head) -> None:
+        if memoryview(value)[0] == ord("["):  # as jq gives
+            head = _Head(kind="List", items=parsing.decode(value, list[Raw]))
+        else:
+            head = parsing.decode(value, _Head)
+        # The items of the API server's own lists have no kind.
+        kind = head.kind or (within.kind or "").removesuffix("List")
+        if cause := _unusable(head, kind):
+            raise DumpError(f"{cause}; {_HOW}")
+        if kind.endswith("List"):
+            if bytes(head.metadata).startswith(b"{"):
+                page = parsing.decode(head.metadata, _Page)
+                (self._paged if page.next_page else self._ended).add((kind, str(page.version)))
+            for item in head.items or ():
+                self._add(item, head)
+            return
+        self._kinds.add(kind)
+        if found := _object(
+            value, kind, (head.api_version or within.api_version).rpartition("/")[0]
+        ):
+            if not found.name:
+                cause = "it is a manifest, as with generateName, and not what the cluster holds"
+                raise DumpError(f"a {kind} has no name, so {cause}; {_HOW}")
+            self.objects.append(found)
 
 
-def _read(text: str) -> list[Found]:
-    try:
-        documents = _documents(text)
-        if not documents:
-            raise DumpError(f"it is empty; {_HOW}")
-        return [found for document in documents for found in _objects(document, _Head())]
-    except msgspec.ValidationError as error:
-        raise DumpError(
-            f"it holds something that is no Kubernetes object ({error}); {_HOW}"
-        ) from None
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise DumpError(f"it is cut short, or is not valid JSON: {error}") from None
-    except yaml.YAMLError as error:
-        raise DumpError(f"it is cut short, or is not valid YAML: {_problem(error)}") from None
-    except RecursionError:
-        raise DumpError("it is nested too deeply") from None
+def _unusable(head: _Head, kind: str) -> str | None:
+    if head.snake_case:
+        return "its keys are in snake_case, as the Python client's to_dict() writes them"
+    if head.object and not head.kind:
+        return "it holds watch events, as --output-watch-events writes them"
+    if kind.startswith("PartialObjectMetadata"):
+        return "it has only the objects' metadata, with no spec and no status"
+    if kind in ("Status", "Table"):
+        return f"it is the API server's {kind}, not a list of objects"
+    if not kind or (head.items and not kind.endswith("List")):
+        return "an object has no `kind`, so it is cut short or is no dump"
+    return None
+
+
+def _tells_of_pods(found: Found) -> bool:
+    if isinstance(found, Workload):
+        return found.made_for_group or found.of_single_pod or not found.readable
+    return isinstance(found, Pod) or (isinstance(found, Owner) and bool(found.group))
 
 
 def _text(file: IO[bytes], limit: int) -> str:
@@ -97,9 +199,13 @@ def _text(file: IO[bytes], limit: int) -> str:
             f"it is over the limit of {limit / 2**30:g} GiB; dump one namespace at a time"
         )
     try:
-        return data.decode(json.detect_encoding(bytes(data[:4])))
+        # Files that were joined have a byte order mark each.
+        return data.decode(json.detect_encoding(bytes(data[:4]))).replace("\ufeff", "")
     except UnicodeDecodeError as error:
-        raise DumpError(f"it is cut short, or is not UTF-8 or UTF-16 text: {error}") from None
+        cause = "not UTF-8 or UTF-16 text; if it is compressed, as by gzip, unpack it first"
+        raise DumpError(
+            f"it is {'cut short' if error.end >= len(error.object) else cause} ({error})"
+        ) from None
 
 
 def _documents(text: str) -> list[Raw]:
@@ -113,37 +219,18 @@ def _documents(text: str) -> list[Raw]:
     return [Raw(msgspec.json.encode(document)) for document in documents if document is not None]
 
 
-def _objects(value: Raw, within: _Head) -> Iterator[Found]:
-    if memoryview(value)[0] == ord("["):  # as jq gives
-        head = _Head(kind="List", items=parsing.decode(value, list[Raw]))
-    else:
-        head = parsing.decode(value, _Head)
-    # The items of the API server's own lists have no kind.
-    kind = head.kind or (within.kind or "").removesuffix("List")
-    api_version = head.api_version or within.api_version
-    if not kind or (head.items and not kind.endswith("List")):
-        raise DumpError(f"an object has no `kind`, so it is cut short or is no dump; {_HOW}")
-    if kind in ("Status", "Table"):
-        raise DumpError(f"it is the API server's {kind}, not a list of objects; {_HOW}")
-    if kind.endswith("List"):
-        for item in head.items or ():
-            yield from _objects(item, head)
-    elif found := _object(value, kind, api_version.rpartition("/")[0]):
-        if not found.name:
-            raise DumpError("an object has no name, so it is cut short or was edited")
-        yield found
-
-
 def _object(value: Raw, kind: str, api_group: str) -> Found | None:
     match api_group, kind:
         case "", "Pod":
             return _whole_pod(value)
         case "", "Namespace":
             return decode.namespace(value)[1]
-        case "apps", "ReplicaSet":
-            return decode.replica_set(value)[1]
+        case "", "Node":
+            return decode.node(value)[1]
+        case "apps", "Deployment" | "ReplicaSet" | "StatefulSet":
+            return decode.owner(kind.lower(), value)[1]
         case "kueue.x-k8s.io", "Workload":
-            return decode.workload(value)[1]
+            return _whole_workload(value)
     return None
 
 
@@ -157,11 +244,21 @@ def _whole_pod(value: Raw) -> Found | None:
             if not getattr(found, needed, None):
                 lacks = f"{part}.{needed}" if isinstance(found, Struct) else part
                 about = f"the pod {pod.namespace}/{pod.name} has no `{lacks}`"
-                raise DumpError(f"{about}, so it is cut short or was edited; {_HOW}")
+                raise DumpError(f"{about}, so it is a manifest, or was cut short; {_HOW}")
     return pod
 
 
-def _problem(error: yaml.YAMLError) -> str:
-    if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
-        return f"line {error.problem_mark.line + 1}: {error.problem}"
-    return str(error).partition("\n")[0]
+def _whole_workload(value: Raw) -> Found:
+    workload = decode.workload(value)[1]
+    if workload.name and not parsing.decode(value, _Whole).spec:
+        about = f"the Workload {workload.namespace}/{workload.name} has no `spec`"
+        raise DumpError(f"{about}, so it is cut short or has only its metadata; {_HOW}")
+    return workload
+
+
+def _problem(error: yaml.YAMLError, text: str) -> str:
+    if not (isinstance(error, yaml.MarkedYAMLError) and error.problem_mark):
+        return f"it is not valid YAML: {str(error).splitlines()[0]}"
+    at_the_end = error.problem_mark.line >= text.count("\n")
+    cause = "cut short" if at_the_end else "not valid YAML"
+    return f"it is {cause}: line {error.problem_mark.line + 1}: {error.problem}"

@@ -1,15 +1,33 @@
 """One look at a cluster, for `explain`."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
+from typing import Any
 
+from msgspec import Raw, Struct
 from msgspec.structs import replace
 
+from podfinalizer.core.model import Group, Node, Owner
 from podfinalizer.core.survey import Found, Survey
+from podfinalizer.kube import parsing
+from podfinalizer.kube.api import path
 from podfinalizer.kube.errors import ApiError
+from podfinalizer.kube.informer import Resource
 from podfinalizer.kueue import decode
 from podfinalizer.kueue.cache import ALL_NAMESPACES
-from podfinalizer.kueue.cluster import Cluster
+from podfinalizer.kueue.cluster import CORE, Cluster
+from podfinalizer.kueue.release import RELEASED
+from podfinalizer.kueue.wire import KUEUE
+
+_MOST_READS = 5  # beyond so many namespaces or Nodes, one list of all is quicker
+
+
+class PastRelease(Struct, rename="camel"):
+    """From its Event."""
+
+    metadata: parsing.Identity
+    message: str = ""
+    event_time: str | None = None
 
 
 def from_cluster(cluster: Cluster, namespaces: Sequence[str]) -> Survey:
@@ -20,14 +38,75 @@ def from_cluster(cluster: Cluster, namespaces: Sequence[str]) -> Survey:
         pods, workloads, *others = cluster.resources(namespace)
         # Both with what the controller drops: it shows which pods have vanished.
         objects += cluster.look(replace(pods, decoder=partial(decode.pod, keep_all=True)))
-        for resource in [
-            replace(workloads, decoder=decode.workload),
-            *others,
-            cluster.replica_sets(namespace),
-        ]:
+        # These carry their pods' labels, and tell of pods that never last or never come.
+        labelled = _owners("replicaset", namespace, {"labelSelector": f"{KUEUE}/pod-group-name"})
+        others.append(replace(labelled, optional=True))
+        for resource in [replace(workloads, decoder=decode.workload), *others]:
             try:
                 objects += list(cluster.look(resource))
             except ApiError as error:
                 unknown.add((resource.name, namespace))
                 warnings.append(f"cannot read {resource.name.title()}: {error}; {error.cure}")
     return Survey(objects, frozenset(unknown), warnings)
+
+
+def look_closer(cluster: Cluster, survey: Survey, at: Sequence[Group], everywhere: bool) -> Survey:
+    """With the owners and the Nodes of these groups, as far as they may be read."""
+    pods = [pod for group in at for pod in group.pods]
+    parents = {(pod.namespace, pod.traits.parent) for pod in pods if pod.group}
+    parents |= {(each.namespace, each.deployment) for group in at for each in group.owners}
+    parents = {(namespace, name) for namespace, name in parents if name}
+    nodes = {pod.node for pod in pods if pod.deleting and (pod.in_grace_period or not pod.gone)}
+    reads: dict[str, Iterator[Found]] = {
+        f"the owners of pods ({kind}s)": _owners_among(cluster, kind, parents, everywhere)
+        for kind in ("deployment", "replicaset", "statefulset")
+    }
+    objects: list[Found] = []
+    warnings = []
+    for what, read in {**reads, "Nodes": _nodes(cluster, nodes - {""})}.items():
+        try:
+            objects += list(read)
+        except ApiError as error:
+            warnings.append(f"cannot read {what}, so some causes cannot be told: {error}")
+    if not (objects or warnings):
+        return survey
+    return Survey([*survey.objects, *objects], survey.unknown, [*survey.warnings, *warnings])
+
+
+def past_releases(cluster: Cluster, namespaces: Sequence[str], pod: str) -> Iterator[PastRelease]:
+    """Of pods of this name, for as long as their Events last. Raises ApiError."""
+    if set(pod).isdisjoint(",=!\\"):  # which no name has, and a selector would act on
+        query = {"fieldSelector": f"involvedObject.name={pod},reason={RELEASED}"}
+        for namespace in namespaces or [ALL_NAMESPACES]:
+            locate = partial(path, CORE, namespace, "events")
+            yield from cluster.look(Resource("events", locate, _past_release, query))
+
+
+def _past_release(source: Raw | bytes) -> tuple[parsing.Identity, PastRelease]:
+    found = parsing.decode(source, PastRelease)
+    return found.metadata, found
+
+
+def _owners(kind: str, namespace: str, query: Mapping[str, str]) -> Resource[Any]:
+    locate = partial(path, "/apis/apps/v1", namespace, f"{kind}s")
+    return Resource(f"{kind}s", locate, partial(decode.owner, kind), query)
+
+
+def _owners_among(
+    cluster: Cluster, kind: str, parents: Collection[tuple[str, str]], everywhere: bool
+) -> Iterator[Owner]:
+    """Whole namespaces, since an owner that has no pod shows only by its template."""
+    namespaces = sorted({namespace for namespace, _ in parents})
+    # First, so that whatever the lists hold counts instead.
+    yield from (Owner(*each, exists=False) for each in parents if each[1].startswith(kind))
+    for scope in [ALL_NAMESPACES] if everywhere and len(namespaces) > _MOST_READS else namespaces:
+        yield from cluster.look(_owners(kind, scope, {}))
+
+
+def _nodes(cluster: Cluster, names: Collection[str]) -> Iterator[Node]:
+    yield from map(Node, names)  # missing, unless a list has it
+    queries = [{"fieldSelector": f"metadata.name={name}"} for name in names]
+    for query in queries if len(queries) <= _MOST_READS else [{}]:
+        yield from cluster.look(
+            Resource("nodes", partial(path, CORE, "", "nodes"), decode.node, query)
+        )

@@ -6,7 +6,7 @@ The decoder skips all others without building them, which is why a large pod cos
 from datetime import datetime
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Raw, Struct, field
 
 from podfinalizer.kube.parsing import Identity
 
@@ -16,6 +16,7 @@ KUEUE = "kueue.x-k8s.io"
 class Labels(Struct, gc=False):
     group: str = field(default="", name=f"{KUEUE}/pod-group-name")
     prebuilt: str | None = field(default=None, name=f"{KUEUE}/prebuilt-workload-name")
+    queue: str = field(default="", name=f"{KUEUE}/queue-name")
     template_hash: str = field(default="", name="pod-template-hash")
 
 
@@ -59,6 +60,7 @@ class Condition(Struct, rename="camel", gc=False):
     type: str = ""
     status: str = ""
     reason: str | None = None
+    message: str | None = None
     last_transition_time: str | None = None
 
 
@@ -75,6 +77,17 @@ class PodStatus(Struct, rename="camel", gc=False):
     phase: str | None = None
     start_time: str | None = None
     conditions: tuple[Condition, ...] | None = None
+    # Decoded only for a Pending pod.
+    init_container_statuses: Raw = Raw()
+    container_statuses: Raw = Raw()
+
+
+class ContainerState(Struct, gc=False):
+    waiting: Condition | None = None
+
+
+class ContainerStatus(Named, gc=False):
+    state: ContainerState | None = None
 
 
 class Pod(Struct, gc=False):
@@ -106,11 +119,18 @@ class Admission(Struct, rename="camel", gc=False):
     pod_set_assignments: tuple[Assignment, ...] | None = None
 
 
+class Check(Named, gc=False):
+    state: str = ""
+    message: str | None = None
+
+
 class WorkloadStatus(Struct, rename="camel", gc=False):
     conditions: tuple[Condition, ...] | None = None
     admission: Admission | None = None
     reclaimable_pods: tuple[Count, ...] | None = None
     cluster_name: str | None = None
+    admission_checks: tuple[Check, ...] | None = None
+    unhealthy_nodes: tuple[Named, ...] | None = None
 
 
 class Workload(Struct, gc=False):
@@ -123,11 +143,35 @@ class Namespace(Struct, gc=False):
     metadata: Metadata
 
 
-class ReplicaSetSpec(Struct, gc=False):
+class OwnerNotes(Struct, gc=False):
+    revision: str = field(default="", name="deployment.kubernetes.io/revision")
+    desired: str = field(default="", name="deployment.kubernetes.io/desired-replicas")
+
+
+class OwnerMetadata(Identity, gc=False):
+    annotations: OwnerNotes | None = None
+    owner_references: tuple[Owner, ...] | None = None
+    deletion_timestamp: datetime | None = None
+
+
+class OwnerSpec(Struct, rename="camel", gc=False):
     replicas: int = 1
     template: Member | None = None
+    pod_management_policy: str = ""
 
 
-class ReplicaSet(Struct, gc=False):
+class Conditions(Struct, gc=False):
+    conditions: tuple[Condition, ...] | None = None
+
+
+class PodMaker(Struct, gc=False):
+    """A Deployment, a ReplicaSet or a StatefulSet."""
+
+    metadata: OwnerMetadata
+    spec: OwnerSpec
+    status: Conditions | None = None
+
+
+class Node(Struct, gc=False):
     metadata: Identity
-    spec: ReplicaSetSpec
+    status: Conditions | None = None

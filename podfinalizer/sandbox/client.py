@@ -9,7 +9,7 @@ from podfinalizer.kube.errors import ApiError
 Object = dict[str, Any]
 
 _ROOTS = {
-    "/api/v1": "events namespaces nodes pods serviceaccounts",
+    "/api/v1": "events namespaces nodes pods resourcequotas serviceaccounts",
     "/apis/admissionregistration.k8s.io/v1": (
         "mutatingwebhookconfigurations validatingwebhookconfigurations"
     ),

@@ -1,36 +1,36 @@
 """The three stories that podfinalizer exists for. The demo and the end-to-end tests play them.
 
-A story does what a user would do, and leaves the rest to its cast. It returns a scene, which knows
-what must follow once podfinalizer runs.
+A story does what a user would do, and leaves the rest to Kueue and the kubelet. It returns a
+scene, which knows what must follow once podfinalizer runs.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from podfinalizer.sandbox import objects
-from podfinalizer.sandbox.cast import Cast
 from podfinalizer.sandbox.objects import EXITS_WHEN_ASKED, KUEUE, LINGERS, pod_template
+from podfinalizer.sandbox.tenant import Tenant
 
 
 @dataclass(frozen=True)
 class Scene:
-    cast: Cast
+    tenant: Tenant
     uids: dict[str, str]  # by name, as at the start
     freed: dict[str, str]  # the rule, by name
     epilogue: Callable[[], str]  # plays the story to its end, and says what was seen
 
     def confirm_stuck(self) -> None:
         for name, uid in self.uids.items():
-            self.cast.confirm_held(name, uid)
+            self.tenant.insist_on_finalizer(name, uid)
 
     def confirm_freed(self) -> None:
         for name, rule in self.freed.items():
-            self.cast.await_release(name, self.uids[name], rule)
+            self.tenant.await_release(name, self.uids[name], rule)
         for name in self.uids.keys() - self.freed.keys():
-            self.cast.confirm_held(name, self.uids[name])
+            self.tenant.insist_on_finalizer(name, self.uids[name])
 
 
-def eviction(cast: Cast) -> Scene:
+def eviction(tenant: Tenant) -> Scene:
     """The serving group web and the batch group train are evicted, then readmitted. web-0 and
     web-1 have exited, yet hang in Terminating. web-2 and train-1 are still shutting down, and
     train-0 succeeded on its way out: those three must stay."""
@@ -39,64 +39,64 @@ def eviction(cast: Cast) -> Scene:
     for group, names in groups.items():
         for name in names:
             on_term = LINGERS if name == names[-1] else EXITS_WHEN_ASKED
-            cast.submit(name, pod_template(group, len(names), on_term, serving=group == "web"))
-        uids |= cast.await_running(group, len(names))
+            tenant.submit(name, pod_template(group, len(names), on_term, serving=group == "web"))
+        uids |= tenant.await_running(group, len(names))
     for group, names in groups.items():
-        cast.set_active(group, False)
-        cast.kueue.evict(cast.namespace, group, names)
-        cast.set_active(group, True)
-        cast.kueue.readmit(cast.namespace, group, len(names))
+        tenant.set_active(group, False)
+        tenant.kueue.evict(tenant.namespace, group, names)
+        tenant.set_active(group, True)
+        tenant.kueue.readmit(tenant.namespace, group, len(names))
         for name in names[:-1]:
-            cast.kubelet.stop(cast.namespace, name)
+            tenant.kubelet.stop(tenant.namespace, name)
 
     def epilogue() -> str:
         scene.confirm_freed()
         return "Eviction: web-0 and web-1 are gone. web-2, train-0 and train-1 are still held."
 
-    scene = Scene(cast, uids, dict.fromkeys(["web-0", "web-1"], "evicted"), epilogue)
+    scene = Scene(tenant, uids, dict.fromkeys(["web-0", "web-1"], "evicted"), epilogue)
     return scene
 
 
-def statefulset(cast: Cast) -> Scene:
+def statefulset(tenant: Tenant) -> Scene:
     """db-0 is deleted and exits. While it hangs in Terminating, its StatefulSet cannot make a
     new pod of that name."""
-    template = cast.kueue.submitted(pod_template("db", 2, serving=True))
-    cast.client.create("statefulsets", cast.namespace, objects.statefulset("db", template, 2))
-    uids = cast.await_running("db", 2)
-    cast.delete("db-0")
-    cast.kubelet.stop(cast.namespace, "db-0")
+    template = tenant.kueue.submitted(pod_template("db", 2, serving=True))
+    tenant.client.create("statefulsets", tenant.namespace, objects.statefulset("db", template, 2))
+    uids = tenant.await_running("db", 2)
+    tenant.delete("db-0")
+    tenant.kubelet.stop(tenant.namespace, "db-0")
 
     def epilogue() -> str:
-        cast.await_running("db", 2)
+        tenant.await_running("db", 2)
         return "StatefulSet: the StatefulSet controller has made a new db-0, and it runs."
 
-    return Scene(cast, uids, {"db-0": "statefulset"}, epilogue)
+    return Scene(tenant, uids, {"db-0": "statefulset"}, epilogue)
 
 
-def replacement(cast: Cast) -> Scene:
+def replacement(tenant: Tenant) -> Scene:
     """Two of a group's three pods fail and are deleted, and one replacement arrives. job-b failed
     first, so it may go. job-a must keep its place until it is replaced too."""
-    workload = cast.client.create("workloads", cast.namespace, objects.workload("job", 3))
+    workload = tenant.client.create("workloads", tenant.namespace, objects.workload("job", 3))
     template = pod_template("job", 3)
     template["metadata"]["labels"][KUEUE + "prebuilt-workload-name"] = "job"
     for name in ("job-a", "job-b", "job-c"):
-        cast.submit(name, template)
-    uids = cast.await_running("job", 3)
-    cast.kubelet.fail(cast.namespace, "job-b", seconds_ago=40)
-    cast.kubelet.fail(cast.namespace, "job-a", seconds_ago=20)
+        tenant.submit(name, template)
+    uids = tenant.await_running("job", 3)
+    tenant.kubelet.fail(tenant.namespace, "job-b", seconds_ago=40)
+    tenant.kubelet.fail(tenant.namespace, "job-a", seconds_ago=20)
     for name in ("job-a", "job-b"):
-        cast.delete(name)
-    cast.submit("job-d", template)
-    uids |= cast.await_running("job", 2)
+        tenant.delete(name)
+    tenant.submit("job-d", template)
+    uids |= tenant.await_running("job", 2)
 
     def epilogue() -> str:
-        cast.submit("job-e", template)
-        cast.await_running("job", 3)
-        cast.await_release("job-a", uids["job-a"], "replaced")
-        cast.confirm_workload("job", workload["metadata"]["uid"])
+        tenant.submit("job-e", template)
+        tenant.await_running("job", 3)
+        tenant.await_release("job-a", uids["job-a"], "replaced")
+        tenant.insist_on_workload("job", workload["metadata"]["uid"])
         return "Replacement: a second replacement has freed job-a, and the Workload has survived."
 
-    return Scene(cast, uids, {"job-b": "replaced"}, epilogue)
+    return Scene(tenant, uids, {"job-b": "replaced"}, epilogue)
 
 
 STORIES = {story.__name__: story for story in (eviction, statefulset, replacement)}

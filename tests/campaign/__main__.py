@@ -1,10 +1,14 @@
-"""Plays the lives, replays each bad ending with Kueue alone, and fails on any harm."""
+"""Plays the lives, replays each bad ending with Kueue alone, and fails on any harm.
+
+It fails too if `explain` calls a healthy group troubled, or its advice does not mend one that is.
+"""
 
 import dataclasses
 import itertools
 import json
 import os
 import shutil
+import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -13,14 +17,13 @@ from pathlib import Path
 import click
 
 from podfinalizer.cli import logs
-from tests.campaign import events
+from podfinalizer.sandbox import SandboxError
+from tests.campaign import events, multikueue, operator, stories
 from tests.campaign.arena import WAYS, arena
 from tests.campaign.lives import Life, life_of
 from tests.campaign.play import Play
 from tests.support.command import ROOT
-from tests.support.shipped import kubectl
 
-_KINDS = "pods,workloads.kueue.x-k8s.io,replicasets,deployments,statefulsets"
 _REPLAYS = 3  # Kueue has races of its own, so one good ending alone proves little
 _numbers = itertools.count()
 
@@ -29,34 +32,50 @@ _numbers = itertools.count()
 class Ending:
     life: Life
     faults: set[str]
+    misadvice: set[str]
 
 
 def play_one(arena, life):
     with Play(arena, life, f"life-{life.seed}-{next(_numbers)}") as play:
-        well, judge = play.live(), play.judge
-        faults = judge.losses() | judge.stalls()
-        faults |= set() if well else {"left-behind" if play.removed else "down"}
-        saved = arena.directory / f"{life.seed}-{arena.way}"
-        if faults and arena.way == "podfinalizer":
-            dump = kubectl(arena.kubeconfig, "get", _KINDS, "-n", play.namespace, "-o", "json")
-            saved.with_suffix(".json").write_text(dump)
-        if not play.removed and not judge.can_be_evicted():
-            faults.add("unevictable")
-        saved.with_suffix(".txt").write_text("\n".join([str(life), *play.story, str(faults)]))
-    print(f"{life.seed:6} {arena.way:12} {life.shape:18} {' '.join(sorted(faults)) or 'well'}")
-    return Ending(life, faults)
+        try:
+            faults, misadvice = (set(), operator.overcome(play)) if life.obstacle else _live(play)
+        except (SandboxError, AssertionError) as error:
+            faults, misadvice = set(), {"not-played"}
+            play.note(repr(error))
+    story = "\n".join([str(life), *play.story, str(faults | misadvice)])
+    (arena.directory / f"{life.seed}-{arena.way}.txt").write_text(story)
+    outcome = " ".join([*sorted(faults), *map(str.upper, misadvice)]) or "well"
+    print(f"{life.seed:6} {arena.way:12} {life.shape:18} {life.obstacle:16} {outcome}")
+    return Ending(life, faults, misadvice)
+
+
+def _live(play):
+    well, judge, asks = play.live(), play.judge, play.arena.way == "podfinalizer"
+    faults = judge.losses() | judge.stalls()
+    faults |= set() if well else {"left-behind" if play.removed else "down"}
+    misadvice = operator.false_alarms(play) if well and asks else set()
+    # An eviction changes what there is to mend, so a group that is down gets one only on suspicion.
+    if not play.removed and (well or judge.may_be_jammed()):
+        faults |= set() if judge.can_be_evicted() else {"unevictable"}
+        if not well and asks:
+            play.set_active(not play.deactivated)
+            well = play.settle()
+    return faults, misadvice if well or not asks else operator.mend(play)
+
+
+def _needs(life):
+    """Kueue's settings and restarts reach every life, so those that need them are played apart."""
+    times_out = "time-out" in life.events or life.obstacle == "requeue-limit"
+    restarts = any("restart" in event for event in life.events)
+    return life.obstacle == "kueue-removed", times_out, restarts
 
 
 def play_all(arena, lives, way, at_once):
-    """Kueue's settings and restarts reach every life, so those that need them are played apart."""
-
-    def needs(life):
-        return "time-out" in life.events, any("restart" in event for event in life.events)
-
-    endings = []
-    for (times_out, _), alike in itertools.groupby(sorted(lives, key=needs), needs):
+    lives, endings = [life for life in lives if way == "podfinalizer" or not life.obstacle], []
+    for (removes, times_out, _), alike in itertools.groupby(sorted(lives, key=_needs), _needs):
         arena.prepare(way, f"{events.READY_TIMEOUT}s" if times_out else "1h")
-        with ThreadPoolExecutor(at_once) as pool:
+        arena.gathered = threading.Barrier(len(alike := list(alike)))
+        with ThreadPoolExecutor(len(alike) if removes else at_once) as pool:
             playing = []
             for life in alike:
                 playing.append(pool.submit(play_one, arena, life))
@@ -76,6 +95,7 @@ def harms_among(arena, endings, at_once):
 
 
 def summarize(way, endings):
+    endings = [ending for ending in endings if not ending.life.obstacle]
     faults = Counter(fault for ending in endings for fault in ending.faults)
     well = sum(not ending.faults for ending in endings)
     print(f"{way}: {well} of {len(endings)} lives ended well; {dict(faults.most_common())}")
@@ -92,7 +112,10 @@ def _seeds(text):
 @click.option("--at-once", type=click.IntRange(1), help="Default: 36, or 6 on the node.")
 @click.option("--fix", type=json.loads, default="{}", help='Fields of each life: {"size": 3}.')
 @click.option("--out", type=Path, default=ROOT / "build/campaign", help="For logs and objects.")
-def main(seeds, ways, at_once, fix, out):
+@click.option("--stories", "tells", is_flag=True, help="Instead: which stories need podfinalizer.")
+@click.option("--multikueue", "two", is_flag=True, help="Instead: a manager and a worker cluster.")
+@click.option("--upgrade-to", nargs=2, metavar="BIN CONFIG", help="Under all the lives at once.")
+def main(seeds, ways, at_once, fix, out, tells, two, upgrade_to):
     """Play seeded random lives of pod groups beside the Kueue in KUEUE_BIN and KUEUE_CONFIG."""
     binary, config = os.environ.get("KUEUE_BIN"), os.environ.get("KUEUE_CONFIG")
     kind = os.environ.get("CLUSTER", "sandbox")
@@ -104,14 +127,27 @@ def main(seeds, ways, at_once, fix, out):
     logs.configure("console", "error")
     shutil.rmtree(out / "last", ignore_errors=True)
     with arena(kind, binary, config, out.absolute() / "last") as place:
+        if tells:
+            raise SystemExit(not stories.tell(place))
+        if two:
+            with arena(kind, binary, config, out.absolute() / "last/worker") as worker:
+                raise SystemExit(not multikueue.tell(place, worker))
+        if upgrade_to:  # each life waits for it, so all are played in one batch
+            lives = [life for life in lives if not any(_needs(life)) and not life.obstacle]
+            place.upgrade, at_once = upgrade_to, len(lives)
         endings = {way: play_all(place, lives, way, at_once) for way in ways}
         harms = harms_among(place, endings.get("podfinalizer", ()), at_once)
     for way in ways:
         summarize(way, endings[way])
     for life, faults in harms.items():
         print(f"HARM: {' '.join(sorted(faults))} in {life}")
-    print(f"{len(harms)} harms. Each life's story, and the objects of the bad ones, are in {out}.")
-    raise SystemExit(bool(harms))
+    for (diagnosis, command), count in sorted(place.pasted.items()):
+        print(f"pasted {count} times for {diagnosis}: {command}")
+    wrong = [ending for ending in endings.get("podfinalizer", ()) if ending.misadvice]
+    for ending in wrong:
+        print(f"ADVICE: {' '.join(sorted(ending.misadvice))} in {ending.life}")
+    print(f"{len(harms)} harms, {len(wrong)} lives ill advised. Stories and objects are in {out}.")
+    raise SystemExit(bool(harms or wrong))
 
 
 main()

@@ -1,8 +1,10 @@
 """The cluster that lives are played in, its Kueue, and whoever else lifts finalizers."""
 
 import contextlib
+import json
 import threading
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from podfinalizer.kube.errors import ApiError
@@ -44,10 +46,10 @@ class Arena:
         self.kubeconfig, self.client, self.kubelet = cluster.kubeconfig, cluster.client, kubelet
         self.kueue, self.directory = Kueue(self.kubeconfig, self.client, directory), directory
         self.way, self.ready_timeout, self.mirror = "alone", "1h", None
-        self.restarting = False
+        self.restarting, self.upgrade = False, None
         self._controller, self._lines, self._stripped = None, [], set()
         self._keeper = ThreadPoolExecutor(1)  # processes end with the thread that started them
-        self._restarted_at = {}
+        self._restarted_at, self.pasted, self.gathered = {}, Counter(), None
 
     def open(self, binary, config):
         self.kueue.install(binary, config)
@@ -76,10 +78,32 @@ class Arena:
     def restart(self, what):
         self._keeper.submit(self._restart, what).result()
 
-    def released(self):
+    def remove_kueue(self):
+        self._together(self.kueue.remove)
+
+    def on_started(self):
+        if self.upgrade:
+            self._together(self._upgrade)
+
+    def _upgrade(self):
+        self.restarting = True
+        self.kueue.stop()
+        self.kueue.install(*self.upgrade)
+        self.kueue.start(self.ready_timeout)
+        self.upgrade, self.restarting = None, False
+
+    def _together(self, step):
+        """Once all the lives that are being played have asked for it."""
+        if self.gathered.wait(200) == 0:
+            self._keeper.submit(step).result()
+        self.gathered.wait(200)
+
+    def releases(self):
         lines = self._lines + (self._controller.lines if self._controller else [])
-        ours = {line.split('"uid": "')[1][:36] for line in lines if '"event": "released"' in line}
-        return ours | self._stripped
+        return [json.loads(line) for line in lines if '"event": "released"' in line]
+
+    def released(self):
+        return {each["uid"] for each in self.releases()} | self._stripped
 
     def _restart(self, what):
         if time.monotonic() < self._restarted_at.get(what, -99) + _ONE_RESTART_IN:

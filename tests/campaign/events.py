@@ -26,9 +26,13 @@ def force_delete(play, random):
 
 def drain(play, random):
     for pod in _some(play, random, lambda pod: pod["spec"].get("nodeName") and not deleted(pod)):
-        target = play.client.path("pods", play.namespace, name(pod)) + "/eviction"
-        body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name(pod)}}
-        play.do(play.client.api.request, "create", target, body=body)
+        evict(play, pod)
+
+
+def evict(play, pod):
+    target = play.client.path("pods", play.namespace, name(pod)) + "/eviction"
+    body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name(pod)}}
+    play.do(play.client.api.request, "create", target, body=body)
 
 
 def crash(play, random, code=1):

@@ -43,7 +43,9 @@ class Judge:
         running = [pod for pod in pods if runs(pod) and holds(pod, "Ready")]
         if self.life.shape == "single":
             return len(running) + len(play.launcher.done) == self.life.size
-        whole = len(running) + len(done) == play.wanted() and play.rolled_out()
+        # A group that is left short books quota in vain, until Kueue evicts it for good.
+        sized = play.wanted() in (0, self.life.size) or not self.life.in_one_group
+        whole = sized and len(running) + len(done) == play.wanted() and play.rolled_out()
         return whole and all(pod in running or pod in done or _spent(pod) for pod in pods)
 
     def losses(self):
@@ -66,6 +68,12 @@ class Judge:
         if awaited := arena.kueue.awaited(self.play.namespace):
             return {"stalled-by-release" if awaited & arena.released() else "stalled-by-itself"}
         return set()
+
+    def may_be_jammed(self):
+        play = self.play
+        return "reclaimablePods" in str(play.workloads()) or play.arena.kueue.is_failing(
+            play.namespace
+        )
 
     def can_be_evicted(self):
         """Tries it: the pods must stop, and the quota must come free."""

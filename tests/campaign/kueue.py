@@ -43,7 +43,7 @@ class Kueue:
 
     def install(self, binary, config):
         """Its CRDs and webhooks. Over an older Kueue, this is the upgrade."""
-        self.binary, rendered = binary, _render(f"{config}/default")
+        self.binary, self.config, rendered = binary, config, _render(f"{config}/default")
         self.objects = [
             o for o in rendered if o["kind"] in (*_WEBHOOKS, "CustomResourceDefinition")
         ]
@@ -79,6 +79,8 @@ class Kueue:
     def start(self, ready_timeout="1h"):
         """Or restarts. Call it from a lasting thread."""
         self.stop()
+        if not self.objects:
+            self.install(self.binary, self.config)
         pods_ready = {"timeout": ready_timeout, "recoveryTimeout": "1h", "blockAdmission": False}
         pods_ready["requeuingStrategy"] = {"backoffBaseSeconds": 1, "backoffLimitCount": 2}
         certs = self.directory / "certs"
@@ -123,6 +125,7 @@ class Kueue:
         self.stop()
         for each in (each for each in self.objects if each["kind"] in _WEBHOOKS):
             self.client.delete(f"{each['kind'].lower()}s", "", each["metadata"]["name"])
+        self.objects = []
 
     def awaited(self, namespace):
         """The UIDs that it expects to see without the finalizer, and has not."""

@@ -1,6 +1,6 @@
 """What a seed stands for: a group's shape, how its pods stop, and what happens to it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 
 LAUNCHED = ("gang", "same-name", "single")  # by a launcher; the others by Kubernetes' controllers
@@ -14,6 +14,8 @@ _ANY |= {"deactivate": 3, "time-out": 1, "delete-workload": 2}
 _ANY |= {"restart-kueue": 0.6, "restart-podfinalizer": 0.6}
 _OF_LAUNCHED = {"crash": 3, "succeed": 2}
 _OF_OWNED = {"rollout": 3, "resize": 1, "scale": 2}
+OBSTACLES = ("missing-queue", "stopped-queue", "too-large", "resource-quota", "foreign-gate")
+OBSTACLES += ("admission-check", "refused-ungating", "no-node", "requeue-limit", "kueue-removed")
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,9 @@ def life_of(seed):
         return tuple(random.choices(choices, k=random.choice((1, 1, 3))))
 
     [shape] = weighted(SHAPES)
+    # Every tenth life meets one obstacle, and nothing else happens to it.
+    obstacle = "" if seed % 10 else OBSTACLES[seed // 10 % len(OBSTACLES)]
+    shape = "deployment" if obstacle == "resource-quota" else shape
     launched = shape in LAUNCHED
     serving = shape in KUEUES_OWN or random.random() < (0.3 if launched else 0.8)
     serving &= shape != "single"
@@ -57,7 +62,7 @@ def life_of(seed):
         del events["resize"]
     endings = {"stays": 6, "removed": 2, "namespace-deleted": 1}
     [ending] = weighted(endings | {"finishes": 5 * (launched and not serving)})
-    return Life(
+    life = Life(
         seed,
         shape,
         size=random.choice((2, 3, 4) if shape == "several" else (1, 2, 2, 3, 3, 4)),
@@ -71,3 +76,9 @@ def life_of(seed):
         undone=random.random() < 0.75,
         ending=ending,
     )
+    if obstacle:
+        serving |= not launched
+        return replace(
+            life, obstacle=obstacle, events=(), ending="stays", serving=serving, retriable=True
+        )
+    return life

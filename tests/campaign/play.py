@@ -34,11 +34,10 @@ class Play:
     def __enter__(self):
         self.mirror.listeners[self.namespace] = self._saw
         self.do(self.client.create, "namespaces", "", {"metadata": {"name": self.namespace}})
-        flavors = [{"name": "any", "resources": [{"name": "cpu", "nominalQuota": 1}]}]
         quota = {
             "namespaceSelector": {},
             "preemption": {"withinClusterQueue": "LowerPriority"},
-            "resourceGroups": [{"coveredResources": ["cpu"], "flavors": flavors}],
+            "resourceGroups": self.quota(1),
         }
         self.create("ClusterQueue", "", self.namespace, quota)
         self.create("LocalQueue", self.namespace, QUEUE, {"clusterQueue": self.namespace})
@@ -47,7 +46,7 @@ class Play:
     def __exit__(self, *_):
         self._over.set()
         del self.mirror.listeners[self.namespace]
-        self._remove()
+        self.remove()
         for resource in ("pods", "workloads"):
             for found in self.mirror.items(resource, self.namespace):
                 where = (resource, self.namespace, name(found))
@@ -67,6 +66,7 @@ class Play:
         self.start()
         if not self.until(self.judge.runs_whole, 120):
             raise SandboxError(f"{self.namespace} never started: {self.story}")
+        self.arena.on_started()
         random = Random(self.life.seed)
         with ThreadPoolExecutor(4) as pool:
             happening = []
@@ -80,7 +80,7 @@ class Play:
             self.note(self.life.ending)
             self.removed = True
             if self.life.ending == "removed":
-                self._remove()
+                self.remove()
             else:
                 self.do(self.client.delete, "namespaces", "", self.namespace)
         elif not self.settle():
@@ -120,6 +120,10 @@ class Play:
             found["status"].get("updatedReplicas", 0) == found["spec"]["replicas"]
             for found in self._read_owners()
         )
+
+    def quota(self, cpu):
+        flavors = [{"name": "any", "resources": [{"name": "cpu", "nominalQuota": cpu}]}]
+        return [{"coveredResources": ["cpu"], "flavors": flavors}]
 
     def template(self, cpu):
         self.edit_template(pod := shapes.template(self.life, cpu))
@@ -169,7 +173,7 @@ class Play:
         )
         return [each or {"spec": {"replicas": 1}, "status": {}} for each in found]
 
-    def _remove(self):
+    def remove(self):
         if self.launcher:
             self.launcher.stopped = True
             time.sleep(0.5)  # for a pod that is on its way

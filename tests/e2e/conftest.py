@@ -6,10 +6,10 @@ import re
 import pytest
 
 from podfinalizer.sandbox import SandboxError
-from podfinalizer.sandbox.cast import Cast
 from podfinalizer.sandbox.control_plane import ControlPlane
 from podfinalizer.sandbox.kubelet import KubeletStandIn
 from podfinalizer.sandbox.kueue import KueueStandIn
+from podfinalizer.sandbox.tenant import Tenant
 from tests.e2e import install
 from tests.e2e.clusters import LOGS, Cluster
 from tests.e2e.real import RealKubelet, RealKueue
@@ -109,15 +109,15 @@ def _as_a_process(plane, image, directory):
 
 
 @pytest.fixture
-def cast(request, cluster):
+def tenant(request, cluster):
     """In a namespace of the test's own, which is cleared afterwards to spare the node."""
     client = cluster.client
     kueue = KueueStandIn(client) if LACKING["kueue"] else RealKueue(client)
     kubelet = KubeletStandIn(client) if LACKING["kubelet"] else RealKubelet(cluster)
     name = re.sub(r"[^a-z0-9]+", "-", request.node.name)[-50:].strip("-")
-    cast = Cast(client, kueue, kubelet, name)
-    cast.open_namespace()
-    yield cast
+    tenant = Tenant(client, kueue, kubelet, name)
+    tenant.open_namespace()
+    yield tenant
     if client.get("namespaces", "", name):
         listing = ("get", "pods,workloads.kueue.x-k8s.io,events", "-n", name)
         print(shipped.kubectl(cluster.kubeconfig, *listing))  # shown if the test failed

@@ -1,4 +1,4 @@
-"""A real Kueue and a real kubelet in a story's cast. They act, and these only wait for them."""
+"""A real Kueue and a real kubelet for a story. They act, and these only wait for them."""
 
 import time
 from datetime import datetime
@@ -30,7 +30,7 @@ class RealKueue:
         wait_for(lambda: self.client.get("workloads", namespace, group), f"{group}'s Workload")
 
     def admit(self, namespace, group, pods):
-        """The cast waits for the pods to run."""
+        """The tenant waits for the pods to run."""
 
     def evict(self, namespace, group, names):
         for name in names:
@@ -78,7 +78,7 @@ class RealKubelet:
         self.client, self.kubeconfig = cluster.client, cluster.kubeconfig
 
     def start(self, pod):
-        """The cast waits for the pod to run."""
+        """The tenant waits for the pod to run."""
 
     def succeed(self, namespace, name):
         self._signal(namespace, name, "USR2", "Succeeded")

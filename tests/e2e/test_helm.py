@@ -16,7 +16,7 @@ pytestmark = pytest.mark.kubelet
 KINDS = "all,serviceaccounts,configmaps,secrets,leases,roles,rolebindings"
 
 
-def test_the_chart_is_installed_as_a_dry_run_made_live_and_uninstalled_whole(cast, cluster):
+def test_the_chart_is_installed_as_a_dry_run_made_live_and_uninstalled_whole(tenant, cluster):
     def inventory():
         here = kubectl(cluster.kubeconfig, "get", KINDS, "-n", "tools", "-oname")
         wide = "clusterroles,clusterrolebindings,roles,rolebindings"
@@ -26,25 +26,27 @@ def test_the_chart_is_installed_as_a_dry_run_made_live_and_uninstalled_whole(cas
         return kubectl(cluster.kubeconfig, "logs", "-n", "tools", "deployment/podfinalizer")
 
     restricted = {"pod-security.kubernetes.io/enforce": "restricted"}
-    cast.client.create("namespaces", "", {"metadata": {"name": "tools", "labels": restricted}})
+    tenant.client.create("namespaces", "", {"metadata": {"name": "tools", "labels": restricted}})
     wait_for(lambda: "kube-root-ca" in inventory() and "default" in inventory(), "the namespace")
     before = inventory()
     release = ("podfinalizer", CHART, "--namespace=tools", "--wait")
     repository, tag = install.IMAGE.split(":")
     values = f"image.repository={repository},image.tag={tag},dashboard.enabled=true"
-    helm(cluster.kubeconfig, "install", *release, f"--set={values},namespaces={{{cast.namespace}}}")
+    helm(
+        cluster.kubeconfig, "install", *release, f"--set={values},namespaces={{{tenant.namespace}}}"
+    )
 
-    uids = run_group(cast, "a", "b", serving=True)
-    delete_and_stop(cast, "a")
+    uids = run_group(tenant, "a", "b", serving=True)
+    delete_and_stop(tenant, "a")
     wait_for(lambda: "would release" in log(), "the dry run's line")
     assert '"warning"' not in log()
-    cast.confirm_held("a", uids["a"])
+    tenant.insist_on_finalizer("a", uids["a"])
     helm(cluster.kubeconfig, "upgrade", *release, "--reuse-values", "--set=dryRun=false,replicas=2")
-    cast.await_release("a", uids["a"], "serving-gone")
+    tenant.await_release("a", uids["a"], "serving-gone")
     helm(cluster.kubeconfig, "upgrade", *release, "--reuse-values", "--set=qps=20")  # Lease in use
 
     helm(cluster.kubeconfig, "uninstall", "podfinalizer", "--namespace=tools", "--wait")
-    wait_for(lambda: not cast.client.items("pods", "tools"), "its pods to stop")
+    wait_for(lambda: not tenant.client.items("pods", "tools"), "its pods to stop")
     assert inventory() == before
 
 

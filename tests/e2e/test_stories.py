@@ -12,103 +12,103 @@ pytestmark = pytest.mark.usefixtures("sidecar")
 
 
 @pytest.mark.parametrize("name", STORIES)
-def test_the_readmes_story(cast, name):
-    scene = STORIES[name](cast)
+def test_the_readmes_story(tenant, name):
+    scene = STORIES[name](tenant)
     scene.confirm_freed()
     scene.epilogue()
     freed = [*scene.freed, *(["job-a"] if name == "replacement" else [])]
-    assert set(cast.releases()) == {scene.uids[pod] for pod in freed}
+    assert set(tenant.releases()) == {scene.uids[pod] for pod in freed}
 
 
-def test_a_deleted_serving_pod_is_replaced(cast):
-    (gone, uid), (stays, _) = run_under(cast, "deployment", 2).items()
-    workload = cast.uid("workloads", "g")
-    delete_and_stop(cast, gone)
-    cast.await_release(gone, uid, "serving-gone")
-    assert stays in cast.await_running("g", 2)
-    cast.confirm_workload("g", workload)
+def test_a_deleted_serving_pod_is_replaced(tenant):
+    (gone, uid), (stays, _) = run_under(tenant, "deployment", 2).items()
+    workload = tenant.uid("workloads", "g")
+    delete_and_stop(tenant, gone)
+    tenant.await_release(gone, uid, "serving-gone")
+    assert stays in tenant.await_running("g", 2)
+    tenant.insist_on_workload("g", workload)
 
 
-def test_a_deleted_deployment_frees_its_workload(cast):
-    uids = run_under(cast, "deployment", 2)
-    workload = cast.uid("workloads", "g")
-    cast.delete("g", "deployments")
-    wait_for(lambda: not cast.live_pods("g"), "the garbage collector")
+def test_a_deleted_deployment_frees_its_workload(tenant):
+    uids = run_under(tenant, "deployment", 2)
+    workload = tenant.uid("workloads", "g")
+    tenant.delete("g", "deployments")
+    wait_for(lambda: not tenant.live_pods("g"), "the garbage collector")
     for name in uids:
-        cast.kubelet.stop(cast.namespace, name)
+        tenant.kubelet.stop(tenant.namespace, name)
     for name, uid in uids.items():
-        cast.await_release(name, uid, "serving-gone")
-    cast.await_gone("workloads", "g", workload)
+        tenant.await_release(name, uid, "serving-gone")
+    tenant.await_gone("workloads", "g", workload)
 
 
-def test_a_deleted_queued_group_frees_its_workload(cast):
+def test_a_deleted_queued_group_frees_its_workload(tenant):
     template = pod_template("g", 2)
     template["spec"]["containers"][0]["resources"]["requests"]["cpu"] = "100"  # never admitted
-    pods = [cast.submit(name, template) for name in "ab"]
-    cast.kueue.enqueue(cast.namespace, "g", pods)
-    workload = cast.uid("workloads", "g")
+    pods = [tenant.submit(name, template) for name in "ab"]
+    tenant.kueue.enqueue(tenant.namespace, "g", pods)
+    workload = tenant.uid("workloads", "g")
     for name in "ab":
-        cast.delete(name)
+        tenant.delete(name)
     for name, pod in zip("ab", pods, strict=True):
-        cast.await_release(name, pod["metadata"]["uid"], "cancelled")
-    cast.await_gone("workloads", "g", workload)
+        tenant.await_release(name, pod["metadata"]["uid"], "cancelled")
+    tenant.await_gone("workloads", "g", workload)
 
 
-def test_a_deleted_success_still_counts(cast):
-    uids = run_group(cast, "a", "b")
-    cast.kubelet.succeed(cast.namespace, "a")
-    cast.delete("a")
-    outwait_podfinalizer(cast)
-    cast.confirm_held("a", uids["a"])
-    cast.kubelet.succeed(cast.namespace, "b")
-    cast.kueue.finish(cast.namespace, "g")
-    cast.await_gone("pods", "a", uids["a"])
+def test_a_deleted_success_still_counts(tenant):
+    uids = run_group(tenant, "a", "b")
+    tenant.kubelet.succeed(tenant.namespace, "a")
+    tenant.delete("a")
+    outwait_podfinalizer(tenant)
+    tenant.insist_on_finalizer("a", uids["a"])
+    tenant.kubelet.succeed(tenant.namespace, "b")
+    tenant.kueue.finish(tenant.namespace, "g")
+    tenant.await_gone("pods", "a", uids["a"])
 
 
-def test_the_workload_outlives_a_failure(cast):
-    uids = run_group(cast, "old")
-    workload = cast.uid("workloads", "g")
-    cast.kubelet.fail(cast.namespace, "old")
-    cast.delete("old")
-    outwait_podfinalizer(cast)
-    cast.confirm_held("old", uids["old"])
-    run_group(cast, "new")
-    cast.await_gone("pods", "old", uids["old"])
-    cast.confirm_workload("g", workload)
+def test_the_workload_outlives_a_failure(tenant):
+    uids = run_group(tenant, "old")
+    workload = tenant.uid("workloads", "g")
+    tenant.kubelet.fail(tenant.namespace, "old")
+    tenant.delete("old")
+    outwait_podfinalizer(tenant)
+    tenant.insist_on_finalizer("old", uids["old"])
+    run_group(tenant, "new")
+    tenant.await_gone("pods", "old", uids["old"])
+    tenant.insist_on_workload("g", workload)
 
 
-def test_a_deactivation_holds(cast):
-    uids = run_group(cast, "a", "b", serving=True)
-    workload = cast.uid("workloads", "g")
-    cast.set_active("g", False)
-    cast.kueue.evict(cast.namespace, "g", ["a", "b"])
+def test_a_deactivation_holds(tenant):
+    uids = run_group(tenant, "a", "b", serving=True)
+    workload = tenant.uid("workloads", "g")
+    tenant.set_active("g", False)
+    tenant.kueue.evict(tenant.namespace, "g", ["a", "b"])
     for name in "ab":
-        cast.kubelet.stop(cast.namespace, name)
-    outwait_podfinalizer(cast)
-    [kept] = [name for name in "ab" if cast.get("pods", name)]
-    cast.confirm_held(kept, uids[kept])
-    cast.confirm_workload("g", workload)
-    assert cast.get("workloads", "g")["spec"]["active"] is False
+        tenant.kubelet.stop(tenant.namespace, name)
+    outwait_podfinalizer(tenant)
+    [kept] = [name for name in "ab" if tenant.get("pods", name)]
+    tenant.insist_on_finalizer(kept, uids[kept])
+    tenant.insist_on_workload("g", workload)
+    assert tenant.get("workloads", "g")["spec"]["active"] is False
 
 
 @pytest.mark.kueue
 @pytest.mark.parametrize("parent", ["statefulset", "deployment"])
-def test_nothing_changes_for_kueues_own_integration(cast, parent):
+def test_nothing_changes_for_kueues_own_integration(tenant, parent):
     template = {**pod_template("", 2), "metadata": {"labels": {}}}
     body = getattr(objects, parent)("own", template, 2)
     body["metadata"]["labels"] = {KUEUE + "queue-name": objects.QUEUE}
-    cast.client.create(f"{parent}s", cast.namespace, body)
+    tenant.client.create(f"{parent}s", tenant.namespace, body)
 
     def two_running(without):
-        pods = cast.client.items("pods", cast.namespace)
+        pods = tenant.client.items("pods", tenant.namespace)
         running = [pod["metadata"] for pod in pods if pod["status"]["phase"] == "Running"]
         return len(pods) == len(running) == 2 and without not in str(running) and running
 
     first, _ = wait_for(lambda: two_running("deletionTimestamp"), "Kueue to admit both pods")
     assert first["labels"][KUEUE + "managed"] == "true"
-    cast.delete(first["name"])
+    tenant.delete(first["name"])
     wait_for(lambda: two_running(first["uid"]), "its replacement to run")
-    assert {outwait_podfinalizer(cast)} == set(cast.releases())
+    assert {outwait_podfinalizer(tenant)} == set(tenant.releases())
 
 
 @pytest.mark.kubelet

@@ -13,100 +13,102 @@ from tests.support.shipped import kubectl, with_kubectl
 pytestmark = pytest.mark.usefixtures("sidecar")
 
 
-def annotate(cast, setting, value):
+def annotate(tenant, setting, value):
     notes = {"metadata": {"annotations": {f"podfinalizer/{setting}": value}}}
-    cast.client.patch("namespaces", "", cast.namespace, notes)
+    tenant.client.patch("namespaces", "", tenant.namespace, notes)
 
 
-def test_a_statefulset_that_stops_slowly_keeps_its_workload_through_a_preemption(cast):
-    uids = run_under(cast, "statefulset", 2, on_term=STOPS_SLOWLY)
-    workload = cast.uid("workloads", "g")
-    cast.kueue.preempt(cast.namespace, "g", list(uids))
-    outwait_podfinalizer(cast)
-    [last] = [name for name in uids if cast.get("pods", name)["metadata"].get("finalizers")]
+def test_a_statefulset_that_stops_slowly_keeps_its_workload_through_a_preemption(tenant):
+    uids = run_under(tenant, "statefulset", 2, on_term=STOPS_SLOWLY)
+    workload = tenant.uid("workloads", "g")
+    tenant.kueue.preempt(tenant.namespace, "g", list(uids))
+    outwait_podfinalizer(tenant)
+    [last] = [name for name in uids if tenant.get("pods", name)["metadata"].get("finalizers")]
     for name in sorted(uids, key=lambda name: name == last):
-        cast.kubelet.stop(cast.namespace, name)
-        cast.await_gone("pods", name, uids[name])
-        wait_for(lambda name=name: cast.get("pods", name), "its successor")
-        cast.kueue.enqueue(cast.namespace, "g", cast.live_pods("g"))
-    cast.await_running("g", 2)
-    cast.confirm_workload("g", workload)
+        tenant.kubelet.stop(tenant.namespace, name)
+        tenant.await_gone("pods", name, uids[name])
+        wait_for(lambda name=name: tenant.get("pods", name), "its successor")
+        tenant.kueue.enqueue(tenant.namespace, "g", tenant.live_pods("g"))
+    tenant.await_running("g", 2)
+    tenant.insist_on_workload("g", workload)
 
 
 @pytest.mark.kubelet
-def test_a_drain_ends_and_the_group_takes_a_replacement(cast, cluster):
+def test_a_drain_ends_and_the_group_takes_a_replacement(tenant, cluster):
     template = pod_template("g", 2, EXITS_143)
-    cast.submit("stays", template)
+    tenant.submit("stays", template)
     template["metadata"]["labels"]["on"] = "the-drained-node"  # there is only one
-    cast.submit("goes", template)
-    uids, workload = cast.await_running("g", 2), cast.uid("workloads", "g")
-    node = cast.get("pods", "goes")["spec"]["nodeName"]
+    tenant.submit("goes", template)
+    uids, workload = tenant.await_running("g", 2), tenant.uid("workloads", "g")
+    node = tenant.get("pods", "goes")["spec"]["nodeName"]
     flags = ("--pod-selector=on=the-drained-node", "--force", "--timeout=60s")
     drain = subprocess.run(["kubectl", "drain", node, *flags], env=with_kubectl(cluster.kubeconfig))
     kubectl(cluster.kubeconfig, "uncordon", node)
     assert drain.returncode == 0
-    cast.await_release("goes", uids["goes"], "drained")
-    cast.submit("new", pod_template("g", 2))
-    cast.await_running("g", 2)
-    cast.confirm_workload("g", workload)
+    tenant.await_release("goes", uids["goes"], "drained")
+    tenant.submit("new", pod_template("g", 2))
+    tenant.await_running("g", 2)
+    tenant.insist_on_workload("g", workload)
 
 
-def test_a_namespace_with_a_batch_group_goes(cast):
-    run_group(cast, "a", "b", on_term=EXITS_143)
-    cast.client.delete("namespaces", "", cast.namespace)
-    wait_for(lambda: not cast.live_pods("g"), "the namespace controller")
+def test_a_namespace_with_a_batch_group_goes(tenant):
+    run_group(tenant, "a", "b", on_term=EXITS_143)
+    tenant.client.delete("namespaces", "", tenant.namespace)
+    wait_for(lambda: not tenant.live_pods("g"), "the namespace controller")
     for name in "ab":
-        cast.kubelet.stop(cast.namespace, name)
-    wait_for(lambda: not cast.client.items("pods", cast.namespace), "the pods to go")
-    wait_for(lambda: not cast.client.get("namespaces", "", cast.namespace), "the Namespace to go")
+        tenant.kubelet.stop(tenant.namespace, name)
+    wait_for(lambda: not tenant.client.items("pods", tenant.namespace), "the pods to go")
+    wait_for(
+        lambda: not tenant.client.get("namespaces", "", tenant.namespace), "the Namespace to go"
+    )
 
 
-def test_a_launcher_that_reuses_names_goes_on_once_its_team_opts_in(cast):
-    uids = run_group(cast, "a", "b", on_term=EXITS_143)
-    workload = cast.uid("workloads", "g")
-    delete_and_stop(cast, "a")
-    outwait_podfinalizer(cast)
-    cast.confirm_held("a", uids["a"])
-    annotate(cast, "same-name", "true")
-    cast.await_release("a", uids["a"], "same-name")
-    cast.submit("a", pod_template("g", 2))
-    cast.await_running("g", 2)
-    cast.confirm_workload("g", workload)
+def test_a_launcher_that_reuses_names_goes_on_once_its_team_opts_in(tenant):
+    uids = run_group(tenant, "a", "b", on_term=EXITS_143)
+    workload = tenant.uid("workloads", "g")
+    delete_and_stop(tenant, "a")
+    outwait_podfinalizer(tenant)
+    tenant.insist_on_finalizer("a", uids["a"])
+    annotate(tenant, "same-name", "true")
+    tenant.await_release("a", uids["a"], "same-name")
+    tenant.submit("a", pod_template("g", 2))
+    tenant.await_running("g", 2)
+    tenant.insist_on_workload("g", workload)
 
 
-def test_a_team_has_its_killed_groups_cleared(cast):
-    annotate(cast, "abandoned-after", "1s")
-    uids = run_group(cast, "a", "b", on_term=EXITS_143)
-    workload = cast.uid("workloads", "g")
+def test_a_team_has_its_killed_groups_cleared(tenant):
+    annotate(tenant, "abandoned-after", "1s")
+    uids = run_group(tenant, "a", "b", on_term=EXITS_143)
+    workload = tenant.uid("workloads", "g")
     for name in uids:
-        delete_and_stop(cast, name)
+        delete_and_stop(tenant, name)
     for name, uid in uids.items():
-        cast.await_release(name, uid, "abandoned")
-    cast.await_gone("workloads", "g", workload)
+        tenant.await_release(name, uid, "abandoned")
+    tenant.await_gone("workloads", "g", workload)
 
 
-def test_someone_elses_workload_of_the_groups_name_is_no_reason_to_hold_and_survives(cast):
+def test_someone_elses_workload_of_the_groups_name_is_no_reason_to_hold_and_survives(tenant):
     theirs = objects.workload("g", 1)
     del theirs["metadata"]["annotations"]
     theirs["spec"]["podSets"][0]["name"] = "theirs"
-    workload = cast.client.create("workloads", cast.namespace, theirs)["metadata"]["uid"]
+    workload = tenant.client.create("workloads", tenant.namespace, theirs)["metadata"]["uid"]
     template = pod_template("g", 2)
     del template["metadata"]["labels"][objects.KUEUE + "queue-name"]  # or old Kueue deletes it
     template["metadata"]["finalizers"] = [objects.KUEUE + "managed"]
     template["spec"]["schedulingGates"] = [{"name": "example.com/wait"}]
-    pods = [cast.submit(name, template) for name in "ab"]
-    cast.delete("a")
-    cast.await_release("a", pods[0]["metadata"]["uid"], "no-workload")
-    cast.confirm_workload("g", workload)
+    pods = [tenant.submit(name, template) for name in "ab"]
+    tenant.delete("a")
+    tenant.await_release("a", pods[0]["metadata"]["uid"], "no-workload")
+    tenant.insist_on_workload("g", workload)
 
 
-def test_a_person_releases_what_no_rule_frees_and_the_group_goes_on(cast, cluster):
-    uids = run_group(cast, "a", "b", on_term=EXITS_143)
-    workload = cast.uid("workloads", "g")
-    delete_and_stop(cast, "a")
-    flags = ("--group=g", "--yes", "-n", cast.namespace)
+def test_a_person_releases_what_no_rule_frees_and_the_group_goes_on(tenant, cluster):
+    uids = run_group(tenant, "a", "b", on_term=EXITS_143)
+    workload = tenant.uid("workloads", "g")
+    delete_and_stop(tenant, "a")
+    flags = ("--group=g", "--yes", "-n", tenant.namespace)
     assert podfinalizer("release", *flags, KUBECONFIG=cluster.kubeconfig).returncode == 0
-    cast.await_release("a", uids["a"], "manual")
-    cast.submit("a", pod_template("g", 2))
-    cast.await_running("g", 2)
-    cast.confirm_workload("g", workload)
+    tenant.await_release("a", uids["a"], "manual")
+    tenant.submit("a", pod_template("g", 2))
+    tenant.await_running("g", 2)
+    tenant.insist_on_workload("g", workload)

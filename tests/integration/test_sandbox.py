@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from podfinalizer.sandbox import SandboxError, binaries, stories, wait_for
-from podfinalizer.sandbox.cast import Cast
+from podfinalizer.sandbox.tenant import Tenant
 from tests.support import shipped
 from tests.support.command import environment
 
@@ -36,7 +36,7 @@ def listening(port):
 
 
 def test_a_story_fails_if_a_pod_that_must_stay_loses_its_finalizer(stage):
-    scene = stories.eviction(Cast(stage.client, stage.kueue, stage.kubelet, stage.namespace))
+    scene = stories.eviction(Tenant(stage.client, stage.kueue, stage.kubelet, stage.namespace))
     scene.confirm_stuck()
     stage.client.patch("pods", stage.namespace, "train-0", {"metadata": {"finalizers": None}})
     with pytest.raises(SandboxError, match="train-0 should still have its finalizer"):

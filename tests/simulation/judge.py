@@ -62,7 +62,7 @@ class Judge:
         excess = meant.group and (not meant.traits.of_statefulset or patch.crowded)
         stalls = self.patient and excess and kubelet_is_finishing(meant, patch.sent_at)
         assert not stalls, f"{rule} overtook the kubelet: {meant}"
-        # A replacement or a readmission that follows on the heels of the read would jam it just the same.
+        # A replacement or a readmission just after the read would jam it all the same.
         hasty = self.patient and patch.sent_at < patch.patch.due_since + 5 and then
         hasty = hasty and (then.active or then.holds_quota)
         readmitted = hasty and replace(then, holds_quota=True)

@@ -72,3 +72,25 @@ def webhook(stage, probe, review=None):
 def refusing(name, code=422):
     refusal = {"allowed": False, "status": {"code": code, "message": "not this one"}}
     return lambda pod: refusal if pod["metadata"]["name"] == name else {"allowed": True}
+
+
+def policy(namespace, expression):
+    """A ValidatingAdmissionPolicy, named as the namespace, that its pods' updates must pass."""
+    about = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": namespace}}
+    pods = {
+        "apiGroups": [""],
+        "apiVersions": ["v1"],
+        "operations": ["UPDATE"],
+        "resources": ["pods"],
+    }
+    here = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}}}
+    rule = {
+        "matchConstraints": {"resourceRules": [pods], **here},
+        "validations": [{"expression": expression}],
+    }
+    binding = {"policyName": namespace, "validationActions": ["Deny"]}
+    items = [
+        about | {"kind": "ValidatingAdmissionPolicy", "spec": rule},
+        about | {"kind": "ValidatingAdmissionPolicyBinding", "spec": binding},
+    ]
+    return {"apiVersion": "v1", "kind": "List", "items": items}

@@ -2,6 +2,12 @@
 {{- ternary .Release.Name (printf "%s-podfinalizer" .Release.Name) (contains "podfinalizer" .Release.Name) | trunc 57 | trimSuffix "-" -}}
 {{- end }}
 
+{{/* A number from a values file is a float, which would be printed as 2.0260105e+07. */}}
+{{- define "podfinalizer.tag" -}}
+{{- $tag := .Values.image.tag }}
+{{- ternary (toString (int64 $tag)) (toString $tag) (kindIs "float64" $tag) | replace "<nil>" "" | default .Chart.AppVersion -}}
+{{- end }}
+
 {{- define "podfinalizer.selector" -}}
 app.kubernetes.io/name: podfinalizer
 app.kubernetes.io/instance: {{ .Release.Name | quote }}

@@ -22,7 +22,7 @@ spec:
       {{- end }}
       containers:
         - name: podfinalizer
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          image: {{ printf "%s:%s" .Values.image.repository (include "podfinalizer.tag" .) | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           command: [podfinalizer]
           args: [run, --leader-elect, "--listen=:9464"]

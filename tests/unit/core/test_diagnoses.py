@@ -1,13 +1,13 @@
 import re
 
 import pytest
-
 from podfinalizer.core.diagnoses import Diagnosis
+from podfinalizer.core.report import Report
+from podfinalizer.explain.findings import finding
+
 from podfinalizer.core.model import Group, GroupKey, Usage
 from podfinalizer.core.policy import Policy
-from podfinalizer.core.report import Report
 from podfinalizer.explain.advice import Adviser
-from podfinalizer.explain.findings import finding
 from podfinalizer.explain.wording import Context
 from tests.support.builders import (
     NOW,

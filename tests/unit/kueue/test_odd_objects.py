@@ -6,12 +6,12 @@ from copy import deepcopy
 import msgspec
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
+from podfinalizer.core.report import Report
+from podfinalizer.explain.findings import finding
 
 from podfinalizer.core.policy import Policy
-from podfinalizer.core.report import Report
 from podfinalizer.core.survey import Survey
 from podfinalizer.explain.advice import Adviser
-from podfinalizer.explain.findings import finding
 from podfinalizer.explain.wording import Context
 from podfinalizer.kube import parsing
 from podfinalizer.kueue import decode

@@ -1,4 +1,4 @@
-"""Who plays a story: a user, a Kueue and a kubelet. Each of the last two is real or a stand-in.
+"""The user in a story, with a Kueue and a kubelet. Each of those is real or a stand-in.
 
 A stand-in makes a thing happen. For a real one, the same method waits until it has.
 """
@@ -33,8 +33,8 @@ class Kubelet(Protocol):
 
 
 @dataclass(frozen=True)
-class Cast:
-    """The methods are the user's, who works in one namespace."""
+class Tenant:
+    """Works in one namespace."""
 
     client: Client
     kueue: Kueue
@@ -109,12 +109,12 @@ class Cast:
         if f"by rule {rule}" not in note:
             raise SandboxError(f"{name} should have been released as {rule}: {note}")
 
-    def confirm_held(self, name: str, uid: str) -> None:
+    def insist_on_finalizer(self, name: str, uid: str) -> None:
         meta = (self.get("pods", name) or {}).get("metadata", {})
         if meta.get("uid") != uid or FINALIZER not in meta.get("finalizers", []):
             raise SandboxError(f"{self.namespace}/{name} should still have its finalizer")
 
-    def confirm_workload(self, group: str, uid: str | None) -> None:
+    def insist_on_workload(self, group: str, uid: str | None) -> None:
         meta = (self.get("workloads", group) or {}).get("metadata", {})
         if not uid or meta.get("uid") != uid or "deletionTimestamp" in meta:
             raise SandboxError(f"the group {group} has lost its Workload")

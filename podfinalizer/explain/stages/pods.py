@@ -1,0 +1,284 @@
+"""Whether the group has the right pods, in each role."""
+
+import math
+from collections import Counter
+
+from msgspec.structs import replace
+
+from podfinalizer.core.model import Owner, Pod
+from podfinalizer.core.policy import abandoned_after, needs_its_name
+from podfinalizer.core.verdicts import Hold
+from podfinalizer.explain import owners
+from podfinalizer.explain.census import Census, earliest, fills_its_place, latest, stopped_at
+from podfinalizer.explain.diagnosis import Diagnosis, Finding, Severity, once_long, trouble_if
+from podfinalizer.explain.wording import Advice, Commands, end_the_group, listed, quoted
+from podfinalizer.text import counted
+
+
+def _is_not_serving(census: Census) -> Finding | None:
+    if not census.lacks_serving:
+        return None
+    stopped = [pod for pod in census.pods if not pod.live and pod.has_finalizer]
+    return trouble_if(stopped, earliest(map(stopped_at, stopped))) or Finding(Severity.NOTE)
+
+
+def _not_serving(census: Census, commands: Commands) -> Advice:
+    why = (
+        f"Its pods are those of {listed(share.name for share in census.shares)}, but lack"
+        f" {owners.SERVING}. So Kueue counts one that exits as finished work, and lets no pod take"
+        " its place."
+    )
+    if _has_a_reclaimed_place(census) and census.wanted != 0:
+        return Advice(why, "see reclaimed-place: a rollout now would only stop more replicas.")
+    return owners.mark_as_serving(census, commands, why)
+
+
+def _made(census: Census) -> int:
+    return sum(share.makes for share in census.shares)
+
+
+def _has_too_many(census: Census, surging: bool) -> Finding | None:
+    if census.prebuilt or not _made(census) > census.size > 0:
+        return None
+    scaled = (census.wanted or 0) > census.size
+    return trouble_if(surging == (not scaled and any(share.rolling for share in census.shares)))
+
+
+def _surge(census: Census, commands: Commands) -> Advice:
+    why = (
+        f"A rollout wants {_made(census)} pods in a group of {census.size}. Kueue deletes each pod"
+        " beyond that as excess, so the rollout never ends."
+    )
+    cure = "set maxSurge: 0, so that an old pod goes before a new one comes"
+    rolling = [share for share in census.shares if share.rolling]
+    if not all(share.editable for share in rolling):
+        return owners.beyond_reach(census, commands, why, cure)
+    strategy = {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}
+    command = commands.patch([share.name for share in rolling], {"spec": {"strategy": strategy}})
+    return Advice(why, f"{cure}:", command, "one replica fewer serves during each rollout.")
+
+
+def _too_many_pods(census: Census, commands: Commands) -> Advice:
+    wants = listed(f"{share.name} wants {share.makes}" for share in census.shares)
+    why = f"In a group of {census.size}, {wants}. Kueue deletes each pod beyond that as excess."
+    cure = "scale it back; a group of another size needs another name and count in the template:"
+    return owners.scale_to_fit(census, commands, why, cure, "none: the extra pods never ran.")
+
+
+def _has_too_few(census: Census) -> Finding | None:
+    if census.prebuilt or _failing(census) or census.wanted == 0 or not census.pods:
+        return None
+    scaled_down = census.wanted is not None and census.wanted < census.size
+    if census.workload is None:
+        absent = census.workload_known and not census.group.namesake and not census.starts_in_order
+        if absent and census.gated and census.filled.total() < census.declared:
+            return once_long(census, latest(pod.created_at for pod in census.gated))
+        return None
+    if scaled_down and census.active:
+        return trouble_if(True, census.short_since if census.short else None)
+    # While all that are left are leaving, the group is ending and not waiting.
+    stays = any(not verdict.releases for verdict in census.verdicts)
+    plain = census.wanted is None and not (census.starts_in_order or _lost_roles(census))
+    if plain and stays and census.active and len(census.pods) < census.size:
+        since = census.short_since
+        return trouble_if(census.progress.timed_out, since) or once_long(census, since)
+    return None
+
+
+def _too_few_pods(census: Census, commands: Commands) -> Advice:
+    if census.workload:
+        why = f"The Workload is for {census.size} pods, and the group has {len(census.pods)}."
+    else:
+        why = f"It has {census.filled.total()} of the {census.declared} pods of its"
+        why += " pod-group-total-count, and Kueue makes no Workload before all exist."
+    smaller = "a smaller group needs new pods with another name and count"
+    if not census.shares:
+        dearer = end_the_group(census, commands) if census.workload else None
+        return Advice(why, f"create the missing pods; {smaller}.", otherwise=dearer)
+    if (census.wanted or 0) < census.size:
+        cure, cost = f"scale it back up ({smaller}):", "the missing pods run on the group's quota."
+        return owners.scale_to_fit(census, commands, why, cure, cost)
+    if ordered := [each.name for each in census.group.owners if each.ordered]:
+        why += f" {listed(ordered)} makes a pod only once the last one is ready."
+        return Advice(why, "create it again with podManagementPolicy: Parallel.")
+    return _ask_the_owners(census, commands, why)
+
+
+def _ask_the_owners(census: Census, commands: Commands, why: str) -> Advice:
+    names = [share.name for share in census.shares if share.wants != 0]
+    cure = "its owners should make the pods; their Events say why they do not:"
+    return Advice(why, cure, commands.kubectl("describe", *names))
+
+
+def _failing(census: Census) -> list[Owner]:
+    return [each for each in census.group.owners if each.failure and each.replicas]
+
+
+def _fails_to_create(census: Census) -> Finding | None:
+    if not _failing(census) or census.runs_whole:
+        return None
+    return once_long(census, earliest(o.failure.since for o in _failing(census) if o.failure))
+
+
+def _cannot_create(census: Census, commands: Commands) -> Advice:
+    first = _failing(census)[-1]
+    said = quoted("Its controller", first.failure.message if first.failure else "")
+    cure = "mend what that names. The controller tries again by itself, within 17 minutes."
+    return Advice(f"{first.name} fails to create the group's pods.{said}", cure)
+
+
+def _strangers(census: Census) -> list[Pod]:
+    """The live pods whose role the Workload lacks."""
+    roles = census.booked.keys() | {""}
+    return [pod for pod in census.live if pod.traits.role not in roles]
+
+
+def _is_miscounted(census: Census) -> bool:
+    """The group has its size, and one role has places that another lacks."""
+    if census.wanted is None:
+        crowded = (
+            role for role, size in census.booked.items() if census.filled[role] > (size or 0)
+        )
+        return bool(census.shares and census.short and any(crowded))
+    wanted = ((room, sum(s.wants or 0 for s in shares)) for room, shares in owners.by_role(census))
+    return census.wanted == census.size and any(room != wants for room, wants in wanted)
+
+
+def _has_other_roles(census: Census) -> Finding | None:
+    if not (census.workload and census.booked) or census.prebuilt:
+        return None
+    if strangers := _strangers(census):
+        return once_long(census, earliest(pod.created_at for pod in strangers))
+    if _is_miscounted(census):
+        since = census.short_since
+        return trouble_if(census.progress.timed_out, since) or once_long(census, since)
+    return None
+
+
+def _role_mismatch(census: Census, commands: Commands) -> Advice:
+    booked = listed(f"{size} of role {role}" for role, size in census.booked.items())
+    if not (strangers := _strangers(census)):
+        why = f"The Workload is for {booked}, and the owners want other counts. Kueue deletes the"
+        why += " pods of one role as excess, and waits for those of another."
+        return owners.start_afresh(census, commands, why, "only a new Workload has other counts.")
+    why = (
+        f"Kueue ignores {listed(pod.name for pod in strangers)}: the Workload is for {booked}, and"
+        f" has no role {strangers[0].traits.role}. Other resources, node selectors, affinities or"
+        " tolerations make another role."
+    )
+    if not census.shares:
+        cure = "delete those pods, and create them as the group's first pods were."
+        return Advice(why, cure, otherwise=end_the_group(census, commands))
+    afresh = owners.start_afresh(
+        census, commands, why, "roll the change back, or have a new Workload made to keep it."
+    )
+    if not (steps := _roll_back(census, commands, strangers)):
+        return afresh
+    cost = "the change is undone, and so is any later one. The pods that run are not touched."
+    return Advice(why, "roll the change back:", steps, cost, replace(afresh, why=""))
+
+
+def _roll_back(census: Census, commands: Commands, strangers: list[Pod]) -> str:
+    """Only to a revision that is known to have a role of the Workload."""
+    steps, changed = [], {pod.traits.parent for pod in strangers}
+    for share in (share for share in census.shares if share.name in changed):
+        fitting = {pod.traits.controller for pod in share.pods if pod.traits.role in census.booked}
+        revisions = [int(o.revision) for o in share.objects if o.name in fitting and o.revision]
+        if not (share.editable and revisions):
+            return ""
+        steps.append(
+            commands.kubectl("rollout", "undo", share.name, f"--to-revision={max(revisions)}")
+        )
+    return "" if "" in changed else " && ".join(steps)
+
+
+def _lost_roles(census: Census) -> list[str]:
+    """Kueue counts reclaimablePods from the pods, and its own webhook refuses to lower them."""
+    if not (census.workload and census.holds_quota and census.workload.reclaimed):
+        return []
+    leaving = {verdict.pod.uid for verdict in census.verdicts if verdict.releases}
+    left = Counter(p.traits.role for p in census.pods if p.succeeded and p.uid not in leaving)
+    return [role for role, count in census.workload.reclaimed if count > left[role]]
+
+
+def _in_the_way(census: Census) -> list[Pod]:
+    """The reclaimed pods whose successors are wanted, and cannot come."""
+    held = (v.pod for v in census.verdicts if v.hold is Hold.COUNTED and census.holds_quota)
+    return [
+        pod
+        for pod in held
+        if pod.group and (pod.traits.parent or (pod.gone and needs_its_name(pod, census.group)))
+    ]
+
+
+def _has_a_reclaimed_place(census: Census) -> Finding | None:
+    if census.wanted == 0 or (all(pod.gone for pod in census.pods) and not census.shares):
+        return None
+    pods = _in_the_way(census)
+    return trouble_if(
+        census.pods and (pods or _lost_roles(census)), earliest(map(stopped_at, pods))
+    )
+
+
+def _reclaimed_place(census: Census, commands: Commands) -> Advice:
+    if lost := _lost_roles(census):
+        why = f"Kueue has given back the quota of a Succeeded pod of role {listed(lost)} that has"
+        why += " gone, and refuses to book it again. So it starts no successor, and can neither"
+        why += " evict nor preempt the group."
+        wait = "wait: it mends itself when another pod of that role succeeds."
+    else:
+        why = f"{listed(pod.name for pod in _in_the_way(census))} has succeeded, and is in its"
+        why += " successor's way. Kueue gives its quota back and cannot book that again, so without"
+        why += " it Kueue could neither evict nor preempt the group."
+        wait = "wait: it goes when the rest of the group has finished, or has been deleted too."
+    if census.shares:
+        cure = "only a new Workload, as a serving group, brings that replica back. The others"
+        return owners.start_afresh(census, commands, why, f"{cure} serve on until you choose.")
+    return Advice(why, wait, otherwise=end_the_group(census, commands, "have a new Workload made:"))
+
+
+def _lacks_a_pod(census: Census) -> Finding | None:
+    if not (census.active and census.pods and census.short):
+        return None
+    whole_so_far = all(map(fills_its_place, census.pods))
+    if census.starts_in_order and whole_so_far:
+        if not all(pod.phase == "Running" and not pod.unready for pod in census.live):
+            return None  # the next pod comes once these are ready
+        newest = max(pod.created_at for pod in census.pods)
+        return once_long(census, latest([census.short_since, newest]), times=5)
+    held = any(verdict.hold not in (None, Hold.LIVE, Hold.STOPPING) for verdict in census.verdicts)
+    young = Severity.FINE if held and not census.evicted else Severity.PASSING
+    return once_long(census, census.short_since, young)
+
+
+def _no_replacement(census: Census, commands: Commands) -> Advice:
+    left = [v.pod for v in census.verdicts if not (v.releases or fills_its_place(v.pod))]
+    why = f"The group lacks {counted(sum(census.short.values()), 'pod')}."
+    if left:
+        why = f"The group waits for a pod to take the place of {listed(p.name for p in left)}."
+    if census.evicted:
+        why += " Kueue has evicted it, and it cannot run again without new pods."
+    undeleted = [pod.name for pod in census.pods if not pod.deleting]
+    if undeleted and not census.live and abandoned_after(census.group, census.policy) < math.inf:
+        why += f" abandoned-after waits for {listed(undeleted)} to be deleted."
+        command = commands.kubectl("delete", "pod", *undeleted, "--wait=false")
+        return Advice(why, "if the group was given up:", command, "their logs go with them.")
+    if left:
+        return Advice(why, "see each pod below.")
+    if census.shares and census.wanted != 0:
+        return _ask_the_owners(census, commands, why)
+    return Advice(why, "create the missing pods.", otherwise=end_the_group(census, commands))
+
+
+DIAGNOSES = (
+    Diagnosis("not-serving", _is_not_serving, _not_serving, symptom=False),
+    Diagnosis("surge", lambda it: _has_too_many(it, surging=True), _surge, symptom=False),
+    Diagnosis(
+        "too-many-pods", lambda it: _has_too_many(it, surging=False), _too_many_pods, symptom=False
+    ),
+    Diagnosis("too-few-pods", _has_too_few, _too_few_pods, symptom=True),
+    Diagnosis("cannot-create", _fails_to_create, _cannot_create, symptom=False),
+    Diagnosis("role-mismatch", _has_other_roles, _role_mismatch, symptom=False),
+    Diagnosis("reclaimed-place", _has_a_reclaimed_place, _reclaimed_place, symptom=False),
+    Diagnosis("no-replacement", _lacks_a_pod, _no_replacement, symptom=True),
+)

@@ -1,0 +1,166 @@
+"""Whether an admitted group gets going, and whether Kueue takes the steps that it owes."""
+
+import shlex
+
+from podfinalizer.core.model import Pod
+from podfinalizer.explain.census import Census, earliest, latest, stopped_at
+from podfinalizer.explain.diagnosis import Diagnosis, Finding, once_long, trouble_if
+from podfinalizer.explain.stages.quota import backs_off
+from podfinalizer.explain.wording import Advice, Commands, listed, quoted, workload_of
+from podfinalizer.text import counted
+
+_KUEUE = "deployment/kueue-controller-manager"
+_TOPOLOGY = "kueue.x-k8s.io/topology"
+
+
+def _since_admission(census: Census, pods: list[Pod]) -> float | None:
+    return latest([census.admitted_at, earliest(pod.created_at for pod in pods)])
+
+
+def _owed(census: Census) -> tuple[str, float | None] | None:
+    """The step that Kueue has yet to take, and since when."""
+    workload, pods, progress = census.workload, census.pods, census.progress
+    if workload is None or not pods:
+        return None
+    evicted_at, stops = progress.since("Evicted"), latest(map(stopped_at, pods))
+    batch = not census.shares and not any(pod.traits.serving for pod in pods)
+    last_try = not census.group.key.group or not all(pod.traits.retriable for pod in pods)
+    done = sum(pod.succeeded for pod in pods) >= census.size > 0
+    if batch and (done or (last_try and all(pod.terminated for pod in pods))):
+        return "finish the Workload, whose pods have all ended", stops or census.admitted_at
+    if census.gated and not workload.remote:
+        ungate = f"ungate {counted(len(census.gated), 'pod')}"
+        # An eviction leaves a gated pod alone, so one that is older was never let start.
+        first = min(pod.created_at for pod in census.gated)
+        last = progress.condition("Evicted").since
+        outlived = last is not None and first < last and progress.timed_out
+        if backs_off(census) and outlived:
+            return ungate, first
+        if census.admitted:
+            return ungate, _since_admission(census, census.gated)
+    if census.evicted and any(not pod.gated for pod in census.live):
+        return "stop the pods of the evicted Workload", evicted_at
+    if census.evicted and census.holds_quota and all(pod.gone or not pod.deleting for pod in pods):
+        return "take back the evicted Workload's quota", latest([evicted_at, stops])
+    return None
+
+
+def _is_stalled(census: Census) -> Finding | None:
+    owed = _owed(census)
+    if owed is None:
+        return None
+    again = census.progress.timed_out and census.gated  # so it has had its two minutes
+    return once_long(census, owed[1], times=0.1 if again else 1)
+
+
+def _kueue_stalled(census: Census, commands: Commands) -> Advice:
+    step, _ = _owed(census) or ("go on", None)
+    log = commands.spell("kubectl", "logs", _KUEUE, "--tail=20000", namespace="kueue-system")
+    return Advice(
+        f"Kueue has long had to {step}. The objects do not tell whether it is down, has stalled, or"
+        " has its patches refused by a webhook or a policy.",
+        "read its log. If a patch is denied, mend what denies it, since no restart will help:",
+        f"{log} | grep -F -- {shlex.quote(census.group.key.namespace)} | tail",
+        otherwise=Advice(
+            "",
+            'if it says "waiting to observe previous operations on pods", or nothing, restart it:',
+            commands.spell("kubectl", "rollout", "restart", _KUEUE, namespace="kueue-system"),
+            "admissions pause for some seconds. Running pods are not touched.",
+        ),
+    )
+
+
+def _gates(pod: Pod) -> list[str]:
+    # Kueue lifts its topology gate only after its admission gate.
+    return [gate for gate in pod.other_gates if not (pod.gated and gate == _TOPOLOGY)]
+
+
+def _kept_by_gates(census: Census) -> list[Pod]:
+    return [pod for pod in census.live if not pod.started and _gates(pod)]
+
+
+def _has_another_gate(census: Census) -> Finding | None:
+    if not (pods := _kept_by_gates(census)) or not (census.admitted or backs_off(census)):
+        return None
+    since = _since_admission(census, pods)
+    return trouble_if(census.progress.timed_out, _unready_since(census)) or once_long(census, since)
+
+
+def _other_gate(census: Census, commands: Commands) -> Advice:
+    pods = _kept_by_gates(census)
+    gates = sorted({gate for pod in pods for gate in _gates(pod)})
+    why = f"Kueue has admitted it, and {listed(p.name for p in pods)} is kept by {listed(gates)}."
+    if _TOPOLOGY not in gates:
+        return Advice(why, "the controller that owns that gate must lift it.")
+    nodes = listed(census.progress.unhealthy_nodes)
+    why += f" The Workload's status.unhealthyNodes has {nodes or 'no node'}."
+    cure = "Kueue lifts that gate once it has a place for the pod: mend or replace those nodes."
+    return Advice(why, cure, commands.kubectl("describe", *workload_of(census)))
+
+
+def _unready_since(census: Census) -> float | None:
+    return census.progress.since("PodsReady", False)
+
+
+def _starting(census: Census) -> list[Pod]:
+    remote = census.workload is not None and census.workload.remote
+    pods = [pod for pod in census.live if remote or not (pod.gated or pod.other_gates)]
+    holds_up = bool(census.starts_in_order and census.short)
+    return [pod for pod in pods if pod.phase != "Running" or (holds_up and pod.unready)]
+
+
+def _does_not_start(census: Census) -> Finding | None:
+    # Each eviction makes the pods young again, and mends nothing.
+    if backs_off(census) or (census.admitted and census.progress.timed_out and census.gated):
+        return trouble_if(census.pods, _unready_since(census))
+    if not (census.admitted and (pods := _starting(census))):
+        return None
+    again = trouble_if(census.progress.timed_out, _unready_since(census))
+    return again or once_long(census, _since_admission(census, pods), times=5)
+
+
+def _not_starting(census: Census, commands: Commands) -> Advice:
+    pods = sorted(_starting(census), key=lambda pod: not pod.hindrance)
+    why = f"{listed(pod.name for pod in pods)} does not get going." if pods else ""
+    why += quoted(
+        "Its kubelet" if pods and pods[0].node else "The scheduler",
+        *(p.hindrance for p in pods[:1]),
+    )
+    if census.progress.timed_out:
+        why += " Kueue has evicted the group for not becoming ready, and tries it again."
+    if census.workload and census.workload.remote:
+        why += " MultiKueue runs it on another cluster, so look there."
+    look = ("describe", "pod", pods[0].name) if pods else ("events", "--types=Warning")
+    cure = "mend what the scheduler or the kubelet says:"
+    return Advice(why.strip(), cure, commands.kubectl(*look))
+
+
+def _is_unexplained(census: Census) -> Finding | None:
+    """`report` asks this only if nothing else accounts for the group."""
+    ended = not census.workload and not any(pod.phase != "Running" for pod in census.live)
+    if census.runs_whole or ended or not census.pods:
+        return None
+    changes = (t for pod in census.pods for t in (pod.created_at, stopped_at(pod)))
+    noted = (each.since for each in census.progress.conditions)
+    return once_long(census, latest([census.admitted_at, *changes, *noted]))
+
+
+def _unexplained(census: Census, commands: Commands) -> Advice:
+    said = "; ".join(
+        f"{each.type}={each.holds} ({': '.join(filter(None, (each.reason, each.message)))})"
+        for each in census.progress.conditions
+    )
+    why = f"It has long not run whole, for no cause that is known here.{quoted('Kueue', said)}"
+    what = workload_of(census) if census.own else ("pod", census.pods[0].name)
+    return Advice(
+        why, "start from Kueue's conditions and Events:", commands.kubectl("describe", *what)
+    )
+
+
+UNEXPLAINED = Diagnosis("unexplained", _is_unexplained, _unexplained, symptom=True)
+DIAGNOSES = (
+    Diagnosis("kueue-stalled", _is_stalled, _kueue_stalled, symptom=True),
+    Diagnosis("other-gate", _has_another_gate, _other_gate, symptom=True),
+    Diagnosis("not-starting", _does_not_start, _not_starting, symptom=True),
+    UNEXPLAINED,
+)

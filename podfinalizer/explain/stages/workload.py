@@ -1,0 +1,202 @@
+"""Whether the group has a Workload that Kueue works on."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from podfinalizer.core.model import IN_USE, Workload
+from podfinalizer.core.verdicts import Hold
+from podfinalizer.explain.census import Census, earliest, latest
+from podfinalizer.explain.diagnosis import Diagnosis, Finding, fine_if, once_long, trouble_if
+from podfinalizer.explain.wording import (
+    WORKLOADS,
+    Advice,
+    Commands,
+    end_the_group,
+    listed,
+    quoted,
+    workload_of,
+)
+
+_BY_KUEUE = "DeactivatedDueTo"
+
+
+def _is_unknown(census: Census) -> Finding | None:
+    if census.workload_known:
+        return None
+    if any(verdict.hold is Hold.WORKLOAD_UNKNOWN for verdict in census.verdicts):
+        return trouble_if(True)
+    waits = census.live and not census.runs_whole
+    return once_long(census, latest(pod.created_at for pod in census.live)) if waits else None
+
+
+def _workload_unknown(census: Census, commands: Commands) -> Advice:
+    if census.group.looked_up:
+        why = "Its Workload holds a field that cannot be read, so no pod can be judged."
+        command = commands.kubectl("get", WORKLOADS, census.group.key.group, "-o", "yaml")
+        return Advice(why, "mend that Workload:", command)
+    if commands.from_files:
+        return Advice(
+            "The dump has no Workload of this namespace, so they may have been left out.",
+            "pass --no-workloads if there are none, or save a dump that has them:",
+            commands.kubectl("get", f"pods,{WORKLOADS}", "-o", "yaml"),
+        )
+    why = "Workloads cannot be read, so no pod can be judged."
+    cure = "get access to them; this says what is missing:"
+    return Advice(why, cure, commands.podfinalizer("check"))
+
+
+def _is_foreign(census: Census) -> Finding | None:
+    foreign = census.workload_known and census.group.namesake and not census.own
+    return trouble_if(foreign and census.live, earliest(pod.created_at for pod in census.live))
+
+
+def _foreign_workload(census: Census, commands: Commands) -> Advice:
+    return Advice(
+        f"Another job's Workload is named {census.group.key.group}, so Kueue cannot make this"
+        " group's.",
+        "create the pods again under another pod-group-name, or wait until that job has gone.",
+        cost="none for the other job, whose Workload must be left alone.",
+    )
+
+
+def _has_no_pods(census: Census) -> Finding | None:
+    own = census.own
+    if census.pods or own is None or own.finished:
+        return None
+    if not own.usage and (own.has_other_owners or own.deleting):
+        return None  # such as that of a StatefulSet at no replicas, which books nothing
+    return once_long(census, latest([census.admitted_at, census.progress.created_at]))
+
+
+def _no_pods(census: Census, commands: Commands) -> Advice:
+    books = "books quota" if census.workloads[0].usage else "waits for quota"
+    why = f"Workload {census.group.key.group} {books} and has no pods."
+    return _clear(commands, why, census.workloads)
+
+
+def _has_vanished(census: Census) -> Finding | None:
+    left = () if census.pods else census.group.single_workloads
+    since = earliest(each.admitted_at for each in left if each.usage and not each.finished)
+    return trouble_if(census.is_long(since), since)
+
+
+def _vanished_pods(census: Census, commands: Commands) -> Advice:
+    names = listed(sorted(workload.name for workload in census.workloads))
+    why = f"These Workloads book quota for pods that have vanished: {names}."
+    return _clear(commands, why, census.workloads)
+
+
+def _clear(commands: Commands, why: str, workloads: Sequence[Workload]) -> Advice:
+    cost = "none: no pod is left to use the quota."
+    if commands.from_files:
+        cost = "none, if the dump has every pod of the namespace. A pod that it lacks is stopped."
+    lift = _lift(commands, workloads)
+    if all(workload.deleting for workload in workloads):
+        return Advice(why, "lift Kueue's finalizer, which is all that keeps them:", lift, cost)
+    names = sorted(workload.name for workload in workloads)
+    stays = Advice("", "if they stay after that, lift Kueue's finalizer from them:", lift)
+    delete = commands.kubectl("delete", WORKLOADS, *names, "--wait=false")
+    return Advice(why, "delete them:", delete, cost, stays)
+
+
+def _lift(commands: Commands, workloads: Sequence[Workload]) -> str:
+    entry = f"/metadata/finalizers/{workloads[0].progress.in_use_index or 0}"
+    steps = [{"op": "test", "path": entry, "value": IN_USE}, {"op": "remove", "path": entry}]
+    return commands.patch([WORKLOADS, *sorted(each.name for each in workloads)], steps, "json")
+
+
+def _is_not_queued(census: Census) -> Finding | None:
+    if census.workload_known and census.gated and not (census.own or census.group.namesake):
+        return once_long(census, latest(pod.created_at for pod in census.gated))
+    return None
+
+
+def _not_queued(census: Census, commands: Commands) -> Advice:
+    why = f"Kueue has long kept {listed(pod.name for pod in census.gated)} gated, with no Workload."
+    look = commands.kubectl("describe", "pod", census.gated[0].name)
+    if census.prebuilt:
+        why += " The pods name a prebuilt one, which is missing. Kueue's pod controller makes none."
+        return Advice(why, "see to whatever should make it. The pod shows its name:", look)
+    for what, values in (
+        ("queue-name", {pod.traits.queue for pod in census.live}),
+        ("pod-group-total-count", {str(pod.traits.total) for pod in census.live}),
+    ):
+        if len(values) > 1:
+            why += f" The pods disagree on their {what}: {listed(sorted(values))}."
+            return Advice(why, "create the odd ones again, with the same value as the others.")
+    why += " No prebuilt one is named and the pods agree, so Kueue is down or refuses them."
+    return Advice(why, "mend what Kueue's Events on a pod name; if none, bring Kueue back:", look)
+
+
+def _is_finished(census: Census) -> Finding | None:
+    if not (census.own and census.own.finished and census.gated) or census.own.deleting:
+        return None
+    first = min(pod.created_at for pod in census.gated)
+    return once_long(census, latest([census.progress.since("Finished"), first]))
+
+
+def _finished_workload(census: Census, commands: Commands) -> Advice:
+    finished, gated = census.progress.condition("Finished"), listed(p.name for p in census.gated)
+    why = f"The Workload has finished, so Kueue will never start {gated}."
+    cure = "give the new pods another group name, or delete that Workload:"
+    delete = end_the_group(census, commands, cure if census.group.key.group else "delete it:")
+    cost = "Kueue may delete the pods that are left, the finished ones and their logs too."
+    return replace(delete, why=why + quoted("Kueue", finished.reason, finished.message), cost=cost)
+
+
+def _is_left_over(census: Census) -> Finding | None:
+    kept = (each.progress for each in census.workloads if each.progress.in_use_index is not None)
+    if (since := earliest(each.deleted_at for each in kept)) is None:
+        return None
+    stopping = (pod.deleted_at for pod in census.pods if pod.deleting and not pod.gone)
+    return once_long(census, latest([since, *stopping]))
+
+
+def _leftover_workload(census: Census, commands: Commands) -> Advice:
+    names = listed(sorted(workload.name for workload in census.workloads))
+    cost = "none." if not census.live else "its live pods are left as they are, outside any quota."
+    return Advice(
+        f"Kueue has long kept {IN_USE} on what is being deleted: {names}.",
+        "bring Kueue back, which lifts it. If Kueue was removed for good, lift it yourself:",
+        _lift(commands, census.workloads),
+        cost,
+    )
+
+
+def _is_deactivated(census: Census) -> Finding | None:
+    if census.workload is None or census.active:
+        return None
+    since = census.progress.since("Evicted")
+    return trouble_if(_kueues_reason(census), since) or fine_if(True, since)
+
+
+def _kueues_reason(census: Census) -> str:
+    for each in map(census.progress.condition, ("Evicted", "Requeued")):
+        if each.reason.startswith(_BY_KUEUE):
+            return quoted("Kueue", each.reason, each.message)
+    return ""
+
+
+def _deactivated(census: Census, commands: Commands) -> Advice:
+    reason = _kueues_reason(census)
+    why = f"The Workload is deactivated{', by Kueue' if reason else ''}, so no pod starts.{reason}"
+    if not census.live and not any(share.wants != 0 for share in census.shares):
+        cure = "to run it again, create new pods and then set spec.active to true. Else end it:"
+        ending = end_the_group(census, commands, cure)
+        return replace(ending, why=f"{why} No pod is left that could start.")
+    cure = "mend what kept it from running, and" if reason else "if it should run,"
+    command = commands.patch(workload_of(census), {"spec": {"active": True}})
+    return Advice(why, f"{cure} reactivate it:", command, "it queues for quota again.")
+
+
+DIAGNOSES = (
+    Diagnosis("workload-unknown", _is_unknown, _workload_unknown, symptom=False),
+    Diagnosis("foreign-workload", _is_foreign, _foreign_workload, symptom=False),
+    Diagnosis("no-pods", _has_no_pods, _no_pods, symptom=True),
+    Diagnosis("vanished-pods", _has_vanished, _vanished_pods, symptom=False),
+    Diagnosis("not-queued", _is_not_queued, _not_queued, symptom=True),
+    Diagnosis("finished-workload", _is_finished, _finished_workload, symptom=False),
+    Diagnosis("leftover-workload", _is_left_over, _leftover_workload, symptom=False),
+    Diagnosis("deactivated", _is_deactivated, _deactivated, symptom=False),
+)

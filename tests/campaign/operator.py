@@ -1,0 +1,144 @@
+"""A person who asks `explain`, and pastes what it prints."""
+
+import json
+import os
+import pty
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from podfinalizer.core.policy import Policy
+from podfinalizer.explain import census
+from podfinalizer.explain.report import Report
+from podfinalizer.kueue import sources
+from podfinalizer.kueue.cluster import Cluster
+from tests.campaign import obstacles
+from tests.support.command import podfinalizer, tuned
+from tests.support.shipped import kubectl, with_kubectl
+
+_KINDS = "pods,workloads.kueue.x-k8s.io,replicasets,deployments,statefulsets,nodes"
+_PATIENCE = 5  # in place of two minutes
+_ROUNDS = 3
+_ONLY_READS = re.compile(r"kubectl (describe|get|logs|events) ")
+
+
+def glance(play, later=0.0):
+    """The diagnoses as they would be so much later, without the cost of starting a process."""
+    cluster = Cluster(play.client.api)
+    survey, now = sources.from_cluster(cluster, [play.namespace]), time.time() + later
+    survey = sources.look_closer(cluster, survey, survey.groups(now), everywhere=False)
+    return [Report.of(group, Policy(), now) for group in survey.groups(now - census.PATIENCE)]
+
+
+def false_alarms(play):
+    """Of a life that has ended well. Nothing in it may become trouble by lasting."""
+
+    def alarms():
+        return {f"false-{name}" for each in glance(play, 3600) for name in each.troubles}
+
+    return set() if play.until(lambda: not alarms(), 20) else alarms()
+
+
+def explained(play, enough=lambda found: found["inTrouble"]):
+    """Asks until it names something. The objects are saved under that name."""
+    impatient, deadline = tuned(explain__census__PATIENCE=_PATIENCE), time.monotonic() + 60
+    while True:
+        flags = ("explain", "-ojson", "-n", play.namespace)
+        result = podfinalizer(*flags, program=impatient, KUBECONFIG=play.arena.kubeconfig)
+        assert result.returncode == 0, result.stderr
+        said = json.loads(result.stdout)
+        said["diagnoses"] = [found for found in said["diagnoses"] if enough(found)]
+        if said["diagnoses"] or time.monotonic() > deadline:
+            break
+        time.sleep(6)
+    names = "+".join(dict.fromkeys(found["name"] for found in said["diagnoses"])) or "nothing"
+    save(play, f"{play.life.seed}-{names}")
+    play.note(f"explain says {names}: {[found['why'] for found in said['diagnoses']]}")
+    return said
+
+
+def save(play, name):
+    dump = kubectl(play.arena.kubeconfig, "get", _KINDS, "-n", play.namespace, "-ojson")
+    (play.arena.directory / f"{name}.json").write_text(dump)
+
+
+def mend(play):
+    """Pastes the first cure, round after round. Gives what is still wrong with the advice."""
+
+    def enough(found):  # what a person has deactivated is fine, until they want it gone
+        return found["inTrouble"] or (play.removed and found["name"] == "deactivated")
+
+    for _ in range(_ROUNDS):
+        said = explained(play, enough)
+        if play.judge.is_well():
+            return set()
+        names = [found["name"] for found in said["diagnoses"]]
+        if not names or "unexplained" in names:
+            return {"unexplained" if names else "called-fine"}
+        if not any(_follow(play, advice, names[0]) for advice in _first_cures(said)):
+            return {"no-cure"}
+        if play.settle():
+            return set()
+    return {"not-mended"}
+
+
+def _first_cures(said):
+    return [*said["diagnoses"], *(pod for pod in said["pods"] if pod["action"] == "hold")]
+
+
+def _follow(play, advice, diagnosis):
+    """Up to the first command that changes something. Gives whether there was one."""
+    while advice:
+        if command := advice["command"]:
+            play.arena.pasted[diagnosis, _kind_of(command)] += 1
+            play.note(f"pasted: {command}")
+            _paste(play, command)
+            if not _ONLY_READS.match(command):
+                return True
+        advice = advice["otherwise"]
+    return False
+
+
+def _kind_of(command):
+    steps = (" ".join(step.split()[:3]) for step in command.split(" && "))
+    kinds = (re.sub(r"(release|--once) .*|/\S*|\.kueue\S*", r"\1", step) for step in steps)
+    return " && ".join(dict.fromkeys(kinds))
+
+
+def _paste(play, command):
+    if "rollout restart deployment/kueue" in command:  # which is a plain process here
+        return play.arena.restart("kueue")
+    variables = with_kubectl(play.arena.kubeconfig)
+    variables["PATH"] += f"{os.pathsep}{Path(sys.executable).parent}"
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, b"y\n")
+    try:
+        options = {"stdin": terminal, "capture_output": True, "text": True, "timeout": 150}
+        result = subprocess.run(["sh", "-c", command], env=variables, **options)
+        return play.note(f"exit {result.returncode} {result.stderr[-300:]}")
+    except subprocess.TimeoutExpired:
+        return play.note("it hangs")
+    finally:
+        os.close(keyboard)
+        os.close(terminal)
+
+
+def overcome(play):
+    """Meets the life's obstacle. Gives what is wrong with the advice."""
+    scene = obstacles.meet(play)
+    name, words = next(scene)
+    play.until(lambda: any(name in each.diagnoses for each in glance(play, 3600)), 60)
+    play.until(lambda: False, _PATIENCE * (5 if name == "not-starting" else 1))
+    found = explained(play, lambda found: found["inTrouble"] or found["name"] == name)["diagnoses"]
+    if name not in (each["name"] for each in found) or words not in str(found):
+        return {"misnamed"}
+    for each in found[:1]:
+        if each["command"] and _ONLY_READS.match(each["command"]):
+            _follow(play, each | {"otherwise": None}, name)
+        elif each["command"]:
+            for cure in (one for one in found if one["name"] == each["name"]):
+                _follow(play, cure, each["name"])
+    next(scene, None)
+    return set() if play.until(play.judge.is_well, 120) else {"not-mended"}
