@@ -35,8 +35,9 @@ e2e: $(if $(filter kind,$(or $(CLUSTER),kind)),need-docker) .venv/.dev ## Play t
 need-docker:
 	$(if $(shell docker info >/dev/null 2>&1 && echo up),,$(error kind needs Docker, which is not running; on Linux, `make e2e CLUSTER=node` or `make e2e CLUSTER=sandbox` needs none))
 
-alerts: ## Test the alert rules (needs promtool)
-	promtool test rules tests/alerts.yaml
+alerts: .venv/.dev ## Test the alert rules and the dashboard (needs promtool)
+	promtool test rules tests/alerts/near-misses.yaml
+	$(BIN)/pytest tests/alerts $(ARGS)
 
 mutants: .venv/.dev ## Break each guard in turn, and see a test go red
 	$(BIN)/python -m tests.mutants

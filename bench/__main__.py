@@ -5,6 +5,7 @@ import click
 from bench import chart, figures
 from bench.defaults import defaults
 from bench.drains import drains
+from bench.growth import growth
 from bench.reactions import events, latencies
 from bench.replay import memory
 from bench.startup import startup
@@ -12,7 +13,7 @@ from tests.e2e.install import KUEUE_BIN
 from tests.support.command import ROOT
 
 CHART = ROOT / "build/performance.svg"
-MEASURES = {each.__name__: each for each in (drains, latencies, events, memory, startup)}
+MEASURES = {each.__name__: each for each in (drains, latencies, events, memory, growth, startup)}
 
 
 @click.command()

@@ -6,15 +6,16 @@ One pod and one Workload are recorded from the sandbox, and served again under o
 import json
 import statistics
 import threading
+import time
 import uuid
 from collections import defaultdict
 from urllib.parse import urlsplit
 
 from bench.figures import ratio, row
-from bench.instruments import BOTH, await_idle, controller, in_turns
+from bench.instruments import BOTH, OURS, await_idle, controller, in_turns
 from bench.scene import new_scene, on_a_sandbox
 from podfinalizer.sandbox import wait_for
-from podfinalizer.sandbox.objects import KUEUE
+from podfinalizer.sandbox.objects import KUEUE, timestamp
 from tests.support.command import memory as memory_of
 from tests.support.proxy import Proxy, status
 
@@ -27,15 +28,18 @@ def _uid(number):
 
 
 class Recording:
-    def __init__(self, scene, pods, group_size):
+    def __init__(self, scene, pods, group_size, due=False):
         """A group size of 1 gives pods in no group, each with a Workload of its own."""
         self.counts = {"pods": pods, "workloads": pods // group_size}
         self.size = group_size
         self.phase = b"Running"
+        self.due = due
         pod, workload = scene.pod("g0-0"), scene.workload("g0")
         pod["metadata"] |= {"name": "@name", "uid": "@uid"}
         pod["metadata"]["labels"][KUEUE + "pod-group-name"] = "@group"
         pod["spec"]["nodeName"], pod["status"]["phase"] = "@node", "@phase"
+        if due:
+            self.phase, pod["metadata"]["deletionTimestamp"] = b"Succeeded", timestamp(600)
         workload["metadata"] |= {"name": "@group", "ownerReferences": ["@owners"]}
         if group_size == 1:
             del pod["metadata"]["labels"][KUEUE + "pod-group-name"]
@@ -98,11 +102,15 @@ def footprint(scene, who, recording, relist):
         serve, when=lambda e: e.resource != "namespaces" and e.query.keys() & {"limit", "watch"}
     )
     try:
-        with controller(who, proxy.kubeconfig) as running:
+        # What is replayed cannot be released, so the controller is only let try.
+        flags = ("--dry-run", "--qps=50") if recording.due else ()
+        with controller(who, proxy.kubeconfig, *flags) as running:
             running.await_log("listening")
             started = await_idle(running)
             listing.set()
             wait_for(lambda: both(running, "synced"), "the first lists", 300)
+            if recording.due:
+                return scrapes(running, recording.counts["pods"])
             result = {
                 "cpu": await_idle(running) - started,
                 "synced": memory_of(running, "VmRSS"),
@@ -117,6 +125,20 @@ def footprint(scene, who, recording, relist):
             return {**result, "peak": memory_of(running, "VmHWM")}
     finally:
         proxy.close()
+
+
+def scrapes(running, pods):
+    """The slowest, until one has counted the pods."""
+    taken = []
+
+    def counted():
+        started = time.perf_counter()
+        due = running.metric("pods_due")
+        taken.append(time.perf_counter() - started)
+        return due > pods * 0.9
+
+    wait_for(counted, "the due pods to be counted", 300)
+    return {"scrape": max(taken), "peak": memory_of(running, "VmHWM")}
 
 
 def both(running, event):
@@ -151,3 +173,12 @@ def memory(plane, rounds, _panels):
         row(f"CPU to list ten times the pods {shape}, times", growth, ".1f", at_most=10.5)
         spent = {who: statistics.median(of(who, LIMIT, "cpu")) for who in BOTH}
         row(f"CPU to list {LIMIT:,} pods {shape}", spent, ".1f", " s")
+        stuck = footprint(scene, OURS, Recording(scene, LIMIT, size, due=True), relist=False)
+        row(
+            f"A scrape with {LIMIT:,} pods due {shape}",
+            {OURS: stuck["scrape"]},
+            ".2f",
+            " s",
+            at_most=1,
+        )
+        row(f"Peak with {LIMIT:,} pods due {shape}", {OURS: stuck["peak"] / MIB}, ".0f", " MiB")

@@ -14,7 +14,8 @@ from pathlib import Path
 from tests.support.command import ROOT
 
 RULES = "tests/unit/core/test_rules.py"
-DIAGNOSES = "tests/unit/core/test_diagnoses.py"
+DIAGNOSES = "tests/unit/explain/test_diagnoses.py"
+MANUAL = "tests/unit/core/test_manual.py"
 WORKERS = "tests/unit/controller/test_workers.py"
 DECODING = "tests/unit/kueue/test_decode.py"
 KUBE = "tests/unit/kube"
@@ -37,26 +38,38 @@ MUTANTS = {
         ],
         "core/rules.py": [
             ("pod.traits.serving and evicted and", "evicted and"),
-            ("(Rule.REPLACED, Rule.DRAINED)", "(Rule.DRAINED,)"),
-            ("(Rule.REPLACED, Rule.DRAINED)", "(Rule.REPLACED,)"),
-            ("(deactivated and not given_up)", "False"),
-            ("return pod.traits.of_statefulset\n", "return False\n"),
             (" and not pod.started", ""),
             (" and not needed", ""),
             ("facts.group.namespace_deleting and pod.deleting", "pod.deleting"),
             ("pod.gone and same_name(pod, facts.group)", "pod.gone"),
+            (
+                "_its_successors,\n    may_cost=MayCost.NOTHING",
+                "_its_successors,\n    may_cost=MayCost.WORKLOAD",
+            ),
+            (
+                "_unretriable_heir,\n    may_cost=MayCost.NOTHING",
+                "_unretriable_heir,\n    may_cost=MayCost.WORKLOAD",
+            ),
+            ("return pod.traits.of_statefulset and", "return False and"),
+            ("of_statefulset and not facts.is_reclaimable(pod)", "of_statefulset"),
+            ("facts.group) and not facts.is_reclaimable(pod)", "facts.group)"),
         ],
-        "core/confirm.py": [
-            ("if Fact.WORKLOAD not in known:", "if False:"),
-            ("if reads_namespace and", "if False and"),
-            ("        return Fact.EVERY_POD\n", "        pass\n"),
-        ],
-        "controller/planner.py": [("if verdict.last_owner and (", "if False and (")],
         "controller/tracker.py": [
             ("self._ledger.forget(old.uid)", "pass"),
             ("self._ledger.sending(uid)", "pass"),
             ("plan.generation != state.generation or ", ""),
             ("state.changed.update(changed)", "pass"),
+        ],
+        "core/verdicts.py": [
+            (" if active else MayCost.DEACTIVATED_WORKLOAD", ""),
+            ("(pod.deleted_at or 0.0) + KUBELET_PATIENCE if awaited else 0.0", "0.0"),
+            (" and pod.traits.role not in facts.crowded_roles", ""),
+            ("(is_last or _could_become_reclaimable(pod, facts))", "is_last"),
+        ],
+        "core/releases.py": [
+            ("Fact.WORKLOAD: True", "Fact.WORKLOAD: False"),
+            ("group.namespace_deleting or any(r.grounds.reads_namespace for r in due)", "False"),
+            ("any(release.grounds.lists_pods for release in due)", "False"),
         ],
     },
     RULES: {
@@ -65,9 +78,6 @@ MUTANTS = {
             ("(self.deleting and self.terminated)", "self.terminated"),
             ("(self.traits.serving and self.gone)", "self.gone"),
             (" or (self.traits.serving and self.gone)", ""),
-            ("self.finished or self.deleting or", "self.deleting or"),
-            ("self.deleting or self.has_other_owners", "self.has_other_owners"),
-            (" or self.has_other_owners", ""),
             ("self.looked_up and (", "("),
             ("self.namesake.readable", "True"),
             ("found.made_for_group or ", ""),
@@ -75,7 +85,9 @@ MUTANTS = {
             ("any(pod.uid in owners for pod in self.pods)", "False"),
             (" and pod.uid not in self.patched", ""),
             (" and pod.uid not in self.maybe_patched", ""),
-            ("pod.live and not pod.traits.retriable", "not pod.traits.retriable"),
+            ("not (self.finished or self.deleting)", "not self.deleting"),
+            ("not (self.finished or self.deleting)", "not self.finished"),
+            (" and not self.has_other_owners", ""),
         ],
         "core/policy.py": [
             (
@@ -85,80 +97,90 @@ MUTANTS = {
             ("of_namespace, policy.abandoned_after)", "policy.abandoned_after, of_namespace)"),
             ("return max(map(of", "return min(map(of"),
             ("if pod.traits.same_name is not None:", "if pod.traits.same_name:"),
+            ("if not all(pod.gone for pod in group.pods):", "if False:"),
+            ("latest = max(", "latest = min("),
         ],
         "core/rules.py": [
-            ("pod.live or not facts", "not facts"),
-            (" or not facts.group.workload_known", ""),
-            ("if not group.namespace_known:", "if False:"),
             ("pod.marked_evicted or ", ""),
             ("and facts.workload.evicted", "and False"),
             ("evicted and pod.deleting", "evicted"),
             ("pod.deleting and pod.terminated", "pod.deleting"),
             ("not pod.group and pod.deleting", "pod.deleting"),
             ("not pod.group and pod.deleting", "not pod.group"),
-            ("_RULES if group.key.group else _RULES_FOR_ANY_POD", "_RULES"),
             (" and facts.workload.finished", ""),
             ("facts.workload.deleting and pod.deleting", "facts.workload.deleting"),
             (" and (pod.failed or pod.gone)", ""),
             ("pod.traits.serving and pod.gone and", "pod.gone and"),
             ("pod.traits.serving and pod.gone and", "pod.traits.serving and"),
             (" and (pod.succeeded or pod.traits.has_controller)", ""),
-            ("return all(\n", "return any(\n"),
             (" and pod.termination_reason is None", ""),
-            ("if not all(pod.gone for pod in group.pods):", "if False:"),
-            ("latest = max(", "latest = min("),
             ("namespace_deleting and pod.deleting", "namespace_deleting"),
             ("pod.gone and same_name(", "same_name("),
             ("pod.drained and pod.failed", "pod.failed"),
             ("pod.drained and pod.failed", "pod.drained"),
             ("pod.failed and pod.deleting", "pod.failed"),
-            (" if name not in policy.disabled", ""),
-            ("if role and size", "if size"),
-            ("[: len(pods) - size]", ""),
             ("return stays, ", "return "),
-            ("1 if rule else 2", "2"),
             ("untried, stopped", "stopped"),
             ("stopped, -pod.created_at", "-pod.created_at"),
-            ("-pod.created_at", "pod.created_at"),
-            (" or group.namespace_deleting:", ":"),
+            ("pod.live and not pod.traits.retriable", "not pod.traits.retriable"),
+            ("if pod.live or not group", "if not group"),
+            (" or not group.workload_known", ""),
+            ("group.namespace_known or not", "True or not"),
+            ("group.key.group or not rule.groups_only", "True"),
+            (" and all(\n", " and any(\n"),
+            ("not (self.workload and self.workload.remote) and ", ""),
+            ("(rule.name in self.policy.disabled) == disabled", "not disabled"),
+            ("if role and (size", "if (size"),
+            ("inactive[:spare]", "inactive"),
+            ("1 if self.other_match(pod) else 2", "2"),
+            ("stopped, -pod.created_at,", "stopped, pod.created_at,"),
+        ],
+        "core/verdicts.py": [
+            (" or group.namespace_deleting:\n        return None", ":\n        return None"),
             ("(sure(pod), pod.name)", "pod.name"),
             ("return max(leaving", "return min(leaving"),
-            (" and not given_up", ""),
-            ("(last_owner or may_be_last)", "last_owner"),
-            ("if pod.in_grace_period and not pod.traits.of_statefulset:", "if False:"),
-            ("if last_owner:", "if False:"),
-            ("if not pod.deleting:", "if False:"),
+            ("(is_last or may_be_last)", "is_last"),
+            ("if could_stall_kueue(pod, facts):", "if False:"),
+            ("elif adoption:", "elif False:"),
+            ("elif not pod.deleting:", "elif False:"),
+            ("max([begins_at, *ends])", "begins_at"),
         ],
     },
     WORKERS: {
-        "kueue/cache.py": [
-            (" if self._scope(key.namespace).pods.synced else None", ""),
-            ("looked_up=scope.workloads.synced,", ""),
-        ],
-        "kueue/release.py": [
-            ("if _still_has_finalizer(reader, vital_keeper(due)):", "if True:"),
-            (" and found.uid == pod.uid", ""),
-        ],
-        "core/confirm.py": [
-            ("if thinned and", "if False and"),
-            ("if self.rests_on_all:", "if False:"),
-            ("(self.keeper and self.keeper.uid in changed)", "False"),
-        ],
         "controller/planner.py": [
-            ("if verdict.waits_for and", "if False and"),
             ("snapshot.due_since.get(uid, now)", "now"),
-            ("min(now + LIFETIME, snapshot.acts_until)", "now + LIFETIME"),
             ("snapshot.may_retry and ", ""),
+            (" and found.uid == pod.uid", ""),
+            ("bool(self.head_start and verdict.waits_for)", "False"),
         ],
         "controller/tracker.py": [
-            (" or self._clock() >= plan.expires_at", ""),
             ("self._closed = True", "pass"),
             ("scope.namespaces.on_change = self._namespace_changed", "pass"),
             ("for uid in gained | lost if", "for uid in () if"),
+            ("min(plan.expires_at, self._acts_until())", "plan.expires_at"),
+            (" or self._clock() >= send_by", ""),
         ],
-    },
-    DIAGNOSES: {
-        "core/diagnoses.py": [(" or facts.workload.remote", ""), ("gated = fits and ", "gated = ")],
+        "kueue/cache.py": [(' if self.knows("pods", key.namespace) else None', "")],
+        "core/model.py": [
+            ('looked_up=source.knows("workloads", key.namespace),', ""),
+            ('namespace_known=source.knows("namespaces", key.namespace),', ""),
+        ],
+        "core/rules.py": [
+            ("EVERY_POD if facts.is_reclaimed(pod) else ITSELF", "ITSELF"),
+            ("rests_on=_unretriable_heir", "rests_on=ITSELF"),
+        ],
+        "core/verdicts.py": [
+            ("max(map(_place_free_at, group.pods)) if adoption else 0.0", "0.0"),
+            (" and not alone\n    begins", "\n    begins"),
+        ],
+        "core/releases.py": [
+            ("any(r.needs_keeper for r in due)", "False"),
+            ("return not changed", "return True"),
+            ("(self.keeper and self.keeper.uid in changed)", "False"),
+            (" and witnesses.isdisjoint(released)", ""),
+            ("if unmarked and not", "if False and not"),
+        ],
+        "controller/ledger.py": [("if attempt.landed:", "if True:")],
     },
     DECODING: {
         "kueue/decode.py": [
@@ -174,10 +196,20 @@ MUTANTS = {
         "kube/errors.py": [
             (" and about == (resource, name)", ""),
             (' and "metadata.uid" in fields', ""),
-        ],
+        ]
     },
     DIRECT_READ: {
-        "kueue/cluster.py": [('error.says_missing("workloads", key.group)', "error.code == 404")],
+        "kueue/cluster.py": [('error.says_missing("workloads", key.group)', "error.code == 404")]
+    },
+    MANUAL: {"core/manual.py": [(" and not p.live", "")]},
+    DIAGNOSES: {
+        "explain/census.py": [
+            ("self.prebuilt or any(each.group", "any(each.group"),
+            ("not any(each.controlled for each in objects)", "True"),
+        ],
+        "explain/report.py": [("(each.symptom and troubled)", "False")],
+        "explain/stages/leaving.py": [('node.ready != "True"', "True")],
+        "explain/stages/start.py": [(" and not workload.remote", "")],
     },
 }
 

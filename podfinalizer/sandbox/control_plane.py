@@ -30,7 +30,7 @@ CONTROLLERS = (
 
 _PR_SET_PDEATHSIG = 1
 # These two wait for controllers and kubelets that are not here.
-_WITHOUT_A_NODE = ("--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",)
+WITHOUT_A_NODE = ("--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",)
 
 
 def spawn(command: Sequence[str | Path], **options: Any) -> "subprocess.Popen[bytes]":
@@ -86,7 +86,7 @@ class ControlPlane:
         controllers: Sequence[str] = CONTROLLERS,
         workload_api: bool = True,
         port: int | None = None,
-        api_flags: Sequence[str] = _WITHOUT_A_NODE,
+        api_flags: Sequence[str] = WITHOUT_A_NODE,
     ) -> None:
         self._controllers = controllers
         self._with_workload_api = workload_api

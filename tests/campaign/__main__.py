@@ -24,7 +24,7 @@ from tests.campaign.lives import Life, life_of
 from tests.campaign.play import Play
 from tests.support.command import ROOT
 
-_REPLAYS = 3  # Kueue has races of its own, so one good ending alone proves little
+_REPLAYS = 6  # Kueue has races of its own, so one good ending alone proves little
 _numbers = itertools.count()
 
 
@@ -33,6 +33,7 @@ class Ending:
     life: Life
     faults: set[str]
     misadvice: set[str]
+    namespace: str
 
 
 def play_one(arena, life):
@@ -46,7 +47,7 @@ def play_one(arena, life):
     (arena.directory / f"{life.seed}-{arena.way}.txt").write_text(story)
     outcome = " ".join([*sorted(faults), *map(str.upper, misadvice)]) or "well"
     print(f"{life.seed:6} {arena.way:12} {life.shape:18} {life.obstacle:16} {outcome}")
-    return Ending(life, faults, misadvice)
+    return Ending(life, faults, misadvice, play.namespace)
 
 
 def _live(play):
@@ -86,6 +87,8 @@ def play_all(arena, lives, way, at_once):
 
 def harms_among(arena, endings, at_once):
     """The faults that no replay with Kueue alone has. Kueue's own stall explains all else."""
+    touched = {release["namespace"] for release in arena.releases()}  # else Kueue was alone
+    endings = [ending for ending in endings if ending.namespace in touched]
     suspects = {e.life: set(e.faults) for e in endings if "stalled-by-itself" not in e.faults}
     for _ in range(_REPLAYS):
         suspects = {life: faults for life, faults in suspects.items() if faults}

@@ -8,7 +8,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from podfinalizer.kube.errors import ApiError
-from podfinalizer.sandbox.control_plane import CONTROLLERS, ControlPlane
+from podfinalizer.sandbox.control_plane import CONTROLLERS, WITHOUT_A_NODE, ControlPlane
 from podfinalizer.sandbox.objects import NODE
 from tests.campaign import kubelet
 from tests.campaign.kueue import Kueue
@@ -18,6 +18,8 @@ from tests.support.command import MODULE, Running, environment
 from tests.support.shipped import tools
 
 WAYS = ("podfinalizer", "alone", "stripping")
+# MultiKueue's watches fail on streamed lists, which the sandbox's etcd is too old for.
+_API_FLAGS = (*WITHOUT_A_NODE, "--feature-gates=WatchList=false")
 _ONE_RESTART_IN = 15  # seconds; lives that ask within that time share it
 
 
@@ -28,7 +30,9 @@ def arena(kind, binary, config, directory):
         if kind == "node":
             cluster = stack.enter_context(node.cluster(lambda: False))
         else:
-            cluster = stack.enter_context(ControlPlane(controllers=(), workload_api=False))
+            cluster = stack.enter_context(
+                ControlPlane((), workload_api=False, api_flags=_API_FLAGS)
+            )
             kubelet.add_node(cluster.client, NODE)
         found = Arena(
             cluster, directory, kubelet.RealKubelet if kind == "node" else kubelet.Kubelet

@@ -31,8 +31,15 @@ class Judge:
         if any(deleted(pod) and phase(pod) != "Succeeded" for pod in pods):
             return False
         if play.launcher and play.launcher.finished:
-            return not any(held(pod) or not ended(pod) for pod in pods)
+            # Pods that came too late for the finished Workload may run under a new one.
+            return not any(held(pod) or not ended(pod) for pod in pods) or (
+                not any(holds(each, "Finished") for each in workloads) and self._none_waits()
+            )
         return self.runs_whole() and not (play.finishing and any(map(held, pods)))
+
+    def _none_waits(self):
+        pods = self.play.pods()
+        return sum(runs(pod) or phase(pod) == "Succeeded" for pod in pods) == self.life.size
 
     def runs_whole(self):
         play, pods = self.play, self.play.pods()

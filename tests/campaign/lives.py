@@ -77,6 +77,7 @@ def life_of(seed):
         ending=ending,
     )
     if obstacle:
+        life = replace(life, exit_codes=(143,))  # or an eviction would finish its work
         serving |= not launched
         return replace(
             life, obstacle=obstacle, events=(), ending="stays", serving=serving, retriable=True

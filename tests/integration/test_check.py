@@ -1,6 +1,9 @@
 """`check` and `explain` against a cluster."""
 
 import json
+import sys
+
+import pytest
 
 from podfinalizer.sandbox.control_plane import free_ports
 from tests.support import cases
@@ -86,3 +89,20 @@ def test_explain_without_access_to_workloads_holds_and_says_why(stage, tmp_path)
     assert code == 0
     assert "hold workload-unknown" in text
     assert "cannot read Workloads: 403" in text
+
+
+@pytest.mark.parametrize("skew", [600, -600])
+def test_a_wrong_clock_misleads_neither_check_nor_explain(stage, run, skew):
+    lease = f"--lease={stage.namespace}/l"
+    run("--leader-elect", lease).await_log("leading")
+    stage.add_group("a", "b", serving=False)
+    stage.kubelet.fail(stage.namespace, "a", seconds_ago=0 if skew > 0 else 300)
+    wrong = f"import time; now = time.time; time.time = lambda: now() + {skew}"
+    program = (sys.executable, "-c", f"{wrong}; import podfinalizer.__main__")
+    options = {"program": program, "KUBECONFIG": stage.plane.kubeconfig}
+    assert (
+        "a controller is at work"
+        in podfinalizer("check", lease, "-n", stage.namespace, **options).stdout
+    )
+    said = podfinalizer("explain", "-n", stage.namespace, **options).stdout
+    assert ("No group is in trouble" in said) == (skew > 0)

@@ -57,6 +57,6 @@ def test_the_controller_counts_groups_by_diagnosis(stage, run):
     stage.add_group("a", "b", serving=False)
     controller = run().await_ready()
     assert controller.metric("groups_diagnosed") == 0
-    stage.fail_and_delete("a")
+    stage.kubelet.fail(stage.namespace, "a", seconds_ago=600)
     controller.await_metric("groups_diagnosed", 1, diagnosis="no-replacement")
     assert controller.metric("stuck_quota") == 8

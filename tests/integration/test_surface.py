@@ -1,4 +1,4 @@
-"""What programs written against the release ebe06f0 rely on. Never take from these lists."""
+"""What programs written against ebe06f0 and f89b64f rely on. Never take from these lists."""
 
 import json
 import re
@@ -7,8 +7,10 @@ import pytest
 import yaml
 
 from podfinalizer.cli import commands
+from podfinalizer.core.manual import Cost
 from podfinalizer.core.rules import RULES
 from podfinalizer.core.verdicts import HeadStart, Hold
+from podfinalizer.explain.stages import DIAGNOSES
 from podfinalizer.sandbox import wait_for
 from tests.support.command import ROOT, podfinalizer
 
@@ -19,15 +21,24 @@ ELECTION = "--leader-elect --lease"
 FLAGS = {
     "run": (f"{SHARED} {RUN} {ELECTION} --log-format --log-level", ""),
     "check": (f"{SHARED} {ELECTION}", ""),
-    "explain": (SHARED, "-A --all-namespaces -f --filename --no-workloads --show-live -o --output"),
+    "explain": (
+        SHARED,
+        "-A --all-namespaces -f --filename --no-workloads --show-live -o --output"
+        " --group --node --stuck",
+    ),
+    "release": (f"{SHARED} --lease --dry-run", "--group -y --yes -o --output"),
     "demo": ("", ""),
 }
 NAMES = {
     tuple(RULES): "evicted statefulset single-pod workload-finished workload-deleted no-workload"
-    " serving-gone replaced cancelled abandoned",
+    " serving-gone replaced cancelled abandoned namespace-deleted same-name drained",
     Hold: "live workload-unknown disabled last-owner stopping awaiting-replacement undeleted"
     " counted",
     HeadStart: "kubelet adoption kueue",
+    tuple(DIAGNOSES): "workload-unknown foreign-workload not-serving surge too-many-pods"
+    " reclaimed-place too-few-pods not-queued kueue-stalled no-pods vanished-pods no-replacement"
+    " unreleased silent-node other-finalizer deactivated evicted queued",
+    Cost: "unknown success outcome ending workload deactivation",
 }
 METRICS = {
     "releases_total": "rule",
@@ -45,11 +56,24 @@ METRICS = {
     "cache_objects": "resource",
     "events_dropped_total": "",
     "leader": "",
+    "last_owner_releases_total": "rule",
+    "groups_diagnosed": "diagnosis",
+    "log_lines_dropped_total": "",
+    "thread_restarts_total": "thread",
     "build_info": "version python",
 }
-ADVICE = "why cure command cost"
-TARGETS = "help demo test lint e2e alerts mutants soak bench lock image push deploy undeploy"
-KUSTOMIZATIONS = "sidecar sidecar/rbac standalone single-namespace"
+ADVICE = "why cure command cost otherwise"
+CHART_VALUES = (
+    "image.repository image.tag image.pullPolicy imagePullSecrets dryRun namespaces disabledRules"
+    " abandonedAfter headStart managedOnly workers qps logLevel replicas resources nodeSelector"
+    " tolerations affinity topologySpreadConstraints priorityClassName podMonitor.enabled"
+    " podMonitor.labels prometheusRule.enabled prometheusRule.labels dashboard.enabled"
+    " dashboard.labels"
+)
+TARGETS = (
+    "help demo test test-fast lint e2e alerts mutants soak bench lock image push deploy undeploy"
+)
+KUSTOMIZATIONS = "sidecar sidecar/rbac standalone single-namespace monitoring"
 FILES = "sidecar/patch.yaml sidecar/remove.yaml monitoring/alerts.yaml monitoring/dashboard.json"
 
 
@@ -77,22 +101,47 @@ def test_make_targets_and_manifests():
         assert yaml.safe_load((ROOT / "manifests" / name).read_text())
 
 
+def test_the_charts_values():
+    values = yaml.safe_load((ROOT / "charts/podfinalizer/values.yaml").read_text())
+    inner = (
+        f"{key}.{each}" for key in values if isinstance(values[key], dict) for each in values[key]
+    )
+    assert not lacking(CHART_VALUES, [*values, *inner])
+
+
 def test_json_routes_metrics_the_log_and_the_event(stage, run):
     stage.add_group("waits", group="batch", serving=False)
     stage.client.patch("pods", stage.namespace, "waits", {"metadata": {"finalizers": ["a.b/c"]}})
-    stage.fail_and_delete("waits")
+    stage.kubelet.fail(stage.namespace, "waits", seconds_ago=600)
+    stage.delete("waits")
     stage.add_stuck("a")
     flags = ("explain", "-ojson", "-n", stage.namespace)
     explained = json.loads(podfinalizer(*flags, KUBECONFIG=stage.plane.kubeconfig).stdout)
-    assert not lacking("pods groups quota warnings", explained)
+    assert not lacking("pods groups diagnoses quota warnings", explained)
     about = "namespace name uid group phase deleting action reason waitsFor stuckSeconds"
-    assert not lacking(f"{about} otherFinalizers {ADVICE}", explained["pods"][0])
-    assert not lacking("namespace name queue clusterQueue quota notes", explained["groups"][0])
-    assert not lacking(ADVICE, explained["groups"][0]["notes"][0])
+    assert not lacking(f"{about} node lastOwner otherFinalizers {ADVICE}", explained["pods"][0])
+    assert not lacking(
+        "namespace name queue clusterQueue inTrouble quota notes", explained["groups"][0]
+    )
+    note = f"name inTrouble {ADVICE}"
+    assert not lacking(note, explained["groups"][0]["notes"][0])
+    assert not lacking(f"namespace group pod workloads {note}", explained["diagnoses"][0])
+    flags = (
+        "release",
+        "a",
+        "--dry-run",
+        "--disable-rule=drained",
+        "--abandoned-after=1h",
+        *flags[1:],
+    )
+    offered = json.loads(podfinalizer(*flags, KUBECONFIG=stage.plane.kubeconfig).stdout)
+    assert offered["dryRun"]
+    assert not lacking("namespace name uid group released problem costs", offered["pods"][0])
 
     controller = run().await_ready()
     line = controller.await_log("released")
     assert not lacking("namespace pod uid group rule event level timestamp", line)
+    assert not lacking("phase eviction stuck_seconds workload_uid cluster_queue last_owner", line)
     assert wait_for(stage.events, "the Event")[0]["reason"] == "FinalizerReleased"
     assert controller.get("/healthz")[0] == 200
     labels = {sample.name: set(sample.labels) for sample in controller.samples()}

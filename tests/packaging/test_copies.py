@@ -132,3 +132,10 @@ def test_the_component_fits_a_helm_release_of_another_name(tmp_path):
     }
     assert one(objects, "ClusterRoleBinding")["subjects"] == [subject]
     assert one(objects, "Role")["metadata"]["namespace"] == "queues"
+
+
+@pytest.mark.parametrize("tag", ["1", "20260105", "v1.2"])
+def test_a_tag_may_be_a_number_on_the_command_line_or_in_a_file(tag, tmp_path):
+    (tmp_path / "values").write_text(f"image: {{tag: {tag}}}")
+    for flag in (f"--set=image.tag={tag}", f"--values={tmp_path / 'values'}"):
+        assert f'"podfinalizer:{tag}"' in shipped.helm("/nonexistent", "template", CHART, flag)

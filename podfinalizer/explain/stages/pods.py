@@ -71,7 +71,12 @@ def _has_too_few(census: Census) -> Finding | None:
     scaled_down = census.wanted is not None and census.wanted < census.size
     if census.workload is None:
         absent = census.workload_known and not census.group.namesake and not census.starts_in_order
-        if absent and census.gated and census.filled.total() < census.declared:
+        if (
+            absent
+            and census.group.key.group
+            and census.gated
+            and census.filled.total() < census.declared
+        ):
             return once_long(census, latest(pod.created_at for pod in census.gated))
         return None
     if scaled_down and census.active:
@@ -263,6 +268,10 @@ def _no_replacement(census: Census, commands: Commands) -> Advice:
         why += f" abandoned-after waits for {listed(undeleted)} to be deleted."
         command = commands.kubectl("delete", "pod", *undeleted, "--wait=false")
         return Advice(why, "if the group was given up:", command, "their logs go with them.")
+    if left and all(pod.gone for pod in census.pods) and not census.wanted:
+        release = commands.podfinalizer("release", f"--group={census.group.key.group}")
+        cost = "the group ends: its pods and their logs go, and so do its Workload and its quota."
+        return Advice(why, "new pods. If it was given up, release them all:", release, cost)
     if left:
         return Advice(why, "see each pod below.")
     if census.shares and census.wanted != 0:

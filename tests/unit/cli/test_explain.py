@@ -83,6 +83,7 @@ def test_a_running_group_with_a_finished_pod_wastes_no_quota(explain, save):
     del items[0]["metadata"]["deletionTimestamp"]
     items[0]["status"]["phase"] = "Succeeded"
     items[1]["spec"].pop("schedulingGates", None)
+    items[1]["status"]["phase"] = "Running"
     items[-1]["spec"]["podSets"][0]["count"] = 2
     assert json.loads(explain("-f", save(items), "-o", "json").stdout)["quota"] == {}
 
@@ -91,7 +92,7 @@ def test_it_points_out_what_it_cannot_mend(explain, save):
     assert "another finalizer: example.com/a, example.com/b" in flat(
         explain("-f", case("single-pods"))
     )
-    assert "kubectl delete node node-1" in flat(explain("-f", case("evicted-serving")))
+    assert "kubectl describe node node-1" in flat(explain("-f", case("evicted-serving")))
     alone = explain("-f", save(booking("last-owner", cpu="1")[-1:]))
     assert "books quota and has no pods" in flat(alone)
     assert "left out" in alone.stderr

@@ -4,7 +4,7 @@ import pytest
 
 from podfinalizer.core.policy import duration
 from tests.support import cases
-from tests.support.command import podfinalizer
+from tests.support.command import ROOT, podfinalizer
 
 
 @pytest.mark.parametrize(
@@ -64,3 +64,18 @@ def test_an_unknown_variable_is_named_with_the_nearest_but_not_one_of_a_service(
     for command in (["run"], ["explain", "-f", cases.case("cancelled")]):
         [line] = [t for t in podfinalizer(*command, **variables).stderr.splitlines() if "unk" in t]
         assert ("PODFINALIZER_DRYRUN" in line, "try PODFINALIZER_DRY_RUN" in line) == (True, True)
+
+
+def test_a_target_that_is_given_twice_counts_twice_or_is_warned_of(explain):
+    files = ("-f", cases.case("drained"), "-f", ROOT / "tests/dumps/name-is-taken.yaml")
+    result = explain(*files, "--group=g", "--group=finetune", "--context=a", "--context=b c")
+    assert ("drained/g" in result.stdout, "lab/finetune" in result.stdout) == (True, True)
+    assert "--context is given 2 times" in result.stderr
+    assert "'--context=b c'" in result.stdout
+    assert "'--context=d e'" in explain(*files, env={"PODFINALIZER_CONTEXT": "d e"}).stdout
+
+
+def test_the_help_of_release_offers_only_what_it_heeds():
+    text = " ".join(podfinalizer("release", "--help").stdout.split())
+    assert "The one namespace" in text
+    assert not any(word in text for word in ("all namespaces", "--disable-rule", "--abandoned"))

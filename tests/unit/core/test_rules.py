@@ -327,3 +327,22 @@ def test_a_deactivated_groups_success_waits_until_the_quota_is_given_back(holds_
     pods = succeeded("a", deleted_at=NOW, same_name=True), failed("b", deleted_at=NOW)
     found = verdicts(*pods, workload=workload(2, active=False, holds_quota=holds_quota))
     assert found["a"].waits_for == (HeadStart.ADOPTION if holds_quota else None)
+
+
+@pytest.mark.parametrize(
+    ("holds_quota", "patched", "waits"), [(False, "", True), (False, "a", False), (True, "", False)]
+)
+def test_the_last_owner_outwaits_the_successes_whose_names_its_heirs_need(
+    holds_quota, patched, waits
+):
+    pods = (
+        succeeded("a", deleted_at=NOW, same_name=True),
+        failed("b", deleted_at=NOW, same_name=True),
+    )
+    found = verdicts(*pods, workload=workload(2, "a b", holds_quota=holds_quota), patched={patched})
+    assert (found["b"].last_owner, found["b"].begins_at > NOW) == (True, waits)
+
+
+@pytest.mark.parametrize("remote", [True, False])
+def test_a_group_that_was_sent_to_a_worker_is_not_cancelled_though_no_start_is_seen(remote):
+    assert (reason(withdrawn("a"), workload=workload(remote=remote)) == "cancelled") != remote

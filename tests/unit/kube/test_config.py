@@ -1,4 +1,12 @@
+import base64
 import json
+import os
+import pty
+import select
+import socket
+import subprocess
+import sys
+import time
 
 import pytest
 
@@ -88,3 +96,55 @@ def test_a_home_that_cannot_be_searched_does_not_keep_a_pod_from_its_account(mon
     monkeypatch.setenv("KUBECONFIG", "~/config")
     with pytest.raises(config.ConfigError, match="too long"):
         config.load(None, None)
+
+
+def with_user(tmp_path, user):
+    content = json.loads(kubeconfig())
+    content["users"][0]["user"] = user
+    (tmp_path / "config").write_text(json.dumps(content))
+    return str(tmp_path / "config")
+
+
+@pytest.mark.parametrize("seconds_left", [600, 30, -5])
+def test_an_oidc_token_is_used_while_it_lasts_and_never_refreshed(tmp_path, seconds_left):
+    claims = json.dumps({"exp": time.time() + seconds_left}).encode()
+    token = f"e30.{base64.urlsafe_b64encode(claims).decode().rstrip('=')}.{SECRET}"
+    with socket.create_server(("127.0.0.1", 0)) as issuer:
+        url = f"http://127.0.0.1:{issuer.getsockname()[1]}"
+        saved = {"id-token": token, "refresh-token": "once", "idp-issuer-url": url}
+        saved |= {"client-id": "a", "client-secret": "b"}
+        path = with_user(tmp_path, {"auth-provider": {"name": "oidc", "config": saved}})
+        if seconds_left > 0:
+            found = config.load(path, None)
+            assert dict(found.headers) == {"Authorization": f"Bearer {token}"}
+            assert found.expires_at < time.time() + seconds_left
+        else:
+            with pytest.raises(config.ConfigError, match="run any kubectl command first"):
+                config.load(path, None)
+        assert not select.select([issuer], [], [], 0)[0]
+
+
+def test_an_exec_plugin_asks_on_the_terminal_though_the_output_is_piped(tmp_path):
+    version = "client.authentication.k8s.io/v1"
+    answer = json.dumps(
+        {"apiVersion": version, "kind": "ExecCredential", "status": {"token": "%s"}}
+    )
+    script = f"echo Password: $KUBERNETES_EXEC_INFO >&2; read typed; printf '{answer}' $typed"
+    plugin = {
+        "apiVersion": version,
+        "command": "sh",
+        "args": ["-c", script],
+        "provideClusterInfo": True,
+    }
+    path = with_user(tmp_path, {"exec": plugin})
+    load = f"from podfinalizer.kube import config; print(config.load({path!r}, None))"
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, b"typed-in\n")
+    result = subprocess.run(
+        [sys.executable, "-c", load], stdin=terminal, capture_output=True, text=True, timeout=60
+    )
+    for each in (keyboard, terminal):
+        os.close(each)
+    told = json.loads(result.stderr.removeprefix("Password:"))["spec"]
+    assert told == {"interactive": True, "cluster": {"server": "https://127.0.0.1:1"}}
+    assert "Bearer typed-in" in result.stdout

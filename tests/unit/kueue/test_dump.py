@@ -30,7 +30,8 @@ def read(tmp_path):
     def read(content, encoding="utf-8"):
         (tmp_path / "dump").write_bytes(content.encode(encoding))
         with (tmp_path / "dump").open("rb") as file:
-            return dump.read(file)
+            (saved := dump.Dump()).read(file)
+        return saved.objects
 
     return read
 
@@ -87,7 +88,7 @@ def test_a_dump_cut_anywhere_is_refused(read, text):
         ("No resources found in default namespace.\n", "no Kubernetes object"),
         ('{"kind": "Status", "code": 403}', "Status"),
         (YAML + YAML, "---"),
-        ("[" * 100_000, "not valid JSON"),
+        ("[" * 100_000, "cut short"),
         (f"```yaml\n{YAML}```\n", "code fence"),
         (f"Here it is:\n\n```\n{JSON}\n```\n", "code fence"),
         (f"$ kubectl get pods,workloads -o yaml\n{YAML}", "prompt"),
@@ -147,7 +148,7 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path):
     with (tmp_path / "huge").open("w+b") as file:
         file.truncate(dump.SIZE_LIMIT + 1)
         with pytest.raises(dump.DumpError, match="limit of 4 GiB"):
-            dump.read(file)
+            dump.Dump().read(file)
         assert file.tell() == 0
 
 
@@ -156,4 +157,4 @@ def test_a_pipe_past_the_limit_is_refused():
     os.write(writer, b" " * 101)
     os.close(writer)
     with os.fdopen(reader, "rb") as pipe, pytest.raises(dump.DumpError, match="limit"):
-        dump.read(pipe, limit=100)
+        dump.Dump().read(pipe, limit=100)

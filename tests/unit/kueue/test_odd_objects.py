@@ -6,13 +6,12 @@ from copy import deepcopy
 import msgspec
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
-from podfinalizer.core.report import Report
-from podfinalizer.explain.findings import finding
 
 from podfinalizer.core.policy import Policy
 from podfinalizer.core.survey import Survey
 from podfinalizer.explain.advice import Adviser
-from podfinalizer.explain.wording import Context
+from podfinalizer.explain.report import Report
+from podfinalizer.explain.wording import Commands
 from podfinalizer.kube import parsing
 from podfinalizer.kueue import decode
 from tests.support import cases
@@ -20,7 +19,10 @@ from tests.support.command import ROOT
 
 DUMPS = [
     cases.items(path)
-    for path in (*map(cases.case, ["same-name", "drained"]), ROOT / "tests/dumps/reclaimed.yaml")
+    for path in (
+        *map(cases.case, ["same-name", "drained"]),
+        *map((ROOT / "tests/dumps").joinpath, ["reclaimed.yaml", "requeue-limit.yaml"]),
+    )
 ]
 DEEP = "@deep"
 _TEXTS = ['"]}[{\\', "x" * 250_000, "9" * 5000, "²", "1e999", "0001-01-01T00:00:00Z", "true", DEEP]
@@ -62,8 +64,8 @@ def test_odd_objects_are_decoded_small_and_explained(items, changes):
         objects += [found] if found else []
     for group in Survey(objects).groups(2e9):
         report = Report.of(group, Policy(), 2e9)
-        adviser = Adviser(report, Context())
-        assert all(finding(name, adviser).why for name in report.diagnoses)
+        adviser = Adviser(report, Commands())
+        assert all(report.advice(name, Commands()).why for name in report.diagnoses)
         assert all(adviser.on(verdict, ["pod"]).why for verdict in report.verdicts)
         assert all(amount > 0 for amount in report.booked.values())
         assert not any(v.releases and v.pod.complaint.startswith("it") for v in report.verdicts)

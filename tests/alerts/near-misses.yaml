@@ -1,5 +1,5 @@
 # For `promtool test rules`. Each alert is silent in a near miss, and fires in the real thing.
-rule_files: [../manifests/monitoring/alerts.yaml]
+rule_files: [../../manifests/monitoring/alerts.yaml]
 evaluation_interval: 1m
 tests:
   - interval: 1m
@@ -31,3 +31,15 @@ tests:
             value: 1
           - labels: ALERTS{alertname="PodfinalizerNotLeading", alertstate="firing", severity="warning"}
             value: 1
+  # One cluster's leader must not hide that another has none, or has stopped reporting.
+  - interval: 1m
+    input_series:
+      - {series: 'podfinalizer_leader{cluster="well"}', values: 1+0x30}
+      - {series: 'podfinalizer_leader{cluster="standing-by"}', values: 0+0x30}
+      - {series: 'podfinalizer_leader{cluster="gone"}', values: 1+0x5}
+    promql_expr_test:
+      - expr: count by (cluster) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{cluster="standing-by"}', value: 1}
+          - {labels: '{cluster="gone"}', value: 1}

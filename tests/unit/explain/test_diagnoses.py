@@ -1,0 +1,329 @@
+import re
+
+import pytest
+
+from podfinalizer.core.model import Condition, Group, GroupKey, Node, Owner, Progress, Usage
+from podfinalizer.core.policy import Policy
+from podfinalizer.explain.advice import Adviser
+from podfinalizer.explain.census import plainly_runs
+from podfinalizer.explain.report import Report, diagnose
+from podfinalizer.explain.stages import DIAGNOSES
+from podfinalizer.explain.wording import Commands
+from tests.support.builders import (
+    NOW,
+    exited,
+    failed,
+    group,
+    running,
+    stopping,
+    succeeded,
+    workload,
+)
+from tests.support.command import ROOT
+
+LONG_AGO = NOW - 3600
+GPUS = (Usage("nvidia.com/gpu", "8"),)
+TWO_ROLES = (("main", 1), ("other", 2))
+
+
+def admitted(size=2, **fields):
+    return workload(size, **{"usage": GPUS, "holds_quota": True, "admitted_at": LONG_AGO, **fields})
+
+
+def says(kind, holds=True, reason="", since=LONG_AGO, **fields):
+    return Progress((Condition(kind, holds, reason, since=since),), **fields)
+
+
+def pending(name, **fields):
+    return running(name, **{"phase": "Pending", "node": "", "total": 2, **fields})
+
+
+def gated(name, **fields):
+    return pending(name, **{"gated": True, **fields})
+
+
+def replica(build, name, controller="replicaset/web-1", **fields):
+    fields = {"serving": True, "total": 2, "has_controller": True, **fields}
+    return build(name, controller=controller, parent="deployment/web", **fields)
+
+
+def ordinal(build, name, **fields):
+    owner = dict.fromkeys(("controller", "parent"), "statefulset/db")
+    return build(name, **{"serving": True, "total": 2, "of_statefulset": True, **owner, **fields})
+
+
+def web(wants, *sets, **fields):
+    """The Deployment, and a ReplicaSet for each of these counts."""
+    made = (
+        Owner("ml", f"replicaset/web-{n}", "g", count, deployment="deployment/web", revision=str(n))
+        for n, count in enumerate(sets or [wants], 1)
+    )
+    return Owner("ml", "deployment/web", "g", wants, **fields), *made
+
+
+def db(wants, group="g", **fields):
+    return (Owner("ml", "statefulset/db", group, wants, **fields),)
+
+
+A, B = running("a", total=2), running("b", total=2)
+GATED = gated("a"), gated("b")
+WEB = replica(running, "a"), replica(running, "b")
+BATCH_WEB = replica(running, "a", serving=False), replica(running, "b", serving=False)
+GONE, LONG_GONE = failed("b", deleted_at=NOW), failed("b", deleted_at=LONG_AGO)
+HANGS = stopping("b", deleted_at=LONG_AGO)
+RESIZED = WEB[0], replica(gated, "c", "replicaset/web-2", role="bigger")
+MIXED = ordinal(running, "db-0"), *(replica(running, name, role="other") for name in "ab")
+RECLAIMED = admitted(reclaimed=(("main", 1),))
+REFUSAL = Condition("ReplicaFailure", True, "FailedCreate", "exceeded quota", LONG_AGO)
+JUST_EVICTED = {"eviction": "Preempted", "progress": says("Evicted", since=NOW)}
+LONG_EVICTED = {"eviction": "Preempted", "progress": says("Evicted")}
+# A group and its diagnoses, with a ! for each that is trouble.
+SITUATIONS = [
+    (group(A, B, workload=admitted()), ""),
+    (group(*WEB, workload=admitted(), owners=web(2)), ""),
+    (group(A, succeeded("b"), workload=RECLAIMED), ""),
+    (group(A, succeeded("b", deleted_at=LONG_AGO), workload=admitted()), ""),
+    (group(succeeded("a", has_finalizer=False), workload=admitted(1, finished=True)), ""),
+    (group(A, exited("b", deleted_at=LONG_AGO), workload=admitted()), "unreleased!"),
+    (group(A, exited("b"), workload=admitted()), ""),
+    (group(A, stopping("b"), workload=admitted()), ""),
+    (
+        group(A, stopping("b"), workload=admitted(), nodes=(Node("node-1", "Unknown"),)),
+        "silent-node!",
+    ),
+    (group(A, HANGS, workload=admitted(), nodes=(Node("node-1"),)), "silent-node!"),
+    (group(A, HANGS, workload=admitted(), nodes=(Node("node-1", "True"),)), "will-not-stop!"),
+    (group(A, HANGS, workload=admitted()), "will-not-stop!"),
+    (group(A, exited("b", other_finalizers=("x",)), workload=admitted()), "other-finalizer"),
+    (group(*BATCH_WEB, workload=admitted()), "not-serving"),
+    (group(BATCH_WEB[0], replica(failed, "b", serving=False), workload=admitted()), "not-serving!"),
+    (group(*WEB, workload=admitted(), owners=web(2, 2, 1)), "surge!"),
+    (group(*WEB, replica(gated, "c", "replicaset/web-2"), workload=admitted()), "surge!"),
+    (
+        group(
+            WEB[0],
+            replica(running, "b", "replicaset/web-2"),
+            workload=admitted(),
+            owners=web(2, 1, 1),
+        ),
+        "",
+    ),
+    (group(*WEB, workload=admitted(), owners=web(3)), "too-many-pods!"),
+    (group(gated("a")), "too-few-pods!"),
+    (group(gated("a", created_at=NOW)), ""),
+    (group(WEB[0], workload=admitted(), owners=web(1)), "too-few-pods!"),
+    (group(A, workload=admitted()), "too-few-pods!"),
+    (group(A, workload=admitted(admitted_at=NOW)), ""),
+    (group(ordinal(gated, "db-0", fast_admission=True), workload=workload(2)), "queued"),
+    (group(ordinal(pending, "db-0", prebuilt=True), workload=admitted(admitted_at=NOW - 300)), ""),
+    (group(owners=web(2, failure=REFUSAL)), "cannot-create!"),
+    (group(WEB[0], workload=admitted(), owners=web(2, failure=REFUSAL)), "cannot-create!"),
+    (group(*RESIZED, workload=admitted(), owners=web(2, 1, 1)), "role-mismatch!"),
+    (
+        group(*MIXED[:2], workload=admitted(roles=TWO_ROLES), owners=db(2) + web(1)),
+        "role-mismatch!",
+    ),
+    (group(A, gated("b"), workload=RECLAIMED), "reclaimed-place!"),
+    (
+        group(A, succeeded("b", deleted_at=NOW, same_name=True), workload=RECLAIMED),
+        "reclaimed-place!",
+    ),
+    (
+        group(BATCH_WEB[0], replica(exited, "b", serving=False), workload=RECLAIMED),
+        "not-serving! reclaimed-place!",
+    ),
+    (group(A, GONE, workload=admitted()), "no-replacement"),
+    (group(A, LONG_GONE, workload=admitted()), "no-replacement!"),
+    (group(failed("a"), LONG_GONE, workload=workload(2, **LONG_EVICTED)), "no-replacement!"),
+    (group(WEB[0], workload=admitted(), owners=web(2)), "no-replacement!"),
+    (group(A, GONE, looked_up=False), "workload-unknown!"),
+    (group(*GATED, looked_up=False), "workload-unknown!"),
+    (group(gated("a"), workload=workload(made_for_group=False)), "foreign-workload!"),
+    (group(workload=admitted()), "no-pods!"),
+    (group(workload=admitted(finished=True)), ""),
+    (group(workload=workload(has_other_owners=True)), ""),
+    (
+        Group(GroupKey("ml", ""), (), surveyed=True, single_workloads=(admitted(),)),
+        "vanished-pods!",
+    ),
+    (group(*GATED), "not-queued!"),
+    (group(gated("a", fast_admission=True)), "not-queued!"),
+    (group(gated("a", group=""), surveyed=True), "not-queued!"),
+    (group(gated("a", group="")), ""),  # the controller's cache has no single pod's Workload
+    (group(*GATED, workload=workload(2, finished=True)), "finished-workload!"),
+    (
+        group(
+            workload=workload(deleting=True, progress=Progress(deleted_at=LONG_AGO, in_use_index=1))
+        ),
+        "leftover-workload!",
+    ),
+    (group(gated("a"), LONG_GONE, workload=workload(2, active=False)), "deactivated"),
+    (
+        group(
+            *GATED,
+            workload=workload(2, active=False, progress=says("Evicted", True, "DeactivatedDueToX")),
+        ),
+        "deactivated!",
+    ),
+    (group(*GATED, workload=workload(2, progress=Progress(inadmissible=True))), "inadmissible!"),
+    (group(*GATED, workload=workload(2)), "queued"),
+    (group(*GATED, workload=workload(2, **LONG_EVICTED)), "queued"),
+    (group(stopping("a"), GONE, workload=admitted(**JUST_EVICTED)), "evicted"),
+    (
+        group(
+            *GATED, workload=admitted(admitted_at=None, progress=Progress(awaited_checks=("c",)))
+        ),
+        "admission-check",
+    ),
+    (group(A, gated("b"), workload=admitted()), "kueue-stalled!"),
+    (group(succeeded("a"), succeeded("b"), workload=admitted()), "kueue-stalled!"),
+    (group(A, B, workload=admitted(**LONG_EVICTED)), "kueue-stalled!"),
+    (group(*GATED, workload=admitted(**LONG_EVICTED)), "kueue-stalled!"),
+    (group(A, gated("b", created_at=NOW), workload=admitted()), ""),
+    (group(*GATED, workload=admitted(admitted_at=NOW)), ""),
+    (
+        group(
+            *(running(n, gated=True, started=True) for n in "ab"), workload=admitted(remote=True)
+        ),
+        "",
+    ),
+    (group(*GATED, workload=admitted(remote=True)), "not-starting!"),
+    (group(A, pending("b", other_gates=("a.b/c",)), workload=admitted()), "other-gate!"),
+    (group(A, pending("b"), workload=admitted()), "not-starting!"),
+    (group(A, pending("b", created_at=NOW - 300), workload=admitted()), ""),
+    (
+        group(A, running("b", phase="Unknown"), workload=admitted(roles=(("main", None),))),
+        "not-starting!",
+    ),
+    (group(pending("a"), pending("b")), "unexplained!"),
+]
+
+
+def named(situation):
+    report = Report.of(situation, Policy(), NOW)
+    return " ".join(name + "!" * (name in report.troubles) for name in report.diagnoses)
+
+
+def words(situation):
+    """All that is said of a group, by diagnosis and by pod."""
+    report = Report.of(situation, Policy(), NOW)
+    adviser = Adviser(report, Commands())
+    said = {name: report.advice(name, Commands()) for name in report.diagnoses}
+    return said | {v.pod.name: adviser.on(v, [v.pod.name]) for v in report.verdicts}
+
+
+@pytest.mark.parametrize(("situation", "names"), SITUATIONS)
+def test_each_situation_has_its_diagnosis_and_a_cure(situation, names):
+    assert named(situation) == names
+    assert all(words(situation)[name.rstrip("!")].cure for name in names.split())
+    report = Report.of(situation, Policy(), NOW)
+    assert "!" in names or not report.booked
+    assert not (plainly_runs(situation) and diagnose(report.census))
+    assert not re.search(r"workloads?(?!\.kueue\.x-k8s\.io)\b(?![-])", _commands(situation))
+
+
+def _commands(situation):
+    said = words(situation).values()
+    return " ".join(each.command for advice in said for each in (advice, advice.otherwise) if each)
+
+
+def test_each_diagnosis_has_a_situation_and_its_row_in_the_manual():
+    rows = re.findall(
+        r"^\|[^|]*\| `([\w-]+)` \|", (ROOT / "docs/troubleshooting.md").read_text(), re.M
+    )
+    assert rows == list(DIAGNOSES)
+    assert {name.rstrip("!") for _, names in SITUATIONS for name in names.split()} == set(rows)
+
+
+@pytest.mark.parametrize(
+    ("pods", "name"),
+    [
+        ([pending(name, created_at=NOW) for name in "ab"], "not-starting!"),
+        ([pending(name, created_at=NOW, other_gates=("a.b/c",)) for name in "ab"], "other-gate!"),
+        (GATED, "kueue-stalled!"),
+        (RESIZED, "role-mismatch!"),
+        ([failed("a", deleted_at=NOW), LONG_GONE], "no-replacement!"),
+    ],
+)
+def test_trouble_keeps_its_name_through_an_eviction_and_a_readmission(pods, name):
+    evicted = says("Evicted", True, "PodsReadyTimeout", NOW, timed_out=True)
+    readmitted = says("Evicted", False, since=NOW - 20, timed_out=True)
+    assert (
+        named(group(*pods, workload=workload(2, eviction="PodsReadyTimeout", progress=evicted)))
+        == name
+    )
+    assert named(group(*pods, workload=admitted(admitted_at=NOW - 20, progress=readmitted))) == name
+
+
+@pytest.mark.parametrize(
+    ("owners", "pods", "command"),
+    [
+        (db(1) + web(3), MIXED, "kubectl scale deployment/web --replicas=2 -n ml"),
+        (db(3) + web(2), MIXED, "kubectl scale statefulset/db --replicas=1 -n ml"),
+        (db(1) + web(1), MIXED[:2], "kubectl scale deployment/web --replicas=2 -n ml"),
+        (db(0) + web(2), MIXED[1:], "kubectl scale statefulset/db --replicas=1 -n ml"),
+    ],
+)
+def test_the_owner_that_has_strayed_gets_its_own_count_back(owners, pods, command):
+    [advice, *_] = words(group(*pods, workload=admitted(roles=TWO_ROLES), owners=owners)).values()
+    assert advice.command == command
+
+
+def test_a_rollback_names_the_revision_that_fits_and_a_restart_keeps_each_count():
+    advice = words(group(*RESIZED, workload=admitted(), owners=web(2, 1, 1)))["role-mismatch"]
+    assert advice.command == "kubectl rollout undo deployment/web --to-revision=1 -n ml"
+    assert re.findall(r"replicas=(\d)", advice.otherwise.command) == ["0", "2"]
+
+
+@pytest.mark.parametrize(
+    ("owners", "traits"),
+    [((), {}), (db(3, controlled=True), {}), (db(3, "other"), {}), (db(3), {"prebuilt": True})],
+    ids=["count unknown", "has a controller", "makes other groups", "prebuilt"],
+)
+@pytest.mark.parametrize("last", [{}, {"role": "bigger"}, None])
+def test_no_cure_scales_an_owner_that_is_not_the_groups_own_to_change(owners, traits, last):
+    pods = [ordinal(running, "db-0", **traits)]
+    pods += [] if last is None else [ordinal(gated, f"db-{n}", **traits, **last) for n in (1, 2)]
+    situation = group(*pods, workload=admitted(), owners=owners)
+    assert "!" in named(situation)
+    assert not re.search("kubectl (scale|patch|rollout undo)", _commands(situation))
+
+
+@pytest.mark.parametrize("ready", ["True", "False", "Unknown", "", None])
+def test_only_a_node_that_is_silent_is_first_offered_for_deletion(ready):
+    nodes = () if ready is None else (Node("node-1", ready),)
+    [advice, *_] = words(group(A, HANGS, workload=admitted(), nodes=nodes)).values()
+    assert ("delete node" in advice.command) == (ready == "Unknown")
+
+
+def test_the_sweep_that_is_advised_keeps_the_flags_that_were_explained():
+    situation = group(A, exited("b", deleted_at=LONG_AGO), workload=admitted())
+    report = Report.of(situation, Policy(frozenset({"drained"}), 90), NOW)
+    command = report.advice("unreleased", Commands()).command
+    assert command == "podfinalizer --once --disable-rule=drained --abandoned-after=90s -n ml"
+
+
+@pytest.mark.parametrize(
+    "situation",
+    [
+        group(A, succeeded("b"), workload=admitted()),
+        group(A, succeeded("b", deleted_at=LONG_AGO), workload=admitted()),
+        group(stopping("a"), GONE, workload=admitted(**JUST_EVICTED)),
+        group(BATCH_WEB[0], replica(failed, "b", serving=False), workload=admitted()),
+        group(gated("a"), GONE, workload=workload(made_for_group=False)),
+    ],
+)
+def test_no_cure_ends_a_healthy_group_a_service_or_another_job(situation):
+    assert "delete workloads" not in _commands(situation)
+
+
+def test_a_lost_nodes_cure_says_what_follows():
+    for serving, follows in ((False, "held as awaiting-replacement"), (True, "released as serv")):
+        pod = stopping("b", deleted_at=LONG_AGO, serving=serving, has_controller=serving)
+        situation = group(A, pod, workload=admitted(), nodes=(Node("node-1", "Unknown"),))
+        assert follows in words(situation)["silent-node"].cure
+
+
+def test_a_serving_group_is_never_said_to_end_by_itself():
+    pod = failed("b", retriable=False, serving=True)
+    assert "not retriable" not in words(group(A, pod, workload=admitted()))["b"].why
