@@ -132,6 +132,7 @@ MUTANTS = {
             ("(rule.name in self.policy.disabled) == disabled", "not disabled"),
             ("if role and (size", "if (size"),
             ("inactive[:spare]", "inactive"),
+            ("applies and safe and", "applies and"),
             ("1 if self.other_match(pod) else 2", "2"),
             ("stopped, -pod.created_at,", "stopped, pod.created_at,"),
         ],

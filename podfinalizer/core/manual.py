@@ -17,6 +17,7 @@ class Cost(StrEnum):
     OUTCOME = "outcome"
     RECLAIMABLE = "reclaimable"
     STALL = "stall"
+    RERUN = "rerun"
     ENDING = "ending"
     WORKLOAD = "workload"
     DEACTIVATION = "deactivation"
@@ -40,6 +41,7 @@ def costs(facts: Facts, pod: Pod, is_last_owner: bool) -> list[Cost]:
         Cost.OUTCOME: counts and not pod.terminated and not pod.withdrawn,
         Cost.RECLAIMABLE: counts and facts.is_reclaimable(pod),
         Cost.STALL: in_use and could_stall_kueue(pod, facts),
+        Cost.RERUN: pod.prevents_a_rerun and not (workload and workload.finished),
         Cost.ENDING: counts and not pod.traits.retriable and not facts.live_unretriable_pod,
         Cost.WORKLOAD: is_last_owner,
         Cost.DEACTIVATION: is_last_owner and workload is not None and not workload.active,

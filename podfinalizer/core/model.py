@@ -29,6 +29,7 @@ class Traits(Struct, frozen=True, gc=False):
     fast_admission: bool = False
     serving: bool = False
     prebuilt: bool = False
+    copied: bool = False  # to this worker cluster, by MultiKueue
     retriable: bool = True
     has_controller: bool = False
     controller: str = ""  # "replicaset/NAME" or "statefulset/NAME", if it is one of those
@@ -112,6 +113,12 @@ class Pod(Struct, frozen=True, gc=False):
         return self.inactive and (self.traits.serving or not self.succeeded)
 
     @property
+    def prevents_a_rerun(self) -> bool:
+        """By keeping its name: MultiKueue copies each pod that a worker lacks, even a spent one."""
+        traits = self.traits
+        return traits.copied and bool(self.group) and not (traits.serving or self.withdrawn)
+
+    @property
     def standing(self) -> object:
         """All of it that a release can rest on. A change of anything else ends none."""
         if not self.live:
@@ -186,6 +193,7 @@ class Workload(Struct, frozen=True, gc=False):
     finished: bool = False
     deleting: bool = False
     remote: bool = False  # MultiKueue runs it on another cluster
+    copied: bool = False  # and this is that cluster
     holds_quota: bool = False
     queue: str = ""
     cluster_queue: str = ""

@@ -48,6 +48,7 @@ class Rule(Struct, frozen=True):
     rests_on: RestsOn
     may_cost: MayCost
     groups_only: bool
+    despite_a_rerun: bool  # it frees even a pod that MultiKueue could then run again
     why: str
 
     def grounds(self, pod: Pod, facts: "Facts") -> Grounds:
@@ -58,10 +59,16 @@ RULES: dict[str, Rule] = {}
 
 
 def _rule(
-    name: str, *, rests_on: RestsOn, may_cost: MayCost, groups_only: bool, why: str
+    name: str,
+    *,
+    rests_on: RestsOn,
+    may_cost: MayCost,
+    groups_only: bool,
+    despite_a_rerun: bool,
+    why: str,
 ) -> Callable[[Test], Rule]:
     return lambda test: RULES.setdefault(
-        name, Rule(name, test, rests_on, may_cost, groups_only, why)
+        name, Rule(name, test, rests_on, may_cost, groups_only, despite_a_rerun, why)
     )
 
 
@@ -81,7 +88,8 @@ class Facts:
             applies = (rule.name in self.policy.disabled) == disabled and (
                 group.key.group or not rule.groups_only
             )
-            matches = applies and rule.matches(pod, self)
+            safe = rule.despite_a_rerun or not pod.prevents_a_rerun
+            matches = applies and safe and rule.matches(pod, self)
             if matches and (group.namespace_known or not rule.grounds(pod, self).reads_namespace):
                 return rule
         return None
@@ -176,6 +184,7 @@ def _steadiness(pod: Pod) -> tuple[bool, bool, float]:
     rests_on=ITSELF,
     may_cost=MayCost.WORKLOAD,
     groups_only=False,
+    despite_a_rerun=False,
     why="It was evicted and has terminated, and a serving group counts no successes.",
 )
 def _evicted(pod: Pod, facts: Facts) -> bool:
@@ -189,6 +198,7 @@ def _evicted(pod: Pod, facts: Facts) -> bool:
     rests_on=lambda pod, facts: EVERY_POD if facts.is_reclaimed(pod) else ITSELF,
     may_cost=MayCost.WORKLOAD,
     groups_only=False,
+    despite_a_rerun=False,
     why="It is a StatefulSet's pod, and its replacement needs its name.",
 )
 def _statefulset(pod: Pod, facts: Facts) -> bool:
@@ -200,6 +210,7 @@ def _statefulset(pod: Pod, facts: Facts) -> bool:
     rests_on=ITSELF,
     may_cost=MayCost.WORKLOAD,
     groups_only=False,
+    despite_a_rerun=False,
     why="It is deleted and in no group; Kueue cleans up its Workload.",
 )
 def _single_pod(pod: Pod, facts: Facts) -> bool:
@@ -211,6 +222,7 @@ def _single_pod(pod: Pod, facts: Facts) -> bool:
     rests_on=ITSELF,
     may_cost=MayCost.WORKLOAD,
     groups_only=True,
+    despite_a_rerun=True,
     why="Its Workload has finished, so the counting is over.",
 )
 def _workload_finished(pod: Pod, facts: Facts) -> bool:
@@ -222,6 +234,7 @@ def _workload_finished(pod: Pod, facts: Facts) -> bool:
     rests_on=ITSELF,
     may_cost=MayCost.WORKLOAD,
     groups_only=True,
+    despite_a_rerun=False,
     why="It is being deleted, and so is its Workload.",
 )
 def _workload_deleted(pod: Pod, facts: Facts) -> bool:
@@ -233,6 +246,7 @@ def _workload_deleted(pod: Pod, facts: Facts) -> bool:
     rests_on=ITSELF,
     may_cost=MayCost.NOTHING,
     groups_only=True,
+    despite_a_rerun=False,
     why="Its group has no Workload, so nothing counts it.",
 )
 def _no_workload(pod: Pod, facts: Facts) -> bool:
@@ -244,6 +258,7 @@ def _no_workload(pod: Pod, facts: Facts) -> bool:
     rests_on=ITSELF,
     may_cost=MayCost.WORKLOAD,
     groups_only=True,
+    despite_a_rerun=False,
     why="It will never run again, and a serving group counts no successes.",
 )
 def _serving_gone(pod: Pod, facts: Facts) -> bool:
@@ -261,6 +276,7 @@ def _its_successors(pod: Pod, facts: Facts) -> Grounds:
     rests_on=_its_successors,
     may_cost=MayCost.NOTHING,
     groups_only=True,
+    despite_a_rerun=False,
     why="Another pod has taken its place in its role.",
 )
 def _replaced(pod: Pod, facts: Facts) -> bool:
@@ -272,6 +288,7 @@ def _replaced(pod: Pod, facts: Facts) -> bool:
     rests_on=EVERY_POD,
     may_cost=MayCost.DEACTIVATED_WORKLOAD,
     groups_only=True,
+    despite_a_rerun=False,
     why="The whole group was deleted before it ran.",
 )
 def _cancelled(pod: Pod, facts: Facts) -> bool:
@@ -283,6 +300,7 @@ def _cancelled(pod: Pod, facts: Facts) -> bool:
     rests_on=NAMESPACE_AND_EVERY_POD,
     may_cost=MayCost.DEACTIVATED_WORKLOAD,
     groups_only=True,
+    despite_a_rerun=True,
     why="The whole group has been gone for longer than `abandoned-after`.",
 )
 def _abandoned(pod: Pod, facts: Facts) -> bool:
@@ -294,6 +312,7 @@ def _abandoned(pod: Pod, facts: Facts) -> bool:
     rests_on=NAMESPACE,
     may_cost=MayCost.DEACTIVATED_WORKLOAD,
     groups_only=True,
+    despite_a_rerun=True,
     why="Its Namespace is being deleted, so no replacement can come.",
 )
 def _namespace_deleted(pod: Pod, facts: Facts) -> bool:
@@ -305,6 +324,7 @@ def _namespace_deleted(pod: Pod, facts: Facts) -> bool:
     rests_on=lambda pod, facts: NAMESPACE_AND_EVERY_POD if facts.is_reclaimed(pod) else NAMESPACE,
     may_cost=MayCost.WORKLOAD,
     groups_only=True,
+    despite_a_rerun=False,
     why="It is gone, and `same-name` says that its replacement needs its name.",
 )
 def _same_name(pod: Pod, facts: Facts) -> bool:
@@ -322,6 +342,7 @@ def _unretriable_heir(pod: Pod, facts: Facts) -> Grounds:
     rests_on=_unretriable_heir,
     may_cost=MayCost.NOTHING,
     groups_only=True,
+    despite_a_rerun=False,
     why="A drain evicted it and waits for it to vanish, and Kueue counts no failures.",
 )
 def _drained(pod: Pod, facts: Facts) -> bool:

@@ -100,7 +100,8 @@ class Survey(Struct, frozen=True, dict=True):
     def _members(self) -> dict[GroupKey, list[Pod]]:
         members = defaultdict(list)
         for pod in self.named(Pod).values():
-            if pod.group or pod.has_finalizer or pod.gated:
+            # A single pod that was released can still hang on its node.
+            if pod.group or pod.has_finalizer or pod.gated or (pod.deleting and pod.traits.queue):
                 members[pod.key].append(pod)
         return members
 

@@ -21,6 +21,7 @@ class Hold(StrEnum):
     DISABLED = "disabled"
     LAST_OWNER = "last-owner"
     STOPPING = "stopping"
+    REMOTE_COPY = "remote-copy"
     AWAITING_REPLACEMENT = "awaiting-replacement"
     UNDELETED = "undeleted"
     COUNTED = "counted"
@@ -164,6 +165,8 @@ def _hold(pod: Pod, facts: Facts) -> Verdict:
         return Verdict(pod, Hold.DISABLED, rule)
     if pod.deleting and not pod.gone:
         return Verdict(pod, Hold.STOPPING)
+    if pod.prevents_a_rerun:
+        return Verdict(pod, Hold.REMOTE_COPY)
     if pod.group and pod.inactive:
         return Verdict(pod, Hold.AWAITING_REPLACEMENT)
     if pod.succeeded and (pod.traits.serving or (pod.group and facts.workload is None)):

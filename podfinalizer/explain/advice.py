@@ -56,6 +56,10 @@ class Adviser:
                 return Advice(why, "see not-serving above.")
             case Hold.COUNTED if "reclaimed-place" in self.troubles:
                 return Advice("Kueue has given back its quota.", "see reclaimed-place above.")
+            case Hold.REMOTE_COPY:
+                why = "It is MultiKueue's copy, and keeps the manager from running its pod again."
+                cure = "once the manager cluster has no pod of this name, release it:"
+                return self._release(pod, names, why, cure)
             case Hold.LAST_OWNER:
                 return self._last_owner(pod, names)
             case Hold.AWAITING_REPLACEMENT:

@@ -95,6 +95,11 @@ class Census:
         return any(pod.traits.prebuilt for pod in self.pods)
 
     @cached_property
+    def copied(self) -> bool:
+        """This is a MultiKueue worker, which gets the Workload first and the pods once it fits."""
+        return bool(self.own and self.own.copied) or any(pod.traits.copied for pod in self.pods)
+
+    @cached_property
     def starts_in_order(self) -> bool:
         """It gets its Workload before all its pods exist."""
         return self.prebuilt or any(pod.traits.fast_admission for pod in self.pods)
@@ -111,14 +116,21 @@ class Census:
     @cached_property
     def short(self) -> dict[str, int]:
         """For each role that lacks pods, how many."""
-        lacking = {role: (size or 0) - self.filled[role] for role, size in self.booked.items()}
+        # To Kueue a serving pod that has succeeded keeps its place, so a newcomer does not last.
+        spent = (p for p in self.pods if p.traits.serving and p.succeeded and not p.deleting)
+        blocked = Counter(pod.traits.role for pod in spent)
+        lacking = {
+            role: max((size or 0) - self.filled[role], blocked[role])
+            for role, size in self.booked.items()
+        }
         return {role: number for role, number in lacking.items() if number > 0}
 
     @cached_property
     def runs_whole(self) -> bool:
         members = [pod for pod in self.pods if fills_its_place(pod)]
         at_work = all(pod.succeeded or (pod.live and pod.phase == "Running") for pod in members)
-        return at_work and bool(self.live) and len(members) >= self.size and not self.short
+        filled = all(self.filled[role] >= (size or 0) for role, size in self.booked.items())
+        return at_work and bool(self.live) and len(members) >= self.size and filled
 
     @cached_property
     def shares(self) -> list[Share]:

@@ -13,6 +13,8 @@ _WORDS = {
     " it starts no successor, and can neither evict nor preempt the rest of the group",
     Cost.STALL: "its kubelet has not finished with it, and if it vanishes while Kueue takes it for"
     " excess, Kueue stops working on the group until it is restarted",
+    Cost.RERUN: "if MultiKueue's manager still has a pod of this name, it runs that here again,"
+    " and the group then has too many pods and is stopped",
     Cost.ENDING: "no live pod says that the group is not retriable, so it may not end by itself",
     Cost.WORKLOAD: "the Workload goes with its last owner, and so do the group's quota and its"
     " place in the queue",

@@ -69,7 +69,7 @@ def start_afresh(census: Census, commands: Commands, why: str, cure: str) -> Adv
         *(_scale(commands, share, share.wants or 0) for share in shares),
     ]
     cost = "every pod is deleted, logs and all, and none serves until the group is admitted anew."
-    cost += "" if census.active else " The deactivation is lost."
+    cost += " The deactivation is lost." if census.workload and not census.active else ""
     return Advice(why, f"{cure} This restarts the whole group:", " && ".join(steps), cost)
 
 

@@ -14,6 +14,12 @@ from podfinalizer.explain.stages import DIAGNOSES, STAGES
 from podfinalizer.explain.stages.start import UNEXPLAINED
 from podfinalizer.explain.wording import Advice, Commands
 
+# On a MultiKueue worker, the manager makes the pods and the Workload, and would undo a cure.
+_THE_MANAGERS = {
+    *STAGES["pods"],
+    *map(DIAGNOSES.get, ("no-pods", "finished-workload", "deactivated")),
+}
+
 
 def diagnose(census: Census) -> dict[str, Finding]:
     """Walks through the stages. The cause comes first, and its symptoms are left out."""
@@ -40,7 +46,14 @@ class Report(Struct, frozen=True):
         return cls(census, {} if plainly_runs(group) else diagnose(census))
 
     def advice(self, name: str, commands: Commands) -> Advice:
-        return DIAGNOSES[name].advice(self.census, commands.within(self.group.key.namespace))
+        diagnosis = DIAGNOSES[name]
+        advice = diagnosis.advice(self.census, commands.within(self.group.key.namespace))
+        if self.census.copied and diagnosis in _THE_MANAGERS:
+            cure = (
+                "this is MultiKueue's copy, so ask `podfinalizer explain` on the manager cluster."
+            )
+            return Advice(advice.why, cure)
+        return advice
 
     def lasted(self, name: str) -> float | None:
         since = self.diagnoses[name].since

@@ -17,6 +17,7 @@ class Labels(Struct, gc=False):
     group: str = field(default="", name=f"{KUEUE}/pod-group-name")
     prebuilt: str | None = field(default=None, name=f"{KUEUE}/prebuilt-workload-name")
     queue: str = field(default="", name=f"{KUEUE}/queue-name")
+    origin: str = field(default="", name=f"{KUEUE}/multikueue-origin")
     template_hash: str = field(default="", name="pod-template-hash")
 
 

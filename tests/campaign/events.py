@@ -56,21 +56,26 @@ def lose_node(play, random):
     return play.life.undone and play.do(play.client.delete, "nodes", "", node)
 
 
-def preempt(play, random):
-    """A rival Workload asks for the whole queue, and is withdrawn a while after it has got it."""
-    rival, pod = f"rival-{random.randrange(10**6)}", objects.pod_template("", 1)
+def rival(name):
+    pod = objects.pod_template("", 1)
     pod["metadata"] = {"labels": {KUEUE + "queue-name": QUEUE, KUEUE + "priority-class": "urgent"}}
     pod["spec"]["containers"][0]["resources"]["requests"]["cpu"] = "1"
     pod["spec"]["schedulingGates"] = [{"name": "example.com/never"}]  # it only takes the quota
-    play.do(play.client.create, "pods", play.namespace, objects.named(rival, pod))
+    return objects.named(name, pod)
+
+
+def preempt(play, random):
+    """A rival Workload asks for the whole queue, and is withdrawn a while after it has got it."""
+    urgent = f"rival-{random.randrange(10**6)}"
+    play.do(play.client.create, "pods", play.namespace, rival(urgent))
 
     def admitted():
         found = play.mirror.items("workloads", play.namespace)
-        return any(rival in name(each) and holds(each, "Admitted") for each in found)
+        return any(urgent in name(each) and holds(each, "Admitted") for each in found)
 
     play.until(admitted, 8)
     time.sleep(random.choice((0, 1, 5)))
-    play.do(play.client.delete, "pods", play.namespace, rival)
+    play.do(play.client.delete, "pods", play.namespace, urgent)
 
 
 def stop_queue(play, random):

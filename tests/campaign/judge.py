@@ -1,25 +1,31 @@
 """Says how a life has ended. It knows outcomes, and none of the rules."""
 
+import math
+import time
+
 from tests.campaign.lives import GRACE, KUEUES_OWN
 from tests.campaign.mirror import deleted, ended, held, holds, phase, runs, uid
 
 # After these, no Workload can be kept: it was asked to go, or no pod fits it, or one pod is left.
 _END_A_WORKLOAD = {"delete-workload", "resize", "scale"}
+_WATCH_LAG = 2  # pods and Workloads are seen through different watches
 
 
 class Judge:
     def __init__(self, play):
         self.play, self.life = play, play.life
         self.first_workload = None
-        self.finished, self.lost_success = False, False
+        self.finished_at = self.success_lost_at = math.inf
 
     def saw(self, resource, old, new):
         if resource == "workloads" and new and self.life.in_one_group:
             self.first_workload = self.first_workload or uid(new)
-            self.finished |= holds(new, "Finished")
+            if holds(new, "Finished"):
+                self.finished_at = min(self.finished_at, time.monotonic())
         if resource == "pods" and not new and phase(old) == "Succeeded":
             counted = self.life.shape == "gang" and not (self.life.serving or self.play.removed)
-            self.lost_success |= counted and not self.finished
+            if counted:
+                self.success_lost_at = min(self.success_lost_at, time.monotonic())
 
     def is_well(self):
         play = self.play
@@ -57,8 +63,13 @@ class Judge:
 
     def losses(self):
         play, life, lost = self.play, self.life, set()
-        ended_for_it = "delete-workload" in life.events or self.finished or play.removed
-        if self.lost_success and "delete-workload" not in life.events:
+        ended_for_it = (
+            "delete-workload" in life.events or self.finished_at < math.inf or play.removed
+        )
+        if (
+            self.success_lost_at + _WATCH_LAG < self.finished_at
+            and "delete-workload" not in life.events
+        ):
             lost.add("lost-success")
         if ended_for_it or not life.in_one_group:
             return lost

@@ -94,6 +94,15 @@ def drained_on_the_worker(here, there):
     return _recovers(here, there)
 
 
+def waits_for_the_worker(here, there):
+    there.do(there.client.create, "pods", there.namespace, events.rival("rival"))
+    assert there.until(
+        lambda: "Admitted" in str(there.mirror.items("workloads", there.namespace)), 30
+    )
+    here.start()
+    return there.until(lambda: "insufficient unused" in str(there.workloads()), 90)
+
+
 def deleted_while_queued(here, there):
     there.do(
         there.client.patch,
@@ -132,7 +141,7 @@ def loses_its_worker(here, there):
 
 _OF_BATCH = (finishes, fails)
 _OF_ANY = (evicted_by_the_manager, evicted_by_the_worker, drained_on_the_worker, loses_its_worker)
-_OF_ANY += (deleted_while_queued, deleted_as_it_starts, deleted_while_running)
+_OF_ANY += (waits_for_the_worker, deleted_while_queued, deleted_as_it_starts, deleted_while_running)
 
 
 def _play(manager, worker, namespace, story, shape):

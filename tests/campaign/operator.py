@@ -29,7 +29,8 @@ def glance(play, later=0.0):
     cluster = Cluster(play.client.api)
     survey, now = sources.from_cluster(cluster, [play.namespace]), time.time() + later
     survey = sources.look_closer(cluster, survey, survey.groups(now), everywhere=False)
-    return [Report.of(group, Policy(), now) for group in survey.groups(now - census.PATIENCE)]
+    groups = (g for g in survey.groups(now - census.PATIENCE) if "rival" not in g.key.single_pod)
+    return [Report.of(group, Policy(), now) for group in groups]
 
 
 def false_alarms(play):

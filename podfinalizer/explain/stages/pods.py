@@ -19,7 +19,10 @@ def _is_not_serving(census: Census) -> Finding | None:
     if not census.lacks_serving:
         return None
     stopped = [pod for pod in census.pods if not pod.live and pod.has_finalizer]
-    return trouble_if(stopped, earliest(map(stopped_at, stopped))) or Finding(Severity.NOTE)
+    paused = census.workload is not None and not census.active
+    return trouble_if(stopped and not paused, earliest(map(stopped_at, stopped))) or Finding(
+        Severity.NOTE
+    )
 
 
 def _not_serving(census: Census, commands: Commands) -> Advice:
@@ -140,13 +143,13 @@ def _strangers(census: Census) -> list[Pod]:
 
 def _is_miscounted(census: Census) -> bool:
     """The group has its size, and one role has places that another lacks."""
-    if census.wanted is None:
-        crowded = (
-            role for role, size in census.booked.items() if census.filled[role] > (size or 0)
-        )
-        return bool(census.shares and census.short and any(crowded))
-    wanted = ((room, sum(s.wants or 0 for s in shares)) for room, shares in owners.by_role(census))
-    return census.wanted == census.size and any(room != wants for room, wants in wanted)
+    if pools := owners.by_role(census):
+        uneven = any(room != sum(share.wants or 0 for share in shares) for room, shares in pools)
+        return uneven and census.wanted == census.size
+    crowded = any(census.filled[role] > (size or 0) for role, size in census.booked.items())
+    # A Workload that was made in mid-rollout has the old role and the new.
+    torn = any(share.rolling and len(share.roles) > 1 for share in census.shares)
+    return bool(census.shares and census.short) and (crowded or torn)
 
 
 def _has_other_roles(census: Census) -> Finding | None:
@@ -243,7 +246,7 @@ def _reclaimed_place(census: Census, commands: Commands) -> Advice:
 
 
 def _lacks_a_pod(census: Census) -> Finding | None:
-    if not (census.active and census.pods and census.short):
+    if not (census.active and census.pods and census.short) or census.runs_whole:
         return None
     whole_so_far = all(map(fills_its_place, census.pods))
     if census.starts_in_order and whole_so_far:

@@ -6,7 +6,7 @@ from podfinalizer.explain.wording import Advice, Commands, listed, quoted, workl
 
 
 def _waits_for_quota(census: Census) -> bool:
-    return census.active and not census.holds_quota and bool(census.pods)
+    return census.active and not census.holds_quota and bool(census.pods or census.copied)
 
 
 def _kueue_says(census: Census) -> str:
@@ -37,7 +37,7 @@ def _is_remade(census: Census) -> bool:
 
 def _is_queued(census: Census) -> Finding | None:
     waits = _waits_for_quota(census) and not census.progress.inadmissible
-    ready = _is_remade(census) or (census.gated and not census.evicted)
+    ready = _is_remade(census) or ((census.gated or census.copied) and not census.evicted)
     return fine_if(waits and ready and not backs_off(census), _waiting_since(census))
 
 

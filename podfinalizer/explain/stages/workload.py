@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from podfinalizer.core.model import IN_USE, Workload
 from podfinalizer.core.verdicts import Hold
+from podfinalizer.explain import owners
 from podfinalizer.explain.census import Census, earliest, latest
 from podfinalizer.explain.diagnosis import Diagnosis, Finding, fine_if, once_long, trouble_if
 from podfinalizer.explain.wording import (
@@ -64,7 +65,7 @@ def _has_no_pods(census: Census) -> Finding | None:
     own = census.own
     if census.pods or own is None or own.finished:
         return None
-    if not own.usage and (own.has_other_owners or own.deleting):
+    if not own.usage and (own.has_other_owners or own.copied or own.deleting):
         return None  # such as that of a StatefulSet at no replicas, which books nothing
     return once_long(census, latest([census.admitted_at, census.progress.created_at]))
 
@@ -139,10 +140,16 @@ def _is_finished(census: Census) -> Finding | None:
 def _finished_workload(census: Census, commands: Commands) -> Advice:
     finished, gated = census.progress.condition("Finished"), listed(p.name for p in census.gated)
     why = f"The Workload has finished, so Kueue will never start {gated}."
+    why += quoted("Kueue", finished.reason, finished.message)
+    # Without the annotation, a new Workload would finish in the same way.
+    if census.lacks_serving and all(share.editable and share.wants for share in census.shares):
+        return owners.start_afresh(
+            census, commands, why, "have a new one made, for a serving group."
+        )
     cure = "give the new pods another group name, or delete that Workload:"
     delete = end_the_group(census, commands, cure if census.group.key.group else "delete it:")
-    cost = "Kueue may delete the pods that are left, the finished ones and their logs too."
-    return replace(delete, why=why + quoted("Kueue", finished.reason, finished.message), cost=cost)
+    cost = "Kueue queues the pods anew or deletes them, the finished ones and their logs too."
+    return replace(delete, why=why, cost=cost)
 
 
 def _is_left_over(census: Census) -> Finding | None:
@@ -168,6 +175,8 @@ def _is_deactivated(census: Census) -> Finding | None:
     if census.workload is None or census.active:
         return None
     since = census.progress.since("Evicted")
+    if census.copied:  # as the manager evicts it, until the manager deletes it
+        return once_long(census, since)
     return trouble_if(_kueues_reason(census), since) or fine_if(True, since)
 
 

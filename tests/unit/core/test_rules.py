@@ -346,3 +346,21 @@ def test_the_last_owner_outwaits_the_successes_whose_names_its_heirs_need(
 @pytest.mark.parametrize("remote", [True, False])
 def test_a_group_that_was_sent_to_a_worker_is_not_cancelled_though_no_start_is_seen(remote):
     assert (reason(withdrawn("a"), workload=workload(remote=remote)) == "cancelled") != remote
+
+
+@pytest.mark.parametrize(
+    ("pod", "facts", "expected"),
+    [
+        (failed("a", deleted_at=NOW), {}, "remote-copy"),
+        (failed("a", deleted_at=NOW, drained=True), {"workload": workload()}, "remote-copy"),
+        (failed("a", deleted_at=NOW), {"workload": workload(deleting=True)}, "remote-copy"),
+        (failed("a"), {"workload": workload(finished=True)}, "workload-finished"),
+        (failed("a", deleted_at=1.0), {"abandoned_after": 5}, "abandoned"),
+        (failed("a", deleted_at=NOW), {"namespace": Namespace("ml", True)}, "namespace-deleted"),
+        (withdrawn("a"), {}, "no-workload"),
+        (exited("a"), {"workload": workload()}, "serving-gone"),
+        (failed("a", deleted_at=NOW, group=""), {}, "single-pod"),
+    ],
+)
+def test_on_a_multikueue_worker_a_batch_pod_that_ran_keeps_its_name(pod, facts, expected):
+    assert reason(replace(pod, traits=replace(pod.traits, copied=True)), **facts) == expected

@@ -123,6 +123,19 @@ SITUATIONS = [
         group(*MIXED[:2], workload=admitted(roles=TWO_ROLES), owners=db(2) + web(1)),
         "role-mismatch!",
     ),
+    (
+        group(
+            WEB[0],
+            replica(gated, "c", "replicaset/web-2", role="other"),
+            workload=admitted(roles=TWO_ROLES),
+            owners=web(3, 2, 1),
+        ),
+        "role-mismatch!",
+    ),
+    (
+        group(replica(failed, "b", serving=False), workload=workload(active=False)),
+        "not-serving deactivated",
+    ),
     (group(A, gated("b"), workload=RECLAIMED), "reclaimed-place!"),
     (
         group(A, succeeded("b", deleted_at=NOW, same_name=True), workload=RECLAIMED),
@@ -136,6 +149,11 @@ SITUATIONS = [
     (group(A, LONG_GONE, workload=admitted()), "no-replacement!"),
     (group(failed("a"), LONG_GONE, workload=workload(2, **LONG_EVICTED)), "no-replacement!"),
     (group(WEB[0], workload=admitted(), owners=web(2)), "no-replacement!"),
+    (
+        group(WEB[0], replica(succeeded, "b"), replica(gated, "c"), workload=admitted()),
+        "no-replacement!",
+    ),
+    (group(workload=workload(copied=True)), "queued"),
     (group(A, GONE, looked_up=False), "workload-unknown!"),
     (group(*GATED, looked_up=False), "workload-unknown!"),
     (group(gated("a"), workload=workload(made_for_group=False)), "foreign-workload!"),
@@ -294,6 +312,14 @@ def test_only_a_node_that_is_silent_is_first_offered_for_deletion(ready):
     nodes = () if ready is None else (Node("node-1", ready),)
     [advice, *_] = words(group(A, HANGS, workload=admitted(), nodes=nodes)).values()
     assert ("delete node" in advice.command) == (ready == "Unknown")
+
+
+def test_on_a_multikueue_worker_the_cure_is_the_managers():
+    situation = group(*GATED, workload=workload(2, finished=True, copied=True))
+    assert (
+        _commands(situation).strip(),
+        "manager" in words(situation)["finished-workload"].cure,
+    ) == ("", True)
 
 
 def test_the_sweep_that_is_advised_keeps_the_flags_that_were_explained():

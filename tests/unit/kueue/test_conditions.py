@@ -45,6 +45,14 @@ def test_a_timeout_is_remembered_through_a_readmission(last, unready, expected):
     assert progress(evicted, ("PodsReady", "False", unready, "")).timed_out == expected
 
 
+def test_multikueues_copies_are_known_by_its_label():
+    copy = json.dumps({"metadata": {"labels": {"kueue.x-k8s.io/multikueue-origin": "m"}}}).encode()
+    assert (decode.pod(copy, True)[1].traits.copied, decode.workload(copy)[1].copied) == (
+        True,
+        True,
+    )
+
+
 def test_a_pending_pod_has_its_kubelets_reason():
     waiting = {"name": "main", "state": {"waiting": {"reason": "ErrImagePull", "message": "no"}}}
     pod = {"metadata": {}, "status": {"phase": "Pending", "containerStatuses": [waiting]}}
