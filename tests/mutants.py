@@ -143,8 +143,10 @@ MUTANTS = {
             ("(is_last or may_be_last)", "is_last"),
             ("if could_stall_kueue(pod, facts):", "if False:"),
             ("elif adoption:", "elif False:"),
-            ("elif not pod.deleting:", "elif False:"),
-            ("max([begins_at, *ends])", "begins_at"),
+            ("elif not pod.deleting or", "elif"),
+            ("if is_last and workload and not", "if False and not"),
+            (" or _kueue_could_mistake_its_successor(pod, facts):", ":"),
+            ("if at_risk else", "if False else"),
         ],
     },
     WORKERS: {
@@ -171,7 +173,7 @@ MUTANTS = {
             ("rests_on=_unretriable_heir", "rests_on=ITSELF"),
         ],
         "core/verdicts.py": [
-            ("max(map(_place_free_at, group.pods)) if adoption else 0.0", "0.0"),
+            ("list(map(_place_free_at, group.pods))", "[0.0]"),
             (" and not alone\n    begins", "\n    begins"),
         ],
         "core/releases.py": [

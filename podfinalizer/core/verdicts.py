@@ -111,20 +111,13 @@ def _release(pod: Pod, facts: Facts, rule: Rule, is_last: bool, may_be_last: boo
     # No replacement can be adopted while it is the only pod and has the replacement's name.
     alone = workload and workload.size == len(group.pods) == 1 and needs_its_name(pod, group)
     adoption = (is_last or _could_become_reclaimable(pod, facts)) and not alone
-    begins_at = max(map(_place_free_at, group.pods)) if adoption else 0.0
-    if is_last and workload and not (workload.holds_quota or pod.counts_as_success):
-        # Successes wait too, and no replacement can come for them until they have gone.
-        waiting = (p for p in group.pods if p.gone and _could_become_reclaimable(p, facts))
-        ends = (
-            (p.deleted_at or 0.0) + KUBELET_PATIENCE for p in waiting if group.carries_finalizer(p)
-        )
-        begins_at = max([begins_at, *ends])
+    begins_at = _adoption_begins_at(pod, facts, is_last) if adoption else 0.0
     waits_for, lasts_until = None, 0.0
     if could_stall_kueue(pod, facts):
         waits_for, lasts_until = HeadStart.KUBELET, _kubelet_given_up_at(pod)
     elif adoption:
-        waits_for = HeadStart.ADOPTION
-    elif not pod.deleting:
+        waits_for, lasts_until = HeadStart.ADOPTION, _readmission_given_up_at(pod, facts)
+    elif not pod.deleting or _kueue_could_mistake_its_successor(pod, facts):
         waits_for = HeadStart.KUEUE
     grounds = rule.grounds(pod, facts)
     return Verdict(pod, None, rule, grounds, is_last, waits_for, begins_at, lasts_until)
@@ -143,6 +136,35 @@ def _could_become_reclaimable(pod: Pod, facts: Facts) -> bool:
         and pod.counts_as_success
         and needs_its_name(pod, group)
     )
+
+
+def _kueue_could_mistake_its_successor(pod: Pod, facts: Facts) -> bool:
+    """Kueue may be about to release it too, and does that by name.
+
+    If we were just ahead, its patch would strip the successor, and it would wait for this pod.
+    """
+    workload, group = facts.workload, facts.group
+    if workload is None or group.namespace_deleting or not needs_its_name(pod, group):
+        return False
+    return not workload.in_use or (pod.traits.role in facts.crowded_roles and not pod.succeeded)
+
+
+def _adoption_begins_at(pod: Pod, facts: Facts, is_last: bool) -> float:
+    group, workload = facts.group, facts.workload
+    moments = list(map(_place_free_at, group.pods))
+    if is_last and workload and not (workload.holds_quota or pod.counts_as_success):
+        # Successes wait too, and no replacement can come for them until they have gone.
+        held = (each for each in group.pods if each.gone and group.carries_finalizer(each))
+        waiting = (each for each in held if _could_become_reclaimable(each, facts))
+        moments += [(each.deleted_at or 0.0) + KUBELET_PATIENCE for each in waiting]
+    return max(moments)
+
+
+def _readmission_given_up_at(pod: Pod, facts: Facts) -> float:
+    """With its quota given back already, an admission just after our patch would jam the group."""
+    reclaimed = facts.workload is not None and pod.traits.role in dict(facts.workload.reclaimed)
+    at_risk = reclaimed and not facts.all_gone and _could_become_reclaimable(pod, facts)
+    return (pod.deleted_at or 0.0) + KUBELET_PATIENCE if at_risk else 0.0
 
 
 def _kubelet_given_up_at(pod: Pod) -> float:

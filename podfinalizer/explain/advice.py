@@ -16,7 +16,7 @@ _WAIT = {
     None: "",
     HeadStart.KUBELET: " Its kubelet gets a head start to finish with it.",
     HeadStart.ADOPTION: " Once the group's deleted pods have stopped, Kueue gets a head start to"
-    " adopt a replacement.",
+    " adopt a replacement or readmit the group.",
     HeadStart.KUEUE: " Kueue gets a head start to release it.",
 }
 

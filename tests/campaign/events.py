@@ -87,7 +87,7 @@ def stop_queue(play, random):
 
 def deactivate(play, random):
     play.deactivated |= play.set_active(False)
-    if play.life.undone:
+    if play.life.undone or not play.life.in_one_group:  # a single pod takes its Workload along
         time.sleep(random.choice((1, 5, 12)))
         play.set_active(True)
         play.deactivated.clear()

@@ -14,12 +14,15 @@ _WATCH_LAG = 2  # pods and Workloads are seen through different watches
 class Judge:
     def __init__(self, play):
         self.play, self.life = play, play.life
-        self.first_workload = None
+        self.first_workload, self.was_spent = None, False
         self.finished_at = self.success_lost_at = math.inf
 
     def saw(self, resource, old, new):
         if resource == "workloads" and new and self.life.in_one_group:
             self.first_workload = self.first_workload or uid(new)
+            # Kueue cannot book a reclaimed place again, and the pod that had it is wanted back.
+            if uid(new) == self.first_workload and self.life.shape != "gang":
+                self.was_spent = {"reclaimablePods", "admission"} <= new.get("status", {}).keys()
             if holds(new, "Finished"):
                 self.finished_at = min(self.finished_at, time.monotonic())
         if resource == "pods" and not new and phase(old) == "Succeeded":
@@ -29,11 +32,14 @@ class Judge:
 
     def is_well(self):
         play = self.play
-        pods, workloads = play.pods(), play.workloads()
+        pods, workloads = self._pods(), play.workloads()
         if play.removed:
             return not pods and not workloads
         if any(not deleted(w) and not w["spec"].get("active", True) for w in workloads):
-            return bool(play.deactivated) and not any(map(runs, pods))
+            booked = any(holds(workload, "QuotaReserved") for workload in workloads)
+            return (
+                bool(play.deactivated) and not booked and all(phase(p) != "Running" for p in pods)
+            )
         if any(deleted(pod) and phase(pod) != "Succeeded" for pod in pods):
             return False
         if play.launcher and play.launcher.finished:
@@ -43,12 +49,22 @@ class Judge:
             )
         return self.runs_whole() and not (play.finishing and any(map(held, pods)))
 
+    def _pods(self):
+        """But for those that the API server has forgotten to remove, when a delete was cut off."""
+
+        def forgotten(pod):
+            return deleted(pod) and not (
+                pod["metadata"].get("finalizers") or "nodeName" in pod["spec"]
+            )
+
+        return [pod for pod in self.play.pods() if not forgotten(pod)]
+
     def _none_waits(self):
         pods = self.play.pods()
         return sum(runs(pod) or phase(pod) == "Succeeded" for pod in pods) == self.life.size
 
     def runs_whole(self):
-        play, pods = self.play, self.play.pods()
+        play, pods = self.play, self._pods()
         # Only a launcher's batch pod is done once it has succeeded. Others are wanted back.
         counts = play.launcher and not self.life.serving
         done = [pod for pod in pods if counts and phase(pod) == "Succeeded"]
@@ -74,7 +90,9 @@ class Judge:
         if ended_for_it or not life.in_one_group:
             return lost
         present = {uid(each) for each in play.workloads() if not deleted(each)}
-        could_keep = life.size > 1 and _END_A_WORKLOAD.isdisjoint(life.events)
+        could_keep = (
+            life.size > 1 and not self.was_spent and _END_A_WORKLOAD.isdisjoint(life.events)
+        )
         if could_keep and life.shape not in KUEUES_OWN and self.first_workload not in present:
             lost.add("lost-workload")
         if play.deactivated - present:

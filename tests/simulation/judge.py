@@ -71,6 +71,13 @@ class Judge:
             replaced = {**patch.decision.pods, "new": replace(meant, deleted_at=None)}
             soon = Decision(0, replaced, {}, patch.decision.namespaces)
             assert not _jams_eviction(readmitted, meant, soon), "raced a replacement or Kueue"
+        # Kueue releases these too, by name, and would strip the successor that we let in.
+        ending = then and then.made_for_group and (then.finished or then.deleting)
+        ending = ending and not getattr(patch.decision.namespaces.get(NAMESPACE), "deleting", False)
+        early = self.patient and patch.sent_at < patch.patch.due_since + 5
+        assert not (ending and early and meant.traits.of_statefulset), (
+            "overtook Kueue's own release"
+        )
         if rule not in _MAY_LOSE_A_SUCCESS:
             lost = _counts(then, meant) and _counts(self.world.workloads.get(before.group), before)
             assert not lost, f"{rule} lost a success: {before}"

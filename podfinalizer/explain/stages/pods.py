@@ -3,8 +3,6 @@
 import math
 from collections import Counter
 
-from msgspec.structs import replace
-
 from podfinalizer.core.model import Owner, Pod
 from podfinalizer.core.policy import abandoned_after, needs_its_name
 from podfinalizer.core.verdicts import Hold
@@ -101,7 +99,7 @@ def _too_few_pods(census: Census, commands: Commands) -> Advice:
         why += " pod-group-total-count, and Kueue makes no Workload before all exist."
     smaller = "a smaller group needs new pods with another name and count"
     if not census.shares:
-        dearer = end_the_group(census, commands) if census.workload else None
+        dearer = end_the_group(census, commands) if census.workload else _withdraw(census, commands)
         return Advice(why, f"create the missing pods; {smaller}.", otherwise=dearer)
     if (census.wanted or 0) < census.size:
         cure, cost = f"scale it back up ({smaller}):", "the missing pods run on the group's quota."
@@ -110,6 +108,11 @@ def _too_few_pods(census: Census, commands: Commands) -> Advice:
         why += f" {listed(ordered)} makes a pod only once the last one is ready."
         return Advice(why, "create it again with podManagementPolicy: Parallel.")
     return _ask_the_owners(census, commands, why)
+
+
+def _withdraw(census: Census, commands: Commands) -> Advice:
+    command = commands.kubectl("delete", "pod", *(pod.name for pod in census.gated), "--wait=false")
+    return Advice("", "if the rest will not come, delete these:", command, "none: they never ran.")
 
 
 def _ask_the_owners(census: Census, commands: Commands, why: str) -> Advice:
@@ -177,13 +180,17 @@ def _role_mismatch(census: Census, commands: Commands) -> Advice:
     if not census.shares:
         cure = "delete those pods, and create them as the group's first pods were."
         return Advice(why, cure, otherwise=end_the_group(census, commands))
-    afresh = owners.start_afresh(
-        census, commands, why, "roll the change back, or have a new Workload made to keep it."
-    )
     if not (steps := _roll_back(census, commands, strangers)):
-        return afresh
+        cure = "have a new Workload made; roll the change back first if it was a mistake."
+        return owners.start_afresh(census, commands, why, cure)
     cost = "the change is undone, and so is any later one. The pods that run are not touched."
-    return Advice(why, "roll the change back:", steps, cost, replace(afresh, why=""))
+    return Advice(
+        why,
+        "roll the change back:",
+        steps,
+        cost,
+        owners.start_afresh(census, commands, "", "keep the change, under a new Workload."),
+    )
 
 
 def _roll_back(census: Census, commands: Commands, strangers: list[Pod]) -> str:
@@ -192,7 +199,11 @@ def _roll_back(census: Census, commands: Commands, strangers: list[Pod]) -> str:
     for share in (share for share in census.shares if share.name in changed):
         fitting = {pod.traits.controller for pod in share.pods if pod.traits.role in census.booked}
         revisions = [int(o.revision) for o in share.objects if o.name in fitting and o.revision]
-        if not (share.editable and revisions):
+        # A Deployment gives up no old pod while too few are available, so it would not get there.
+        rest = (pod for pod in share.pods if pod.live and pod.traits.role in census.booked)
+        available = sum(pod.phase == "Running" and not pod.unready for pod in rest)
+        whole = available + sum(pod.traits.parent == share.name for pod in strangers) == share.wants
+        if not (share.editable and revisions and whole):
             return ""
         steps.append(
             commands.kubectl("rollout", "undo", share.name, f"--to-revision={max(revisions)}")

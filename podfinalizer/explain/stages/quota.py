@@ -38,7 +38,15 @@ def _is_remade(census: Census) -> bool:
 def _is_queued(census: Census) -> Finding | None:
     waits = _waits_for_quota(census) and not census.progress.inadmissible
     ready = _is_remade(census) or ((census.gated or census.copied) and not census.evicted)
-    return fine_if(waits and ready and not backs_off(census), _waiting_since(census))
+    return fine_if(
+        waits and ready and not (backs_off(census) or is_taken_for_short(census)),
+        _waiting_since(census),
+    )
+
+
+def is_taken_for_short(census: Census) -> bool:
+    """Kueue admits no group for as long as it believes that."""
+    return census.progress.condition("WaitingForReplacementPods").holds and not census.short
 
 
 def backs_off(census: Census) -> bool:

@@ -5,7 +5,7 @@ import shlex
 from podfinalizer.core.model import Pod
 from podfinalizer.explain.census import Census, earliest, latest, stopped_at
 from podfinalizer.explain.diagnosis import Diagnosis, Finding, once_long, trouble_if
-from podfinalizer.explain.stages.quota import backs_off
+from podfinalizer.explain.stages.quota import backs_off, is_taken_for_short
 from podfinalizer.explain.wording import Advice, Commands, listed, quoted, workload_of
 from podfinalizer.text import counted
 
@@ -38,6 +38,8 @@ def _owed(census: Census) -> tuple[str, float | None] | None:
             return ungate, first
         if census.admitted:
             return ungate, _since_admission(census, census.gated)
+    if census.active and census.gated and is_taken_for_short(census):
+        return "see that the group is whole again", latest(pod.created_at for pod in census.gated)
     if census.evicted and any(not pod.gated for pod in census.live):
         return "stop the pods of the evicted Workload", evicted_at
     if census.evicted and census.holds_quota and all(pod.gone or not pod.deleting for pod in pods):

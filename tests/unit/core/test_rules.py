@@ -364,3 +364,28 @@ def test_a_group_that_was_sent_to_a_worker_is_not_cancelled_though_no_start_is_s
 )
 def test_on_a_multikueue_worker_a_batch_pod_that_ran_keeps_its_name(pod, facts, expected):
     assert reason(replace(pod, traits=replace(pod.traits, copied=True)), **facts) == expected
+
+
+@pytest.mark.parametrize(
+    ("its", "other", "waits"),
+    [
+        (workload(2), "statefulset/a", False),
+        (workload(2), "replicaset/b", True),
+        (workload(1), "statefulset/a", True),
+        (workload(2, finished=True), "statefulset/a", True),
+        (workload(2, deleting=True), "statefulset/a", True),
+    ],
+)
+def test_kueue_goes_first_where_its_own_release_could_hit_the_successor(its, other, waits):
+    pod = failed("a", deleted_at=NOW, of_statefulset=True, controller="statefulset/a")
+    verdict = verdicts(pod, running("b", controller=other), workload=its)["a"]
+    assert verdict.waits_for == (HeadStart.KUEUE if waits else None)
+
+
+@pytest.mark.parametrize(
+    ("other", "waits"), [(running("b"), True), (failed("b", deleted_at=NOW), False)]
+)
+def test_a_reclaimed_success_outwaits_a_readmission_that_could_come_at_any_moment(other, waits):
+    pod, its = succeeded("a", deleted_at=NOW, same_name=True), workload(2, reclaimed=(("main", 1),))
+    verdict = verdicts(pod, other, workload=its)["a"]
+    assert (verdict.releases, verdict.lasts_until) == (True, NOW + 300 if waits else 0)

@@ -197,6 +197,10 @@ SITUATIONS = [
     (group(succeeded("a"), succeeded("b"), workload=admitted()), "kueue-stalled!"),
     (group(A, B, workload=admitted(**LONG_EVICTED)), "kueue-stalled!"),
     (group(*GATED, workload=admitted(**LONG_EVICTED)), "kueue-stalled!"),
+    (
+        group(*GATED, workload=workload(2, progress=says("WaitingForReplacementPods"))),
+        "kueue-stalled!",
+    ),
     (group(A, gated("b", created_at=NOW), workload=admitted()), ""),
     (group(*GATED, workload=admitted(admitted_at=NOW)), ""),
     (
@@ -291,6 +295,8 @@ def test_a_rollback_names_the_revision_that_fits_and_a_restart_keeps_each_count(
     advice = words(group(*RESIZED, workload=admitted(), owners=web(2, 1, 1)))["role-mismatch"]
     assert advice.command == "kubectl rollout undo deployment/web --to-revision=1 -n ml"
     assert re.findall(r"replicas=(\d)", advice.otherwise.command) == ["0", "2"]
+    evicted = group(replica(gated, "a"), RESIZED[1], workload=workload(2), owners=web(2, 1, 1))
+    assert "undo" not in _commands(evicted)
 
 
 @pytest.mark.parametrize(
