@@ -76,7 +76,8 @@ class Planner(Struct, frozen=True):
             if patient and (begins_in := verdict.begins_at - snapshot.wall_time) > 0:
                 wake_at = min(wake_at, now + begins_in)
                 continue
-            due_since[uid] = snapshot.due_since.get(uid, now)
+            begun_at = now + begins_in if patient else -math.inf
+            due_since[uid] = max(snapshot.due_since.get(uid, now), begun_at)
             if patient and (ends_in := verdict.lasts_until - snapshot.wall_time) > 0:
                 wake_at = min(wake_at, now + ends_in)
             elif patient and now < due_since[uid] + self.head_start:

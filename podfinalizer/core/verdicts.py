@@ -152,6 +152,8 @@ def _kueue_could_mistake_its_successor(pod: Pod, facts: Facts) -> bool:
 def _adoption_begins_at(pod: Pod, facts: Facts, is_last: bool) -> float:
     group, workload = facts.group, facts.workload
     moments = list(map(_place_free_at, group.pods))
+    # A replacement that was adopted and then stopped has a successor of its own to wait for.
+    moments += [p.deleted_at or 0.0 for p in group.pods if p.gone and p.started and p is not pod]
     if is_last and workload and not (workload.holds_quota or pod.counts_as_success):
         # Successes wait too, and no replacement can come for them until they have gone.
         held = (each for each in group.pods if each.gone and group.carries_finalizer(each))

@@ -47,9 +47,9 @@ def run(plugin: Entry, cluster: Entry) -> Entry:
         raise Refused(f"{name} did not answer within {TIMEOUT:g} s") from None
     except ValueError:
         raise Refused(f"{name} failed: it printed no JSON") from None
-    if not (isinstance(answer, dict) and asked.items() <= answer.items() and answer.get("status")):
+    if not (isinstance(answer, dict) and asked.items() <= answer.items()):
         raise Refused(f"{name} failed: it gave no ExecCredential of {asked['apiVersion']}")
-    return dict(answer["status"])
+    return dict(answer.get("status") or {})
 
 
 def _described(cluster: Entry) -> Entry:

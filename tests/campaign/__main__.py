@@ -24,7 +24,8 @@ from tests.campaign.lives import Life, life_of
 from tests.campaign.play import Play
 from tests.support.command import ROOT
 
-_REPLAYS = 6  # Kueue has races of its own, so one good ending alone proves little
+# Kueue has races of its own, which show under load, so one good ending alone proves little.
+_REPLAYS = (1, 4, 12)
 _numbers = itertools.count()
 
 
@@ -90,9 +91,9 @@ def harms_among(arena, endings, at_once):
     touched = {release["namespace"] for release in arena.releases()}  # else Kueue was alone
     endings = [ending for ending in endings if ending.namespace in touched]
     suspects = {e.life: set(e.faults) for e in endings if "stalled-by-itself" not in e.faults}
-    for _ in range(_REPLAYS):
+    for times in _REPLAYS:
         suspects = {life: faults for life, faults in suspects.items() if faults}
-        for ending in play_all(arena, suspects, "alone", at_once):
+        for ending in play_all(arena, list(suspects) * times, "alone", at_once):
             suspects[ending.life] -= ending.faults
     return {life: faults for life, faults in suspects.items() if faults}
 

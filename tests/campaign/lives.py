@@ -51,7 +51,9 @@ def life_of(seed):
     [shape] = weighted(SHAPES)
     # Every tenth life meets one obstacle, and nothing else happens to it.
     obstacle = "" if seed % 10 else OBSTACLES[seed // 10 % len(OBSTACLES)]
-    shape = "deployment" if obstacle == "resource-quota" else shape
+    # A single pod's Workload ends with its first eviction.
+    alone = obstacle == "requeue-limit" and shape in ("single", "kueue-deployment")
+    shape = "deployment" if obstacle == "resource-quota" or alone else shape
     launched = shape in LAUNCHED
     serving = shape in KUEUES_OWN or random.random() < (0.3 if launched else 0.8)
     serving &= shape != "single"

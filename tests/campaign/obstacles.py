@@ -7,7 +7,7 @@ import json
 
 from podfinalizer.sandbox.objects import KUEUE, QUEUE, condition
 from tests.campaign.kubelet import NOWHERE
-from tests.campaign.mirror import name
+from tests.campaign.mirror import holds, name
 from tests.support.shipped import kubectl
 from tests.support.webhook import policy
 
@@ -93,6 +93,7 @@ def requeue_limit(play):
     play.start()
     play.until(lambda: "RequeuingLimitExceeded" in str(play.workloads()), 240)
     play.kubelet.unready = False
+    play.until(lambda: not any(holds(each, "QuotaReserved") for each in play.workloads()), 30)
     yield "deactivated", "RequeuingLimitExceeded"
 
 

@@ -64,7 +64,7 @@ def test_a_group_loses_only_kueues_finalizer_and_keeps_its_live_pods(stage):
     result = release(stage, "--group=g", "--yes", "-ojson")
     assert (result.returncode, stage.held()) == (0, {"live"})
     assert outcomes(result) == {
-        "done": (True, ["success"]),
+        "done": (True, ["success", "reclaimable"]),
         "failed": (True, []),
         "kept": (True, []),
     }

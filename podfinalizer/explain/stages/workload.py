@@ -172,12 +172,20 @@ def _leftover_workload(census: Census, commands: Commands) -> Advice:
 
 
 def _is_deactivated(census: Census) -> Finding | None:
-    if census.workload is None or census.active:
+    if census.workload is None or (census.active and _unheeded_reason(census) is None):
         return None
     since = census.progress.since("Evicted")
     if census.copied:  # as the manager evicts it, until the manager deletes it
         return once_long(census, since)
     return trouble_if(_kueues_reason(census), since) or fine_if(True, since)
+
+
+def _unheeded_reason(census: Census) -> int | None:
+    """Where it is among the conditions. Kueue requeues only after the plain reason Deactivated."""
+    for index, each in enumerate(census.progress.conditions):
+        if (each.type, each.holds) == ("Requeued", False) and each.reason.startswith(_BY_KUEUE):
+            return index
+    return None
 
 
 def _kueues_reason(census: Census) -> str:
@@ -195,8 +203,16 @@ def _deactivated(census: Census, commands: Commands) -> Advice:
         ending = end_the_group(census, commands, cure)
         return replace(ending, why=f"{why} No pod is left that could start.")
     cure = "mend what kept it from running, and" if reason else "if it should run,"
-    command = commands.patch(workload_of(census), {"spec": {"active": True}})
-    return Advice(why, f"{cure} reactivate it:", command, "it queues for quota again.")
+    steps = [commands.patch(workload_of(census), {"spec": {"active": True}})]
+    if (index := _unheeded_reason(census)) is not None:
+        why += " With that reason in its Requeued condition, spec.active alone does not requeue it."
+        entry = f"/status/conditions/{index}"
+        edits = [{"op": "test", "path": f"{entry}/type", "value": "Requeued"}]
+        edits.append({"op": "replace", "path": f"{entry}/reason", "value": "Deactivated"})
+        steps.insert(
+            0, commands.patch([*workload_of(census), "--subresource=status"], edits, "json")
+        )
+    return Advice(why, f"{cure} reactivate it:", " && ".join(steps), "it queues for quota again.")
 
 
 DIAGNOSES = (

@@ -403,3 +403,11 @@ def test_a_success_that_needs_its_name_lets_kueue_readmit_the_group_first(readmi
     if readmitted:
         rig.put(workload(2, "a new", holds_quota=True))
     assert rig.drain(after=1) == ["a"] * (not readmitted)
+
+
+def test_the_last_owners_head_start_begins_anew_when_its_heir_is_deleted_too():
+    rig = Rig(workload(2, "z"), exited("z"))
+    assert rig.drain() + rig.drain(after=4) == []
+    rig.put(exited("a", started=True, deleted_at=NOW + 4))
+    assert rig.drain() + rig.drain(after=4) == ["a"]
+    assert rig.drain(after=1) == ["z"]

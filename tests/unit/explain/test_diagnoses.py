@@ -320,6 +320,14 @@ def test_only_a_node_that_is_silent_is_first_offered_for_deletion(ready):
     assert ("delete node" in advice.command) == (ready == "Unknown")
 
 
+@pytest.mark.parametrize("active", [True, False])
+def test_what_kueue_has_deactivated_needs_more_than_spec_active(active):
+    progress = says("Requeued", False, "DeactivatedDueToRequeuingLimitExceeded")
+    situation = group(*GATED, workload=workload(2, active=active, progress=progress))
+    assert named(situation) == "deactivated!"
+    assert re.search('status.*conditions/0/reason.*&&.*"active":true', _commands(situation))
+
+
 def test_on_a_multikueue_worker_the_cure_is_the_managers():
     situation = group(*GATED, workload=workload(2, finished=True, copied=True))
     assert (
