@@ -57,7 +57,7 @@ def _play() -> None:
         _act("podfinalizer run")
         with _controller(environment):
             for scene in scenes:
-                scene.confirm_freed()
+                scene.await_freed()
             _explain("After: podfinalizer explain", environment)
             _act("And then")
             for scene in scenes:

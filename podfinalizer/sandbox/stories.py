@@ -23,7 +23,7 @@ class Scene:
         for name, uid in self.uids.items():
             self.tenant.insist_on_finalizer(name, uid)
 
-    def confirm_freed(self) -> None:
+    def await_freed(self) -> None:
         for name, rule in self.freed.items():
             self.tenant.await_release(name, self.uids[name], rule)
         for name in self.uids.keys() - self.freed.keys():
@@ -50,7 +50,7 @@ def eviction(tenant: Tenant) -> Scene:
             tenant.kubelet.stop(tenant.namespace, name)
 
     def epilogue() -> str:
-        scene.confirm_freed()
+        scene.await_freed()
         return "Eviction: web-0 and web-1 are gone. web-2, train-0 and train-1 are still held."
 
     scene = Scene(tenant, uids, dict.fromkeys(["web-0", "web-1"], "evicted"), epilogue)

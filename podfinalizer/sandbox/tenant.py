@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from podfinalizer.core.model import FINALIZER
+from podfinalizer.kueue.release import RELEASED
 from podfinalizer.sandbox import SandboxError, wait_for
 from podfinalizer.sandbox.client import Client, Object
 from podfinalizer.sandbox.objects import KUEUE, named
@@ -95,11 +96,11 @@ class Tenant:
         wait_for(lambda: self.uid(resource, name) != uid, f"{resource}/{name} to go")
 
     def releases(self) -> dict[str, str]:
-        """The notes of podfinalizer's Events, by the pod's UID."""
+        """The notes of podfinalizer's releases, by the pod's UID."""
         return {
             event["involvedObject"]["uid"]: event["message"]
             for event in self.client.items("events", self.namespace)
-            if event.get("reportingComponent") == "podfinalizer"
+            if event.get("reportingComponent") == "podfinalizer" and event["reason"] == RELEASED
         }
 
     def await_release(self, name: str, uid: str, rule: str) -> None:

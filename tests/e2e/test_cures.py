@@ -1,12 +1,16 @@
 """Each outage is brought about beside a real Kueue, diagnosed, and cured by the printed command."""
 
+import itertools
+import json
+
 import pytest
 
 from podfinalizer.sandbox import wait_for
-from podfinalizer.sandbox.objects import EXITS_143, EXITS_WHEN_ASKED
+from podfinalizer.sandbox.objects import EXITS_143, EXITS_WHEN_ASKED, pod_template
 from tests.e2e.scenes import delete_and_stop, outwait_podfinalizer, run_under
 from tests.support.command import diagnosed
 from tests.support.shipped import kubectl, run_printed
+from tests.support.webhook import policy
 
 pytestmark = [pytest.mark.kueue, pytest.mark.usefixtures("sidecar")]
 
@@ -89,3 +93,21 @@ def test_deactivated(tenant, cluster, cure):
     )
     cure("deactivated")
     await_well(tenant, cluster, "deployment")
+
+
+def test_kueues_log_names_the_policy_that_refuses_the_ungating_and_it_restarts(tenant, cluster):
+    rule = json.dumps(policy(tenant.namespace, "has(object.spec.schedulingGates)"))
+    kubectl(cluster.kubeconfig, "apply", "-f-", stdin=rule)
+    names = (f"p{number}" for number in itertools.count())
+
+    def names_the_policy():  # a new pod each time, as the policy takes a moment to hold
+        tenant.submit(name := next(names), pod_template(name, 1))
+        advice = diagnosed(cluster.kubeconfig, tenant.namespace).get("kueue-stalled")
+        return advice and "denied" in run_printed(cluster.kubeconfig, advice["command"]) and advice
+
+    advice = wait_for(names_the_policy, "Kueue's log to name the policy")
+    kubectl(cluster.kubeconfig, "delete", "-f-", stdin=rule)
+    run_printed(cluster.kubeconfig, advice["otherwise"]["command"])
+    kueue = ("deployment/kueue-controller-manager", "-n", "kueue-system")
+    kubectl(cluster.kubeconfig, "rollout", "status", *kueue, "--timeout=180s")
+    wait_for(lambda: not diagnosed(cluster.kubeconfig, tenant.namespace), "the pods to run", 120)

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.usefixtures("sidecar")
 @pytest.mark.parametrize("name", STORIES)
 def test_the_readmes_story(tenant, name):
     scene = STORIES[name](tenant)
-    scene.confirm_freed()
+    scene.await_freed()
     scene.epilogue()
     freed = [*scene.freed, *(["job-a"] if name == "replacement" else [])]
     assert set(tenant.releases()) == {scene.uids[pod] for pod in freed}

@@ -82,3 +82,13 @@ def test_it_works_up_to_its_limit_of_namespaces_and_refuses_one_more(stage, laun
     stage.add_stuck("a")
     stage.await_released("a")
     assert "open files" not in "".join(controller.lines)
+
+
+def test_a_pod_that_no_kubelet_has_started_waits_for_no_kubelet(stage, run):
+    pods = [stage.add_pod(name, size=2) for name in "ab"]
+    stage.kueue.admit(stage.namespace, "g", pods)
+    controller = run().await_ready()
+    stage.kueue.evict(stage.namespace, "g", ["a"])
+    stage.kubelet.succeed(stage.namespace, "a")
+    stage.await_released("a")
+    controller.await_metric("release_latency_seconds_bucket", 1, le="10.0")

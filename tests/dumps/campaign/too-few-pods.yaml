@@ -1,0 +1,5 @@
+# It has fewer pods than its count.
+# trouble: too-few-pods
+kind: List
+items:
+- {"apiVersion": "v1", "kind": "Pod", "metadata": {"annotations": {"kueue.x-k8s.io/pod-group-total-count": "2", "kueue.x-k8s.io/retriable-in-group": "false", "kueue.x-k8s.io/role-hash": "f64ac347"}, "creationTimestamp": "2026-12-27T10:16:30Z", "labels": {"kueue.x-k8s.io/managed": "true", "kueue.x-k8s.io/pod-group-name": "g", "kueue.x-k8s.io/queue-name": "team"}, "name": "p0-2", "namespace": "life-812-660", "uid": "07ea95f0-86bf-43a3-bc95-0b945a69b093"}, "spec": {"containers": [{"name": "main", "image": "busybox:1.37", "resources": {"requests": {"cpu": "10m"}}}], "schedulingGates": [{"name": "kueue.x-k8s.io/admission"}, {"name": "kueue.x-k8s.io/topology"}]}, "status": {"conditions": [{"lastTransitionTime": "2026-12-27T10:16:30Z", "message": "Scheduling is blocked due to non-empty scheduling gates", "reason": "SchedulingGated", "status": "False", "type": "PodScheduled"}], "phase": "Pending", "qosClass": "Burstable"}}
