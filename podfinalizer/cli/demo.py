@@ -50,7 +50,7 @@ def _play() -> None:
             tenant = Tenant(plane.client, *players, namespace=name)
             tenant.open_namespace()
             scenes.append(story(tenant))
-            scenes[-1].confirm_stuck()
+            scenes[-1].insist_on_stuck()
         environment = {k: v for k, v in os.environ.items() if not k.startswith("PODFINALIZER_")}
         environment["KUBECONFIG"] = str(plane.kubeconfig)
         _explain("Before: podfinalizer explain", environment)

@@ -19,7 +19,7 @@ class Scene:
     freed: dict[str, str]  # the rule, by name
     epilogue: Callable[[], str]  # plays the story to its end, and says what was seen
 
-    def confirm_stuck(self) -> None:
+    def insist_on_stuck(self) -> None:
         for name, uid in self.uids.items():
             self.tenant.insist_on_finalizer(name, uid)
 

@@ -37,7 +37,8 @@ def false_alarms(play):
     """Of a life that has ended well. Nothing in it may become trouble by lasting."""
 
     def alarms():
-        return {f"false-{name}" for each in glance(play, 3600) for name in each.troubles}
+        found = {f"false-{name}" for each in glance(play, 3600) for name in each.troubles}
+        return found if play.judge.is_well() else set()
 
     return set() if play.until(lambda: not alarms(), 20) else alarms()
 

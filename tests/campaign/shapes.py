@@ -63,9 +63,10 @@ class Launcher:
         self.finished = False
         self.done = set()  # the places whose pod has succeeded
         self._numbers = itertools.count()
-        self._current, self._made_at, self._void = {}, {}, set()
+        self._current, self._made_at, self._void, self._seen = {}, {}, set(), set()
 
     def saw(self, resource, old, new):
+        self._seen.add(uid(new or old))
         if resource == "workloads" and new and self.life.in_one_group:
             self.finished |= holds(new, "Finished")
         if resource == "pods" and new and phase(new) == "Succeeded" and not self.life.serving:
@@ -87,6 +88,8 @@ class Launcher:
     def _fill(self, place):
         play, made = self.play, self._current.get(place)
         pod = made and play.mirror.get("pods", play.namespace, name(made))
+        if made and uid(made) not in self._seen:  # the mirror is behind
+            return
         same_name = self.life.shape == "same-name"
         if pod and same_name:
             if phase(pod) == "Failed" and not deleted(pod):

@@ -37,10 +37,10 @@ def listening(port):
 
 def test_a_story_fails_if_a_pod_that_must_stay_loses_its_finalizer(stage):
     scene = stories.eviction(Tenant(stage.client, stage.kueue, stage.kubelet, stage.namespace))
-    scene.confirm_stuck()
+    scene.insist_on_stuck()
     stage.client.patch("pods", stage.namespace, "train-0", {"metadata": {"finalizers": None}})
     with pytest.raises(SandboxError, match="train-0 should still have its finalizer"):
-        scene.confirm_stuck()
+        scene.insist_on_stuck()
 
 
 def test_another_platform_is_pointed_to_kind_whose_tools_it_can_fetch(monkeypatch):
