@@ -143,4 +143,4 @@ def overcome(play):
             for cure in (one for one in found if one["name"] == each["name"]):
                 _follow(play, cure, each["name"])
     next(scene, None)
-    return set() if play.until(play.judge.is_well, 120) else {"not-mended"}
+    return set() if play.until(play.judge.is_well, 90) else mend(play)
