@@ -313,6 +313,13 @@ def test_no_cure_scales_an_owner_that_is_not_the_groups_own_to_change(owners, tr
     assert not re.search("kubectl (scale|patch|rollout undo)", _commands(situation))
 
 
+def test_a_prebuilt_groups_template_is_not_patched():
+    situation = group(
+        ordinal(running, "db-0", serving=False, prebuilt=True), workload=admitted(1), owners=db(1)
+    )
+    assert (named(situation), "patch" in _commands(situation)) == ("not-serving", False)
+
+
 @pytest.mark.parametrize("ready", ["True", "False", "Unknown", "", None])
 def test_only_a_node_that_is_silent_is_first_offered_for_deletion(ready):
     nodes = () if ready is None else (Node("node-1", ready),)
