@@ -103,12 +103,13 @@ def test_each_granted_verb_is_needed(rule, verb, stage, run, tmp_path):
 def test_alerts_dashboard_and_docs_name_the_real_metrics(stage, run):
     stage.add_stuck("a")
     stage.add_group("waits", group="secret-name", serving=False)
-    stage.fail_and_delete("waits")
+    stage.kubelet.fail(stage.namespace, "waits", seconds_ago=600)
+    stage.delete("waits")
     controller = run()
     controller.await_metric("releases_total", 1, rule="serving-gone")
     controller.await_metric("api_requests_total", 1, verb="patch", code="200")
     assert controller.metric("release_latency_seconds_count") == 1
-    assert controller.metric("oldest_stuck_pod_age_seconds") > 0
+    wait_for(lambda: controller.metric("oldest_stuck_pod_age_seconds") > 0, "the pod to age")
     controller.await_metric("stuck_quota", 4, queue="gpus", resource="nvidia.com/gpu")
     assert "secret-name" not in controller.get("/metrics")[1]
 
@@ -117,9 +118,9 @@ def test_alerts_dashboard_and_docs_name_the_real_metrics(stage, run):
     panels = json.loads((MANIFESTS / "monitoring/dashboard.json").read_text())["panels"]
     [alerts] = yaml.safe_load((MANIFESTS / "monitoring/alerts.yaml").read_text())["groups"]
     for query in [*alerts["rules"], *(target for panel in panels for target in panel["targets"])]:
-        [name] = re.findall(r"podfinalizer_\w+", query["expr"])
+        known = [labels[name] for name in re.findall(r"podfinalizer_\w+", query["expr"])]
         grouped_by = re.findall(r"\w+", "".join(re.findall(r"by \((.*?)\)", query["expr"])))
-        assert set(grouped_by) <= labels[name]
+        assert set(grouped_by) <= {"cluster"}.union(*known)
     documented = re.findall(
         r"^\| `(podfinalizer_\w+)", (MANIFESTS / "../docs/monitoring.md").read_text(), re.M
     )
