@@ -119,7 +119,7 @@ def test_alerts_dashboard_and_docs_name_the_real_metrics(stage, run):
     [alerts] = yaml.safe_load((MANIFESTS / "monitoring/alerts.yaml").read_text())["groups"]
     for query in [*alerts["rules"], *(target for panel in panels for target in panel["targets"])]:
         known = [labels[name] for name in re.findall(r"podfinalizer_\w+", query["expr"])]
-        grouped_by = re.findall(r"\w+", "".join(re.findall(r"by \((.*?)\)", query["expr"])))
+        grouped_by = re.findall(r"\w+", " ".join(re.findall(r"by \((.*?)\)", query["expr"])))
         assert set(grouped_by) <= {"cluster"}.union(*known)
     documented = re.findall(
         r"^\| `(podfinalizer_\w+)", (MANIFESTS / "../docs/monitoring.md").read_text(), re.M
