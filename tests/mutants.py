@@ -144,7 +144,7 @@ MUTANTS = {
             ("if could_stall_kueue(pod, facts):", "if False:"),
             ("elif adoption:", "elif False:"),
             ("elif not pod.deleting or", "elif"),
-            ("if is_last and workload and not", "if False and not"),
+            ("if workload and not (", "if False and not ("),
             (" or _kueue_could_mistake_its_successor(pod, facts):", ":"),
             ("if at_risk else", "if False else"),
         ],
@@ -173,7 +173,7 @@ MUTANTS = {
             ("rests_on=_unretriable_heir", "rests_on=ITSELF"),
         ],
         "core/verdicts.py": [
-            ("list(map(_place_free_at, group.pods))", "[0.0]"),
+            ("max(map(_place_free_at, group.pods))", "0.0"),
             (" and not alone\n    begins", "\n    begins"),
         ],
         "core/releases.py": [

@@ -68,8 +68,9 @@ def decide(group: Group, policy: Policy, now: float) -> list[Verdict]:
     # If every owner's patch may have landed, any one of them may be the last.
     in_doubt = last and not group.surely_carries_finalizer(last)
     may_be_last = facts.workload.owners if in_doubt and facts.workload else set()
+    free_at = max(map(_place_free_at, group.pods)) if released else 0.0
     return [
-        _release(pod, facts, released[pod.uid], pod is last, pod.uid in may_be_last)
+        _release(pod, facts, released[pod.uid], pod is last, pod.uid in may_be_last, free_at)
         if pod.uid in released
         else _hold(pod, facts)
         for pod in pods
@@ -104,14 +105,16 @@ def could_stall_kueue(pod: Pod, facts: Facts) -> bool:
     return pod.in_grace_period and not alone
 
 
-def _release(pod: Pod, facts: Facts, rule: Rule, is_last: bool, may_be_last: bool) -> Verdict:
+def _release(
+    pod: Pod, facts: Facts, rule: Rule, is_last: bool, may_be_last: bool, free_at: float
+) -> Verdict:
     group, workload = facts.group, facts.workload
     if (is_last or may_be_last) and workload and must_keep_workload(rule, workload.active):
         return Verdict(pod, Hold.LAST_OWNER, rule, last_owner=True)
     # No replacement can be adopted while it is the only pod and has the replacement's name.
     alone = workload and workload.size == len(group.pods) == 1 and needs_its_name(pod, group)
     adoption = (is_last or _could_become_reclaimable(pod, facts)) and not alone
-    begins_at = _adoption_begins_at(pod, facts, is_last) if adoption else 0.0
+    begins_at = _adoption_begins_at(pod, facts, is_last, free_at) if adoption else 0.0
     waits_for, lasts_until = None, 0.0
     if could_stall_kueue(pod, facts):
         waits_for, lasts_until = HeadStart.KUBELET, _kubelet_given_up_at(pod)
@@ -149,17 +152,19 @@ def _kueue_could_mistake_its_successor(pod: Pod, facts: Facts) -> bool:
     return not workload.in_use or (pod.traits.role in facts.crowded_roles and not pod.succeeded)
 
 
-def _adoption_begins_at(pod: Pod, facts: Facts, is_last: bool) -> float:
+def _adoption_begins_at(pod: Pod, facts: Facts, is_last: bool, places_free_at: float) -> float:
+    if not is_last:
+        return places_free_at
     group, workload = facts.group, facts.workload
-    moments = list(map(_place_free_at, group.pods))
+    gone = [each for each in group.pods if each.gone and each is not pod]
     # A replacement that was adopted and then stopped has a successor of its own to wait for.
-    moments += [p.deleted_at or 0.0 for p in group.pods if p.gone and p.started and p is not pod]
-    if is_last and workload and not (workload.holds_quota or pod.counts_as_success):
+    moments = [each.deleted_at or 0.0 for each in gone if each.started]
+    if workload and not (workload.holds_quota or pod.counts_as_success):
         # Successes wait too, and no replacement can come for them until they have gone.
-        held = (each for each in group.pods if each.gone and group.carries_finalizer(each))
+        held = filter(group.carries_finalizer, gone)
         waiting = (each for each in held if _could_become_reclaimable(each, facts))
         moments += [(each.deleted_at or 0.0) + KUBELET_PATIENCE for each in waiting]
-    return max(moments)
+    return max([places_free_at, *moments])
 
 
 def _readmission_given_up_at(pod: Pod, facts: Facts) -> float:

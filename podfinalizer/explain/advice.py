@@ -75,6 +75,10 @@ class Adviser:
         return Facts(self.census.group, self.census.policy, self.census.now)
 
     @cached_property
+    def _ending(self) -> Advice:
+        return end_the_group(self.census, self.commands)
+
+    @cached_property
     def _all_gone(self) -> bool:
         return all(pod.gone for pod in self.census.pods)
 
@@ -132,7 +136,7 @@ class Adviser:
         cure = f"a new pod in role {pod.traits.role}." if replaceable else ""
         # An eviction is no reason to end a group.
         passing = census.workload is None or (census.evicted and not self.troubles)
-        dearer = None if passing else end_the_group(census, self.commands)
+        dearer = None if passing else self._ending
         if not pod.deleting:
             return Advice(why, cure or "delete it, and then release it.", otherwise=dearer)
         if replaceable:
