@@ -20,8 +20,8 @@ demo: .venv/.sandbox ## Free stuck pods on a real local control plane
 test: .venv/.dev ## Run the tests (K8S=1.29 for another Kubernetes)
 	$(BIN)/pytest $(ARGS)
 
-test-fast: .venv/.dev ## Run the tests that need no control plane
-	$(BIN)/pytest tests/unit tests/simulation $(ARGS)
+test-fast: .venv/.dev ## Run the tests that need no control plane, but for the slow ones of flags
+	$(BIN)/pytest tests/unit tests/simulation --ignore tests/unit/cli/test_flags.py $(ARGS)
 
 lint: .venv/.dev ## Check style, types and the direction of imports
 	$(BIN)/ruff check
