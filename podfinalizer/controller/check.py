@@ -136,8 +136,9 @@ def _pods(cluster: Cluster, scope: str, policy: Policy) -> Iterator[Finding]:
     workloads, left_over, now = dict[GroupKey, Workload](), False, cluster.api.server_time()
     with contextlib.suppress(ApiError):  # which has been reported
         for each in cluster.look(replace(cluster.workloads(scope), decoder=decode.workload)):
-            workloads |= {each.key: each} if each.key in stuck else {}
-            kept = each.progress.in_use_index is not None and each.progress.deleted_at
+            if each.key in stuck:
+                workloads[each.key] = each
+            kept = each.progress.kept_since
             left_over |= bool(kept and kept < now - PATIENCE)
     if left_over:
         text = "deleted Workloads have long been waiting for Kueue, so it may be down or gone"

@@ -168,6 +168,11 @@ class Progress(Struct, frozen=True, gc=False):
     awaited_checks: tuple[str, ...] = ()
     unhealthy_nodes: tuple[str, ...] = ()
 
+    @property
+    def kept_since(self) -> float | None:
+        """Since when it is deleted, if Kueue's finalizer still keeps it."""
+        return None if self.in_use_index is None else self.deleted_at
+
     def condition(self, kind: str) -> Condition:
         return next((each for each in self.conditions if each.type == kind), Condition(kind))
 

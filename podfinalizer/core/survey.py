@@ -120,7 +120,7 @@ def _leaks(workloads: Iterable[Workload], settled_before: float) -> Iterator[Gro
     for each in workloads:
         progress = each.progress
         books = each.admitted_at if each.usage and not each.finished else None
-        kept = None if progress.in_use_index is None else progress.deleted_at
+        kept = progress.kept_since
         signs = [since is not None and since <= settled_before for since in (books, kept)]
         if any(signs):
             cure = (each.deleting, (each.deleting and progress.in_use_index) or 0, *signs)

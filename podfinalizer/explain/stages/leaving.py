@@ -64,7 +64,8 @@ def _is_on_a_silent_node(census: Census) -> Finding | None:
 
 def _silent_node(census: Census, commands: Commands) -> Advice:
     pods = _stopping(census, node_is_down=True)
-    nodes = [node for node in census.group.nodes if node.name in {pod.node for pod in pods}]
+    theirs = {pod.node for pod in pods}
+    nodes = [node for node in census.group.nodes if node.name in theirs]
     present = [node.name for node in nodes if node.ready]
     state = "not Ready" if present else "missing"
     why = f"{listed(p.name for p in pods)} cannot stop: {listed(n.name for n in nodes)} is {state}."

@@ -29,7 +29,7 @@ def _not_serving(census: Census, commands: Commands) -> Advice:
         f" {owners.SERVING}. So Kueue counts one that exits as finished work, and lets no pod take"
         " its place."
     )
-    if _has_a_reclaimed_place(census) and census.wanted != 0:
+    if _has_a_reclaimed_place(census):
         return Advice(why, "see reclaimed-place: a rollout now would only stop more replicas.")
     return owners.mark_as_serving(census, commands, why)
 

@@ -153,8 +153,7 @@ def _finished_workload(census: Census, commands: Commands) -> Advice:
 
 
 def _is_left_over(census: Census) -> Finding | None:
-    kept = (each.progress for each in census.workloads if each.progress.in_use_index is not None)
-    if (since := earliest(each.deleted_at for each in kept)) is None:
+    if (since := earliest(each.progress.kept_since for each in census.workloads)) is None:
         return None
     stopping = (pod.deleted_at for pod in census.pods if pod.deleting and not pod.gone)
     return once_long(census, latest([since, *stopping]))
