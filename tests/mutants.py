@@ -53,6 +53,8 @@ MUTANTS = {
             ("return pod.traits.of_statefulset and", "return False and"),
             ("of_statefulset and not facts.is_reclaimable(pod)", "of_statefulset"),
             ("facts.group) and not facts.is_reclaimable(pod)", "facts.group)"),
+            ("not (self.workload and self.workload.remote) and ", ""),
+            ("applies and safe and", "applies and"),
         ],
         "controller/tracker.py": [
             ("self._ledger.forget(old.uid)", "pass"),
@@ -65,6 +67,17 @@ MUTANTS = {
             ("(pod.deleted_at or 0.0) + KUBELET_PATIENCE if awaited else 0.0", "0.0"),
             (" and pod.traits.role not in facts.crowded_roles", ""),
             ("(is_last or _could_become_reclaimable(pod, facts))", "is_last"),
+            ("if owners - {pod.uid for pod in group.pods}:", "if False:"),
+            (
+                "return any(pod.uid in newcomers and",
+                "return False and any(pod.uid in newcomers and",
+            ),
+            ("under_way = behind or ", "under_way = "),
+            ("for each in gone if each.started]", "for each in ()]"),
+            ("if workload and not (", "if False and not ("),
+            (" or (pod.traits.role in facts.crowded_roles and not pod.succeeded)", ""),
+            ("if at_risk else", "if False else"),
+            ("max(map(_place_free_at, group.pods))", "0.0"),
         ],
         "core/releases.py": [
             ("Fact.WORKLOAD: True", "Fact.WORKLOAD: False"),
@@ -151,7 +164,7 @@ MUTANTS = {
     },
     WORKERS: {
         "controller/planner.py": [
-            ("snapshot.due_since.get(uid, now)", "now"),
+            ("snapshot.due_since.get(uid, math.inf)", "math.inf"),
             ("snapshot.may_retry and ", ""),
             (" and found.uid == pod.uid", ""),
             ("bool(self.head_start and verdict.waits_for)", "False"),

@@ -18,6 +18,7 @@ from podfinalizer.core.releases import Fact, Release, next_to_read, releases
 from podfinalizer.core.verdicts import decide
 
 LIFETIME = 10.0  # bounds the age of a direct read
+PROLONGED = 6  # head starts
 
 
 def good_until(asked_at: float, answered_at: float) -> float:
@@ -77,11 +78,13 @@ class Planner(Struct, frozen=True):
                 wake_at = min(wake_at, now + begins_in)
                 continue
             begun_at = now + begins_in if patient else -math.inf
-            due_since[uid] = max(snapshot.due_since.get(uid, now), begun_at)
+            begins_by = now + PROLONGED * self.head_start * verdict.behind_other_owners
+            due_since[uid] = max(min(snapshot.due_since.get(uid, math.inf), begins_by), begun_at)
+            lasts = self.head_start * (PROLONGED if verdict.adoption_under_way else 1)
             if patient and (ends_in := verdict.lasts_until - snapshot.wall_time) > 0:
                 wake_at = min(wake_at, now + ends_in)
-            elif patient and now < due_since[uid] + self.head_start:
-                wake_at, waiting = min(wake_at, due_since[uid] + self.head_start), True
+            elif patient and now < due_since[uid] + lasts:
+                wake_at, waiting = min(wake_at, due_since[uid] + lasts), True
             elif uid in failed and not (snapshot.may_retry and failed[uid].retry_at <= now):
                 left_out.append(failed[uid])
             else:

@@ -3,12 +3,14 @@
 Everything here is pure: no I/O, and no clock. When to act on a verdict is the planner's job.
 """
 
+from collections import Counter
 from collections.abc import Collection
 from enum import StrEnum
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from podfinalizer.core.model import Group, Pod
+from podfinalizer.core.model import Group, Pod, Workload
 from podfinalizer.core.policy import Policy, needs_its_name
 from podfinalizer.core.rules import ITSELF, RULES, Facts, Grounds, MayCost, Rule
 
@@ -45,6 +47,9 @@ class Verdict(Struct, frozen=True, gc=False):
     # While kubelets finish, a head start neither begins before the one nor ends before the other.
     begins_at: float = 0.0
     lasts_until: float = 0.0
+    # A last owner's can be put off, and drawn out, each for a few head starts at the most.
+    behind_other_owners: bool = False
+    adoption_under_way: bool = False
 
     @property
     def releases(self) -> bool:
@@ -123,7 +128,34 @@ def _release(
     elif not pod.deleting or _kueue_could_mistake_its_successor(pod, facts):
         waits_for = HeadStart.KUEUE
     grounds = rule.grounds(pod, facts)
-    return Verdict(pod, None, rule, grounds, is_last, waits_for, begins_at, lasts_until)
+    verdict = Verdict(pod, None, rule, grounds, is_last, waits_for, begins_at, lasts_until)
+    if is_last and adoption and workload and _worth_a_longer_wait(pod, group, workload):
+        owners = workload.owners - {pod.uid}
+        behind = any(each.uid in owners and group.carries_finalizer(each) for each in group.pods)
+        under_way = behind or _adoption_is_under_way(group, workload)
+        return replace(verdict, behind_other_owners=behind, adoption_under_way=under_way)
+    return verdict
+
+
+def _worth_a_longer_wait(pod: Pod, group: Group, workload: Workload) -> bool:
+    """Not if there may be no kubelet, or if a success that has left would jam what is kept."""
+    spent = any(each.counts_as_success and not each.live for each in group.pods)
+    return pod.started and not (spent or workload.reclaimed)
+
+
+def _adoption_is_under_way(group: Group, workload: Workload) -> bool:
+    """Only Kueue, or the controller manager, has yet to catch up."""
+    owners = workload.owners
+    # Until the garbage collector drops a vanished owner, Kueue adopts no pod of its name.
+    if owners - {pod.uid for pod in group.pods}:
+        return True
+    newcomers = {p.uid for p in group.pods if p.live and p.has_finalizer and p.uid not in owners}
+    # Kueue takes even a Succeeded serving pod for active, and adopts nobody in its place.
+    taken = Counter(
+        p.traits.role for p in group.pods if not (p.uid in newcomers or p.failed or p.withdrawn)
+    )
+    vacant = {role for role, size in workload.roles if taken[role] < (size or 0)}
+    return any(pod.uid in newcomers and pod.traits.role in vacant for pod in group.pods)
 
 
 def _could_become_reclaimable(pod: Pod, facts: Facts) -> bool:

@@ -33,8 +33,8 @@ _numbers = itertools.count()
 class Ending:
     life: Life
     faults: set[str]
+    suspicious: set[str]
     misadvice: set[str]
-    namespace: str
 
 
 def play_one(arena, life):
@@ -44,21 +44,21 @@ def play_one(arena, life):
         except (SandboxError, AssertionError) as error:
             faults, misadvice = set(), {"not-played"}
             play.note(repr(error))
-    story = "\n".join([str(life), *play.story, str(faults | misadvice)])
+    story = "\n".join([str(life), *play.whole_story(), str(faults | misadvice)])
     (arena.directory / f"{life.seed}-{arena.way}.txt").write_text(story)
     outcome = " ".join([*sorted(faults), *map(str.upper, misadvice)]) or "well"
     print(f"{life.seed:6} {arena.way:12} {life.shape:18} {life.obstacle:16} {outcome}")
-    return Ending(life, faults, misadvice, play.namespace)
+    return Ending(life, faults, play.suspicious, misadvice)
 
 
 def _live(play):
     well, judge, asks = play.live(), play.judge, play.arena.way == "podfinalizer"
-    faults = judge.losses() | judge.stalls()
-    faults |= set() if well else {"left-behind" if play.removed else "down"}
+    ill = set() if well else {"left-behind" if play.removed else "down"}
+    faults = play.blame(judge.losses() | judge.stalls() | ill)
     misadvice = operator.false_alarms(play) if well and asks else set()
     # An eviction changes what there is to mend, so a group that is down gets one only on suspicion.
     if not play.removed and (well or judge.may_be_jammed()):
-        faults |= set() if judge.can_be_evicted() else {"unevictable"}
+        faults |= set() if judge.can_be_evicted() else play.blame({"unevictable"})
         if not well and asks:
             play.set_active(not play.deactivated)
             well = play.settle()
@@ -88,9 +88,7 @@ def play_all(arena, lives, way, at_once):
 
 def harms_among(arena, endings, at_once):
     """The faults that no replay with Kueue alone has. Kueue's own stall explains all else."""
-    touched = {release["namespace"] for release in arena.releases()}  # else Kueue was alone
-    endings = [ending for ending in endings if ending.namespace in touched]
-    suspects = {e.life: set(e.faults) for e in endings if "stalled-by-itself" not in e.faults}
+    suspects = {e.life: set(e.suspicious) for e in endings if "stalled-by-itself" not in e.faults}
     for times in _REPLAYS:
         suspects = {life: faults for life, faults in suspects.items() if faults}
         for ending in play_all(arena, list(suspects) * times, "alone", at_once):

@@ -20,6 +20,7 @@ from tests.support.shipped import tools
 WAYS = ("podfinalizer", "alone", "stripping")
 # MultiKueue's watches fail on streamed lists, which the sandbox's etcd is too old for.
 _API_FLAGS = (*WITHOUT_A_NODE, "--feature-gates=WatchList=false")
+_API_FLAGS += ("--event-ttl=2m",)  # or they slow a long campaign down
 _ONE_RESTART_IN = 15  # seconds; lives that ask within that time share it
 
 
@@ -102,12 +103,13 @@ class Arena:
             self._keeper.submit(step).result()
         self.gathered.wait(200)
 
-    def releases(self):
+    def releases(self, namespace):
         lines = self._lines + (self._controller.lines if self._controller else [])
-        return [json.loads(line) for line in lines if '"event": "released"' in line]
+        its = (line for line in lines if f'"namespace": "{namespace}"' in line)
+        return [json.loads(line) for line in its if '"event": "released"' in line]
 
-    def released(self):
-        return {each["uid"] for each in self.releases()} | self._stripped
+    def released(self, namespace):
+        return {each["uid"] for each in self.releases(namespace)} | self._stripped
 
     def _restart(self, what):
         if time.monotonic() < self._restarted_at.get(what, -99) + _ONE_RESTART_IN:

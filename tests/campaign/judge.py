@@ -102,7 +102,8 @@ class Judge:
     def stalls(self):
         arena = self.play.arena
         if awaited := arena.kueue.awaited(self.play.namespace):
-            return {"stalled-by-release" if awaited & arena.released() else "stalled-by-itself"}
+            ours = awaited & arena.released(self.play.namespace)
+            return {"stalled-by-release" if ours else "stalled-by-itself"}
         return set()
 
     def may_be_jammed(self):

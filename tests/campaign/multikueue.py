@@ -169,8 +169,8 @@ def _play(manager, worker, namespace, story, shape):
         named, sent = troubles(), " ".join(there.story)
         cancelled = [
             each["pod"]
-            for each in manager.releases()
-            if (each["namespace"], each["rule"]) == (namespace, "cancelled") and each["pod"] in sent
+            for each in manager.releases(namespace)
+            if each["rule"] == "cancelled" and each["pod"] in sent
         ]
         for play in (here, there):
             operator.save(play, namespace)

@@ -4,6 +4,7 @@ import contextlib
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 from random import Random
 
 from podfinalizer.kube.api import STRATEGIC_MERGE
@@ -27,6 +28,7 @@ class Play:
         self.launcher = shapes.Launcher(self) if life.shape in LAUNCHED else None
         self.judge, self.kubelet = Judge(self), arena.kubelet(self)
         self.deactivated = set()  # the UIDs of the Workloads that were left so
+        self.suspicious = set()  # the faults that came after a release
         self.removed = self.finishing = self.blocked = False
         self.edit_template = lambda pod: None
         self.story, self._began, self._over = [], time.monotonic(), threading.Event()
@@ -164,8 +166,23 @@ class Play:
             time.sleep(0.3)
         return bool(condition())
 
-    def note(self, text):
-        self.story.append(f"{time.monotonic() - self._began:6.2f} {text}")
+    def note(self, text, ago=0.0):
+        self.story.append(f"{time.monotonic() - ago - self._began:7.2f} {text}")
+
+    def whole_story(self):
+        for release in self.arena.releases(self.namespace):
+            ago = time.time() - datetime.fromisoformat(release["timestamp"]).timestamp()
+            last = " as the last owner" * release["last_owner"]
+            self.note(
+                f"{release['rule']} released {release['pod']} {release['uid'][:4]}{last}", ago
+            )
+        return sorted(self.story, key=lambda line: float(line.split()[0]))
+
+    def blame(self, faults):
+        """Until podfinalizer's first release, a life is one with Kueue alone."""
+        if self.arena.releases(self.namespace):
+            self.suspicious |= faults
+        return faults
 
     def _read_owners(self):
         found = (

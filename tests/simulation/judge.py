@@ -78,6 +78,9 @@ class Judge:
         assert not (ending and early and meant.traits.of_statefulset), (
             "overtook Kueue's own release"
         )
+        sent_on = then and then.made_for_group and then.remote
+        assert not (sent_on and rule == "cancelled"), "cancelled a group that may run on a worker"
+        assert not _is_run_again(meant, rule, patch.decision), f"{rule} had MultiKueue rerun a pod"
         if rule not in _MAY_LOSE_A_SUCCESS:
             lost = _counts(then, meant) and _counts(self.world.workloads.get(before.group), before)
             assert not lost, f"{rule} lost a success: {before}"
@@ -139,6 +142,14 @@ def _assert_grounds(rule, pod, decision):
         workload = decision.workloads[pod.group]
         owned = workload.made_for_group or workload.owners or pod.traits.prebuilt
         assert owned or any(one.traits.prebuilt for one in members), "went by a foreign Workload"
+
+
+def _is_run_again(pod, rule, decision):
+    """MultiKueue's manager copies each pod of an unfinished group that its worker lacks."""
+    spent = pod.traits.copied and pod.group and pod.node and not pod.traits.serving
+    finished = getattr(decision.workloads.get(pod.group), "finished", False)
+    closed = getattr(decision.namespaces.get(NAMESPACE), "deleting", False)
+    return spent and not (finished or closed or rule == "abandoned")
 
 
 def _jams_eviction(workload, pod, decision):

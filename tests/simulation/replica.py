@@ -18,7 +18,8 @@ from podfinalizer.kube.throttle import Throttle
 from podfinalizer.kube.watch import Changed, InSync, Interrupted, Listed, Listing
 from podfinalizer.kube.workqueue import WorkQueue
 from podfinalizer.kueue.cache import Cache
-from tests.simulation.world import change, deleted, ended, kubelet_is_finishing
+from tests.simulation import races
+from tests.simulation.world import change
 
 _NOBODY = SimpleNamespace(asking=())
 RESOURCES = tuple(Cache().scopes[""].stores)
@@ -61,6 +62,7 @@ class Replica:
         self.patches, self.decisions, self.reads_fail = [], {}, False
         self.seen_pods = {}  # by group, as its last decision saw them
         self.sent = set()  # the UIDs whose patch is on its way, or has landed
+        self.tried = set()  # and those whose patch has failed
         self.knowledge = {}  # by group: what was read of it, unless the cache has seen newer
         self.cache, clock = Cache(), lambda: self.world.now
         self.queue = WorkQueue(clock)
@@ -226,14 +228,11 @@ class Replica:
         pod = patch.release.pod
         self._assert_not_stale(pod, patch.release.rule)
         seen, now = self.seen_pods[pod.key], self.world.now
-        if patch.release.last_owner and self.head_start and len(seen) > 1:
-            stopping = [p for p in seen if deleted(p) and p.node and not ended(p)]
-            assert all(p.deleted_at <= now for p in stopping), "no name was free yet"
-            taken = [p for p in seen if ended(p) and kubelet_is_finishing(p, now)]
-            assert not taken, "lost a Workload before any replacement could come"
-        sizes = dict(patch.release.workload.roles) if patch.release.workload else {}
-        peers = [p for p in seen if p.traits.role == pod.traits.role]
-        crowded = len(peers) > sizes.get(pod.traits.role, len(peers))
+        namespace = self.decisions[pod.key].namespaces.get(pod.namespace)
+        if self.head_start and not (namespace and namespace.deleting):
+            races.assert_no_haste(self.world, patch.release, seen, self.tried)
+        crowded = races.crowded(pod, seen, patch.release.workload)
+        self.tried.add(pod.uid)
         self.requests += 1
         self.sent.add(pod.uid)
         self.patches.append(

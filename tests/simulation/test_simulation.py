@@ -29,9 +29,9 @@ LARGE = [(("a", 70),)]
 
 def shapes(name, sizes=SMALL):
     parents = st.sampled_from(["", "", "ReplicaSet", "StatefulSet"])
-    remote = st.sampled_from([False, False, False, True])
+    side = st.sampled_from(["", "", "", "", "manager", "worker"])
     roles = st.sampled_from(sizes)
-    return st.builds(Shape, st.just(name), roles, st.booleans(), parents, st.booleans(), remote)
+    return st.builds(Shape, st.just(name), roles, st.booleans(), parents, st.booleans(), side)
 
 
 _ANY_RUN = {

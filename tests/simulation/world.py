@@ -27,7 +27,7 @@ class Shape:
     serving: bool
     parent: str  # "", "ReplicaSet" or "StatefulSet"
     prebuilt: bool
-    remote: bool  # run by MultiKueue on another cluster
+    multikueue: str  # "", or whether this cluster is the "manager" or the "worker"
 
 
 def change(resource, name, value):
@@ -59,6 +59,7 @@ class World:
         self.now = 1000.0
         self.pods, self.workloads, self.namespaces = {}, {}, {}
         self.feeds = {"pods": [], "workloads": [], "namespaces": []}  # the open watches
+        self.stopped_at = {}  # by UID: when it was first deleted or terminated
         self.on_finalizer_lost = lambda pod: None
         self._numbers = itertools.count()
 
@@ -69,6 +70,8 @@ class World:
         vanishes = deleted(pod) and not (
             pod.in_grace_period or pod.has_finalizer or pod.other_finalizers
         )
+        if deleted(pod) or ended(pod):
+            self.stopped_at.setdefault(pod.uid, self.now)
         self._store("pods", pod.name, None if vanishes else pod)
         if old and old.has_finalizer and not pod.has_finalizer:
             self.on_finalizer_lost(old)
@@ -122,6 +125,7 @@ class World:
                 role=self.random.choice(shape.roles)[0] if self.random.random() < 0.97 else "odd",
                 serving=shape.serving,
                 prebuilt=shape.prebuilt,
+                copied=shape.multikueue == "worker" and not shape.parent,
                 has_controller=bool(shape.parent),
                 of_statefulset=shape.parent == "StatefulSet",
                 retriable=self.random.random() < 0.8,
@@ -192,7 +196,7 @@ class World:
 
     def start_pod(self):
         for pod in self._a_pod(lambda pod: not pod.started and not deleted(pod)):
-            node = "" if self.shapes[pod.group].remote else "node-1"
+            node = "" if self.shapes[pod.group].multikueue == "manager" else "node-1"
             self.store_pod(replace(pod, node=node, phase="Running", started=True))
 
     def end_pod(self):
@@ -224,6 +228,7 @@ class World:
                 has_other_owners=controlled,
                 made_for_group=not foreign and not shape.prebuilt,
                 holds_quota=self.random.random() < 0.7,
+                remote=shape.multikueue == "manager" and self.random.random() < 0.7,
             )
             self._store("workloads", shape.name, workload)
 
@@ -233,6 +238,12 @@ class World:
             if pod.uid not in workload.owners and (workload.made_for_group or pod.traits.prebuilt):
                 owners = f"{workload.owner_uids} {pod.uid}"
                 self._store("workloads", pod.group, replace(workload, owner_uids=owners))
+
+    def reclaim(self):
+        for pod in self._a_pod(lambda p: p.phase == "Succeeded" and not p.traits.serving):
+            if workload := self.workloads.get(pod.group):
+                reclaimed = ((pod.traits.role, 1),)
+                self._store("workloads", pod.group, replace(workload, reclaimed=reclaimed))
 
     def evict(self):
         self._change_workload(lambda workload: True, eviction="Preempted")
@@ -305,6 +316,7 @@ SOMETIMES = {
     World.deactivate: 1,
     World.reactivate: 1,
     World.delete_workload: 1,
+    World.reclaim: 2,
     World.evict: 1,
     World.readmit: 1,
     World.take_quota_back: 1,

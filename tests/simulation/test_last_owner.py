@@ -1,0 +1,82 @@
+"""A group that is deleted whole keeps its Workload, though everyone else is late."""
+
+import math
+from random import Random
+
+import pytest
+from msgspec.structs import replace
+
+from tests.simulation.timed import Pace, Timed
+from tests.support.builders import exited, running, workload
+
+
+def evicted_pair(pace, started=True, size=2, **traits):
+    timed = Timed(pace)
+    timed.put(workload(size, "a b"))
+    for name in "ab":
+        timed.put(exited(name, started=started, **traits))
+    return timed
+
+
+def once_a_has_gone(timed, *steps):
+    """Each step is a delay from then, and what happens after it."""
+
+    def play(delay, step):
+        while "a" not in timed.released_at and not timed.clock.over:
+            timed.clock.sleep(0.1)
+        timed.clock.sleep(delay)
+        step()
+        timed.clock.sleep(1000)
+
+    for delay, step in steps:
+        timed.clock.start(lambda delay=delay, step=step: play(delay, step))
+
+
+def owned_by(timed, owners):
+    return lambda: timed.put(replace(timed.objects["workloads", ("ml", "g")], owner_uids=owners))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_last_owner_stays_until_its_heir_is_adopted_and_no_longer(seed):
+    random = Random(seed)
+    pace = Pace(read=random.choice((0.01, 7)))
+    timed = evicted_pair(pace, of_statefulset=random.random() < 0.5)
+    collected = random.choice((0.1, 3, 12))
+    # The garbage collector and the owner's controller are one process, and lag alike.
+    created = random.uniform(0, max(4, collected))
+    adopted = max(collected, created) + random.choice((0.1, 8, 15))
+    once_a_has_gone(
+        timed,
+        (collected, owned_by(timed, "b")),
+        (created, lambda: timed.put(running("heir", serving=True))),
+        (adopted, owned_by(timed, "b heir")),
+    )
+    took = timed.run({"a", "b"}, 100)
+    assert adopted <= took["b"] - took["a"] <= adopted + pace.turn + 1
+
+
+@pytest.mark.parametrize(
+    ("heir", "started", "size", "collected", "seconds"),
+    [
+        pytest.param(None, True, 2, 0.1, 5, id="no heir comes"),
+        pytest.param({}, True, 2, 0.1, 30, id="Kueue is down"),
+        pytest.param(None, True, 2, math.inf, 30, id="the garbage collector is down"),
+        pytest.param({}, False, 2, math.inf, 5, id="no kubelet ever started it"),
+        pytest.param({"role": "changed"}, True, 2, 0.1, 5, id="the role has changed"),
+        pytest.param({"has_finalizer": False}, True, 2, 0.1, 5, id="the heir is not Kueue's"),
+        pytest.param({}, True, 1, 0.1, 5, id="the heir is excess"),
+    ],
+)
+def test_without_an_adoption_it_goes_all_the_same(heir, started, size, collected, seconds):
+    timed = evicted_pair(Pace(), started, size)
+    steps = [(collected, owned_by(timed, "b"))] * (collected < math.inf)
+    if heir is not None:
+        steps.append((0.1, lambda: timed.put(running("heir", serving=True, **heir))))
+    once_a_has_gone(timed, *steps)
+    assert timed.run({"b"}, 100)["b"] == pytest.approx(seconds, abs=0.5)
+
+
+def test_another_owner_that_cannot_be_released_does_not_keep_it_for_good():
+    timed = evicted_pair(Pace())
+    timed.refused["a"] = math.inf
+    assert timed.run({"b"}, 100)["b"] == pytest.approx(60, abs=0.5)
