@@ -11,6 +11,10 @@ from podfinalizer.text import counted
 
 # From Kubernetes 1.35 the short name can mean another resource.
 WORKLOADS = "workloads.kueue.x-k8s.io"
+HOLD_THE_LAUNCHER = (
+    "Let no new pod be made until the old ones have vanished: Kueue would count one that exits 0"
+    " into the next Workload, and never fill its place."
+)
 
 
 class Advice(Struct, frozen=True):
@@ -56,12 +60,11 @@ def end_the_group(census: Census, commands: Commands, cure: str = "end the group
     lost = [counted(len(census.live), "live pod")] * bool(census.live)
     lost += [f"{counted(finished, 'finished pod')}, logs and all"] * bool(finished)
     pods = f", Kueue deletes its {' and its '.join(lost)}" if lost else ""
-    return Advice(
-        "",
-        cure,
-        commands.kubectl("delete", *workload_of(census), "--wait=false"),
-        f"the group ends{pods}, and its quota and its place in the queue are lost.",
-    )
+    cost = f"the group ends{pods}, and its quota and its place in the queue are lost."
+    may_linger = (pod for pod in census.pods if pod.node and (pod.live or pod.in_grace_period))
+    if census.group.key.group and any(pod.counts_as_success for pod in may_linger):
+        cost += f" {HOLD_THE_LAUNCHER}"
+    return Advice("", cure, commands.kubectl("delete", *workload_of(census), "--wait=false"), cost)
 
 
 def listed(names: Iterable[str], most: int = 5) -> str:

@@ -1,5 +1,6 @@
 """A person who asks `explain`, and pastes what it prints."""
 
+import contextlib
 import json
 import os
 import pty
@@ -12,9 +13,11 @@ from pathlib import Path
 from podfinalizer.core.policy import Policy
 from podfinalizer.explain import census
 from podfinalizer.explain.report import Report
+from podfinalizer.explain.wording import HOLD_THE_LAUNCHER
 from podfinalizer.kueue import sources
 from podfinalizer.kueue.cluster import Cluster
 from tests.campaign import obstacles
+from tests.campaign.lives import GRACE
 from tests.support.command import podfinalizer, tuned
 from tests.support.shipped import kubectl, with_kubectl
 
@@ -96,11 +99,22 @@ def _follow(play, advice, diagnosis):
         if command := advice["command"]:
             play.arena.pasted[diagnosis, _kind_of(command)] += 1
             play.note(f"pasted: {command}")
-            _paste(play, command)
+            with _launcher_held(play, HOLD_THE_LAUNCHER in (advice["cost"] or "")):
+                _paste(play, command)
             if not _ONLY_READS.match(command):
                 return True
         advice = advice["otherwise"]
     return False
+
+
+@contextlib.contextmanager
+def _launcher_held(play, told_to):
+    if holds := told_to and play.launcher and not play.launcher.stopped:
+        play.launcher.stopped = True
+    yield
+    if holds:
+        play.until(lambda: not play.pods(), 3 * GRACE)
+        play.launcher.stopped = False
 
 
 def _kind_of(command):

@@ -8,7 +8,7 @@ from podfinalizer.explain.advice import Adviser
 from podfinalizer.explain.census import plainly_runs
 from podfinalizer.explain.report import Report, diagnose
 from podfinalizer.explain.stages import DIAGNOSES
-from podfinalizer.explain.wording import Commands
+from podfinalizer.explain.wording import HOLD_THE_LAUNCHER, Commands, end_the_group
 from tests.support.builders import (
     NOW,
     exited,
@@ -374,3 +374,18 @@ def test_a_lost_nodes_cure_says_what_follows():
 def test_a_serving_group_is_never_said_to_end_by_itself():
     pod = failed("b", retriable=False, serving=True)
     assert "not retriable" not in words(group(A, pod, workload=admitted()))["b"].why
+
+
+@pytest.mark.parametrize(
+    ("pod", "warned"),
+    [
+        (running("a"), True),
+        (succeeded("a", deleted_at=NOW, in_grace_period=True), True),
+        (succeeded("a"), False),
+        (running("a", serving=True), False),
+        (gated("a"), False),
+    ],
+)
+def test_ending_a_group_warns_of_a_success_that_could_linger_into_the_next(pod, warned):
+    census = Report.of(group(pod, workload=admitted()), Policy(), NOW).census
+    assert (HOLD_THE_LAUNCHER in end_the_group(census, Commands()).cost) == warned
