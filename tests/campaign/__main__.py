@@ -26,6 +26,8 @@ from tests.support.command import ROOT
 
 # Kueue has races of its own, which show under load, so one good ending alone proves little.
 _REPLAYS = (1, 4, 12)
+_ITS_OWN = {"stalled-by-itself", "jammed-by-itself"}  # on a pod that Kueue itself let go of
+_STUCK = {"down", "left-behind", "unevictable", *_ITS_OWN}
 _numbers = itertools.count()
 
 
@@ -58,7 +60,8 @@ def _live(play):
     misadvice = operator.false_alarms(play) if well and asks else set()
     # An eviction changes what there is to mend, so a group that is down gets one only on suspicion.
     if not play.removed and (well or judge.may_be_jammed()):
-        faults |= set() if judge.can_be_evicted() else play.blame({"unevictable"})
+        if not judge.can_be_evicted():
+            faults |= play.blame({"unevictable"} | judge.stalls() | judge.jams())
         if not well and asks:
             play.set_active(not play.deactivated)
             well = play.settle()
@@ -87,8 +90,8 @@ def play_all(arena, lives, way, at_once):
 
 
 def harms_among(arena, endings, at_once):
-    """The faults that no replay with Kueue alone has. Kueue's own stall explains all else."""
-    suspects = {e.life: set(e.suspicious) for e in endings if "stalled-by-itself" not in e.faults}
+    """The faults that no replay with Kueue alone has. A trace to Kueue explains being stuck."""
+    suspects = {e.life: e.suspicious - (_STUCK if e.faults & _ITS_OWN else set()) for e in endings}
     for times in _REPLAYS:
         suspects = {life: faults for life, faults in suspects.items() if faults}
         for ending in play_all(arena, list(suspects) * times, "alone", at_once):

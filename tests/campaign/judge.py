@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import defaultdict
 
 from tests.campaign.lives import GRACE, KUEUES_OWN
 from tests.campaign.mirror import deleted, ended, held, holds, phase, runs, uid
@@ -15,9 +16,13 @@ class Judge:
     def __init__(self, play):
         self.play, self.life = play, play.life
         self.first_workload, self.was_spent = None, False
+        self._ever_owned, self._vanished_successes = defaultdict(set), set()
         self.finished_at = self.success_lost_at = math.inf
 
     def saw(self, resource, old, new):
+        if resource == "workloads" and new:
+            owners = new["metadata"].get("ownerReferences", ())
+            self._ever_owned[uid(new)] |= {owner["uid"] for owner in owners}
         if resource == "workloads" and new and self.life.in_one_group:
             self.first_workload = self.first_workload or uid(new)
             # Kueue cannot book a reclaimed place again, and the pod that had it is wanted back.
@@ -26,6 +31,7 @@ class Judge:
             if holds(new, "Finished"):
                 self.finished_at = min(self.finished_at, time.monotonic())
         if resource == "pods" and not new and phase(old) == "Succeeded":
+            self._vanished_successes.add(uid(old))
             counted = self.life.shape == "gang" and not (self.life.serving or self.play.removed)
             if counted:
                 self.success_lost_at = min(self.success_lost_at, time.monotonic())
@@ -105,6 +111,13 @@ class Judge:
             ours = awaited & arena.released(self.play.namespace)
             return {"stalled-by-release" if ours else "stalled-by-itself"}
         return set()
+
+    def jams(self):
+        """Whose release let a pod vanish, whose quota the Workload has given back."""
+        spent = [w for w in self.play.workloads() if w.get("status", {}).get("reclaimablePods")]
+        lost = self._vanished_successes & {o for w in spent for o in self._ever_owned[uid(w)]}
+        ours = lost & self.play.arena.released(self.play.namespace)
+        return {"jammed-by-release" if ours else "jammed-by-itself"} if lost else set()
 
     def may_be_jammed(self):
         play = self.play
