@@ -65,7 +65,7 @@ MUTANTS = {
         "core/verdicts.py": [
             (" if active else MayCost.DEACTIVATED_WORKLOAD", ""),
             ("(pod.deleted_at or 0.0) + KUBELET_PATIENCE if awaited else 0.0", "0.0"),
-            (" and pod.traits.role not in facts.crowded_roles", ""),
+            ("(pod.group and pod.started) or ", ""),
             ("(is_last or _could_become_reclaimable(pod, facts))", "is_last"),
             ("if owners - {pod.uid for pod in group.pods}:", "if False:"),
             (
@@ -155,6 +155,9 @@ MUTANTS = {
             ("return max(leaving", "return min(leaving"),
             ("(is_last or may_be_last)", "is_last"),
             ("if could_stall_kueue(pod, facts):", "if False:"),
+            ("started) or pod.traits.role in facts.crowded_roles", "started)"),
+            ("not (spent or workload.reclaimed)", "not spent"),
+            ("not (spent or workload.reclaimed)", "not workload.reclaimed"),
             ("elif adoption:", "elif False:"),
             ("elif not pod.deleting or", "elif"),
             ("if workload and not (", "if False and not ("),

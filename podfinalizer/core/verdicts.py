@@ -104,10 +104,11 @@ def must_keep_workload(rule: Rule, active: bool) -> bool:
 def could_stall_kueue(pod: Pod, facts: Facts) -> bool:
     """Kueue takes a member without the finalizer for excess, and stalls if it vanishes just then.
 
-    A StatefulSet's own replacement cannot come before that, and so cannot make it excess.
+    A StatefulSet's own replacement cannot come before that. But while a kubelet takes its time,
+    the set can be scaled up, or the Workload that this pod owns deactivated.
     """
-    alone = pod.traits.of_statefulset and pod.traits.role not in facts.crowded_roles
-    return pod.in_grace_period and not alone
+    exposed = (pod.group and pod.started) or pod.traits.role in facts.crowded_roles
+    return pod.in_grace_period and bool(exposed or not pod.traits.of_statefulset)
 
 
 def _release(

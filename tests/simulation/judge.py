@@ -59,8 +59,7 @@ class Judge:
         then = self._as_decided(patch, before.group)
         assert not _jams_eviction(then, meant, patch.decision), f"{rule} jammed {then}"
         # Kueue waits for good if a member that it has taken for excess vanishes under its hands.
-        excess = meant.group and (not meant.traits.of_statefulset or patch.crowded)
-        stalls = self.patient and excess and kubelet_is_finishing(meant, patch.sent_at)
+        stalls = self.patient and meant.group and kubelet_is_finishing(meant, patch.sent_at)
         assert not stalls, f"{rule} overtook the kubelet: {meant}"
         # A replacement or a readmission just after the read would jam it all the same.
         hasty = self.patient and patch.sent_at < patch.patch.due_since + 5 and then

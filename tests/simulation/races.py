@@ -11,7 +11,7 @@ _A_LAGGING_KUEUE_NEEDS = 30
 _A_READMISSION_NEEDS = 300
 
 
-def crowded(pod, seen, workload):
+def _crowded(pod, seen, workload):
     peers = [each for each in seen if each.traits.role == pod.traits.role]
     return len(peers) > dict(workload.roles if workload else ()).get(pod.traits.role, len(peers))
 
@@ -21,13 +21,13 @@ def assert_no_haste(world, release, seen, sent):
     pod, workload, now = release.pod, release.workload, world.now
     others = [each for each in seen if each.uid != pod.uid]
     waited = now - world.stopped_at[pod.uid]
-    if release.last_owner and others:
-        _assert_names_were_free(pod, others, workload, sent, now)
+    if release.last_owner and (others or pod.started):
+        _assert_names_were_free(pod, others, now)
     if release.last_owner and pod.started and waited < _A_LAGGING_KUEUE_NEEDS:
         _assert_no_heir_was_near(pod, others, workload, sent)
     if not (workload and pod.traits.of_statefulset):
         return
-    if pod.phase != "Succeeded" and crowded(pod, seen, workload):
+    if pod.phase != "Succeeded" and _crowded(pod, seen, workload):
         assert waited >= _KUEUE_NEEDS, "Kueue's own release, by name, could strip the successor"
     if _awaited_success(pod, workload) and pod.traits.role in dict(workload.reclaimed):
         early = now < pod.deleted_at + _A_READMISSION_NEEDS
@@ -39,19 +39,15 @@ def _awaited_success(pod, workload):
     return counted and workload.active and not (workload.finished or workload.deleting)
 
 
-def _assert_names_were_free(pod, others, workload, sent, now):
+def _assert_names_were_free(pod, others, now):
     for each in (pod, *others):
         stopping = deleted(each) and each.node and not ended(each) and now < each.deleted_at
         finishing = ended(each) and kubelet_is_finishing(each, now)
         taken = stopping or finishing
-        assert not taken, "lost a Workload before any replacement could come"
+        assert not taken, "gave up a Workload before any name was free"
     for each in others:
         recent = gone(each) and each.started and now < each.deleted_at + _KUEUE_NEEDS
         assert not recent, "lost a Workload just as an heir had stopped"
-        held = each.traits.of_statefulset and each.has_finalizer and each.uid not in sent
-        if held and _awaited_success(each, workload) and not workload.holds_quota:
-            late = now >= each.deleted_at + _A_READMISSION_NEEDS
-            assert late or _may_succeed(pod), "lost a Workload while a success kept its heir's name"
 
 
 def _may_succeed(pod):
@@ -75,5 +71,5 @@ def _assert_no_heir_was_near(pod, others, workload, sent):
             active = [
                 p for p in present.values() if p.phase != "Failed" and (p.node or not gone(p))
             ]
-            fits = each.traits.role in dict(workload.roles) and not crowded(each, active, workload)
+            fits = each.traits.role in dict(workload.roles) and not _crowded(each, active, workload)
             assert not fits, "lost a Workload whose heir was waiting for Kueue"

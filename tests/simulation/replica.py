@@ -31,7 +31,6 @@ class Request:
     decision: object  # what the judge noted when its group was last decided
     claimed: int
     sent_at: float
-    crowded: bool  # its role was seen to have more pods than places
     applied: bool = False
     answered: bool = False
 
@@ -231,13 +230,10 @@ class Replica:
         namespace = self.decisions[pod.key].namespaces.get(pod.namespace)
         if self.head_start and not (namespace and namespace.deleting):
             races.assert_no_haste(self.world, patch.release, seen, self.tried)
-        crowded = races.crowded(pod, seen, patch.release.workload)
         self.tried.add(pod.uid)
         self.requests += 1
         self.sent.add(pod.uid)
-        self.patches.append(
-            Request(patch, self.decisions[pod.key], self.judge.next_moment(), now, crowded)
-        )
+        self.patches.append(Request(patch, self.decisions[pod.key], self.judge.next_moment(), now))
 
     def _assert_not_stale(self, pod, rule):
         """All that this replica knows by now must still allow the patch that it sends."""

@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.simulation.timed import Pace, Timed
-from tests.support.builders import exited, running, workload
+from tests.support.builders import NOW, exited, failed, running, workload
 
 
 def evicted_pair(pace, started=True, size=2, **traits):
@@ -53,6 +53,19 @@ def test_the_last_owner_stays_until_its_heir_is_adopted_and_no_longer(seed):
     )
     took = timed.run({"a", "b"}, 100)
     assert adopted <= took["b"] - took["a"] <= adopted + pace.turn + 1
+
+
+def test_it_outwaits_a_batch_success_that_has_its_heirs_name():
+    timed, stopped = Timed(Pace()), {"of_statefulset": True, "started": True, "deleted_at": NOW}
+    for found in (
+        workload(2, "a b"),
+        exited("a", serving=False, **stopped),
+        failed("b", **stopped),
+    ):
+        timed.put(found)
+    once_a_has_gone(timed, (1, lambda: timed.put(running("heir"))), (3, owned_by(timed, "b heir")))
+    took = timed.run({"a", "b"}, 100)
+    assert took["b"] - took["a"] == pytest.approx(3, abs=0.5)
 
 
 @pytest.mark.parametrize(

@@ -338,7 +338,9 @@ def test_no_head_start_waits_for_nobody():
 def test_the_last_owners_head_start_begins_with_the_last_final_delete():
     late = {"of_statefulset": True, "in_grace_period": True, "started": True}
     rig = Rig(workload(2, "a b"), exited("a", **late), exited("b", of_statefulset=True))
-    assert rig.drain() + rig.drain(after=60) == ["a"]
+    assert rig.drain() + rig.drain(after=60) == []
+    rig.put(exited("a", of_statefulset=True, started=True))
+    assert rig.drain() == ["a"]
     rig.remove("a")
     assert rig.drain() + rig.drain(after=4.9) == []
     assert rig.drain(after=0.2) == ["b"]

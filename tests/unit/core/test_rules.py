@@ -389,3 +389,37 @@ def test_a_reclaimed_success_outwaits_a_readmission_that_could_come_at_any_momen
     pod, its = succeeded("a", deleted_at=NOW, same_name=True), workload(2, reclaimed=(("main", 1),))
     verdict = verdicts(pod, other, workload=its)["a"]
     assert (verdict.releases, verdict.lasts_until) == (True, NOW + 300 if waits else 0)
+
+
+@pytest.mark.parametrize(
+    ("started", "size", "waits"), [(True, 2, True), (False, 2, False), (False, 1, True)]
+)
+def test_a_statefulsets_pod_waits_for_a_kubelet_that_has_started_it(started, size, waits):
+    pod = stopping("a", serving=True, of_statefulset=True, started=started)
+    verdict = verdicts(pod, running("b"), workload=workload(size))["a"]
+    assert (verdict.releases, verdict.waits_for) == (True, HeadStart.KUBELET if waits else None)
+
+
+def test_a_statefulset_of_one_keeps_its_workload_until_its_kubelet_is_done():
+    pod = stopping("a", serving=True, of_statefulset=True, started=True)
+    assert verdicts(pod, workload=workload(1, "a"))["a"].lasts_until == pod.deleted_at + 300
+    done = replace(pod, phase="Failed", in_grace_period=False)
+    assert verdicts(done, workload=workload(1, "a"))["a"].waits_for is None
+    assert verdicts(done, workload=workload(1, "a", active=False))["a"].hold is Hold.LAST_OWNER
+
+
+@pytest.mark.parametrize(
+    ("other", "reclaimed", "prolonged"),
+    [
+        (failed("a", deleted_at=NOW), (), True),
+        (succeeded("a", deleted_at=NOW), (), False),
+        (failed("a", deleted_at=NOW), (("main", 1),), False),
+    ],
+)
+def test_no_longer_wait_keeps_a_workload_that_a_lost_success_would_jam(other, reclaimed, prolonged):
+    pods = [
+        replace(pod, started=True, traits=replace(pod.traits, of_statefulset=True))
+        for pod in (other, failed("b", deleted_at=NOW))
+    ]
+    last = verdicts(*pods, workload=workload(2, "a b", holds_quota=True, reclaimed=reclaimed))["b"]
+    assert (last.last_owner, last.adoption_under_way) == (True, prolonged)
