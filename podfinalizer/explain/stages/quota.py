@@ -17,12 +17,25 @@ def _waiting_since(census: Census) -> float | None:
     return latest([census.progress.since("QuotaReserved", False), census.progress.created_at])
 
 
+def _is_stranded(census: Census) -> bool:
+    """Kueue 0.19 requeues no single pod that it preempts, and deletes it only if it was ungated."""
+    requeued = census.progress.condition("Requeued")
+    return bool(census.gated) and not requeued.holds and requeued.reason == "Preempted"
+
+
 def _is_inadmissible(census: Census) -> Finding | None:
-    never = _waits_for_quota(census) and census.progress.inadmissible
+    never = _waits_for_quota(census) and (census.progress.inadmissible or _is_stranded(census))
     return once_long(census, _waiting_since(census)) if never else None
 
 
 def _inadmissible(census: Census, commands: Commands) -> Advice:
+    if _is_stranded(census):
+        return Advice(
+            "Kueue preempted it while it was still gated, and neither requeues nor deletes it.",
+            "delete the pod, and create it again unless its controller does:",
+            commands.kubectl("delete", "pod", *(pod.name for pod in census.gated), "--wait=false"),
+            "its place in the queue. It never ran.",
+        )
     return Advice(
         f"Kueue cannot admit it, however long it waits.{_kueue_says(census)}",
         "mend what that names: create or restart the queue, give it the quota or the flavor, or"
@@ -36,7 +49,7 @@ def _is_remade(census: Census) -> bool:
 
 
 def _is_queued(census: Census) -> Finding | None:
-    waits = _waits_for_quota(census) and not census.progress.inadmissible
+    waits = _waits_for_quota(census) and not (census.progress.inadmissible or _is_stranded(census))
     ready = _is_remade(census) or ((census.gated or census.copied) and not census.evicted)
     return fine_if(
         waits and ready and not (backs_off(census) or is_taken_for_short(census)),
