@@ -13,6 +13,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from random import Random
 
 import click
 
@@ -94,9 +95,20 @@ def harms_among(arena, endings, at_once):
     suspects = {e.life: e.suspicious - (_STUCK if e.faults & _ITS_OWN else set()) for e in endings}
     for times in _REPLAYS:
         suspects = {life: faults for life, faults in suspects.items() if faults}
-        for ending in play_all(arena, list(suspects) * times, "alone", at_once):
-            suspects[ending.life] -= ending.faults
+        lives = list(suspects) * times
+        if times == _REPLAYS[-1]:
+            lives = _in_company(lives, [ending.life for ending in endings], at_once)
+        for ending in play_all(arena, lives, "alone", at_once):
+            suspects.get(ending.life, set()).difference_update(ending.faults)
     return {life: faults for life, faults in suspects.items() if faults}
+
+
+def _in_company(lives, others, at_once):
+    """Among others, as they were first played: on an idle cluster Kueue wins its races."""
+    for needs in set(map(_needs, lives)):
+        alike = [life for life in others if _needs(life) == needs and life not in lives]
+        lives = lives + alike[: 2 * at_once]
+    return Random(0).sample(lives, len(lives))
 
 
 def summarize(way, endings):
