@@ -4,7 +4,7 @@ Everything here is pure: no I/O, and no clock. When to act on a verdict is the p
 """
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from enum import StrEnum
 
 from msgspec import Struct
@@ -74,12 +74,19 @@ def decide(group: Group, policy: Policy, now: float) -> list[Verdict]:
     in_doubt = last and not group.surely_carries_finalizer(last)
     may_be_last = facts.workload.owners if in_doubt and facts.workload else set()
     free_at = max(map(_place_free_at, group.pods)) if released else 0.0
-    return [
+    verdicts = [
         _release(pod, facts, released[pod.uid], pod is last, pod.uid in may_be_last, free_at)
         if pod.uid in released
         else _hold(pod, facts)
         for pod in pods
     ]
+    kept = (pod for pod in pods if pod is last or pod.uid not in released)
+    if released and _kueue_could_keep_others(kept, facts):
+        return [
+            replace(each, waits_for=each.waits_for or HeadStart.KUEUE) if each.releases else each
+            for each in verdicts
+        ]
+    return verdicts
 
 
 def last_owner(group: Group, released: Collection[str]) -> Pod | None:
@@ -183,6 +190,21 @@ def _kueue_could_mistake_its_successor(pod: Pod, facts: Facts) -> bool:
     if workload is None or group.namespace_deleting or not needs_its_name(pod, group):
         return False
     return not workload.in_use or (pod.traits.role in facts.crowded_roles and not pod.succeeded)
+
+
+def _kueue_could_keep_others(kept: Iterable[Pod], facts: Facts) -> bool:
+    """Of more inactive pods than places, Kueue may release those that we keep, and keep the rest.
+
+    If both acted at once, no owner would be left.
+    """
+    workload = facts.workload
+    if workload is None or not workload.needs_an_owner or facts.group.namespace_deleting:
+        return False
+    owners = workload.owners
+    if any(pod.uid in owners and not (pod.failed or pod.withdrawn) for pod in kept):
+        return False
+    places = ((pods, len(pods) - spare) for _, pods, spare in facts.roles)
+    return any(sum(pod.inactive for pod in pods) > size for pods, size in places)
 
 
 def _adoption_begins_at(pod: Pod, facts: Facts, is_last: bool, places_free_at: float) -> float:

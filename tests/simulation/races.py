@@ -25,6 +25,8 @@ def assert_no_haste(world, release, seen, sent):
         _assert_names_were_free(pod, others, now)
     if release.last_owner and pod.started and waited < _A_LAGGING_KUEUE_NEEDS:
         _assert_no_heir_was_near(pod, others, workload, sent)
+    if workload and waited < _KUEUE_NEEDS:
+        _assert_kueue_had_no_other_choice(seen, workload)
     if not (workload and pod.traits.of_statefulset):
         return
     if pod.phase != "Succeeded" and _crowded(pod, seen, workload):
@@ -32,6 +34,16 @@ def assert_no_haste(world, release, seen, sent):
     if _awaited_success(pod, workload) and pod.traits.role in dict(workload.reclaimed):
         early = now < pod.deleted_at + _A_READMISSION_NEEDS
         assert not early or all(map(gone, others)), "a readmission would jam the group"
+
+
+def _assert_kueue_had_no_other_choice(seen, workload):
+    """It keeps as many dead pods as a role has places, and they need not be those that we keep."""
+    dead = [p for p in seen if (not p.node and deleted(p)) or p.phase == "Failed"]
+    owners = [p for p in seen if p.has_finalizer and p.uid in workload.owners]
+    at_stake = not (workload.finished or workload.deleting or workload.has_other_owners)
+    if at_stake and owners and set(owners) <= set(dead):
+        crowded = any(_crowded(each, dead, workload) for each in dead)
+        assert not crowded, "Kueue could be releasing the owner that was counted on"
 
 
 def _awaited_success(pod, workload):

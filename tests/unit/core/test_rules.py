@@ -400,6 +400,21 @@ def test_a_statefulsets_pod_waits_for_a_kubelet_that_has_started_it(started, siz
     assert (verdict.releases, verdict.waits_for) == (True, HeadStart.KUBELET if waits else None)
 
 
+@pytest.mark.parametrize(
+    ("third", "owners", "finished", "waits"),
+    [
+        pytest.param(withdrawn("c"), "a b c", False, True, id="more inactive pods than places"),
+        pytest.param(running("c"), "a b", False, False, id="Kueue would keep a live pod"),
+        pytest.param(withdrawn("c"), "a b d", False, False, id="a live pod is an owner"),
+        pytest.param(withdrawn("c"), "a b c", True, False, id="no owner is needed"),
+    ],
+)
+def test_kueue_goes_first_if_it_could_release_the_owners_that_stay(third, owners, finished, waits):
+    pods = failed("a", deleted_at=NOW), failed("b", deleted_at=NOW), third, running("d")
+    found = verdicts(*pods, workload=workload(2, owners, finished=finished)).values()
+    assert {v.waits_for for v in found if v.releases} == {HeadStart.KUEUE if waits else None}
+
+
 def test_a_statefulset_of_one_keeps_its_workload_until_its_kubelet_is_done():
     pod = stopping("a", serving=True, of_statefulset=True, started=True)
     assert verdicts(pod, workload=workload(1, "a"))["a"].lasts_until == pod.deleted_at + 300
