@@ -11,6 +11,7 @@ from podfinalizer.text import counted
 
 # From Kubernetes 1.35 the short name can mean another resource.
 WORKLOADS = "workloads.kueue.x-k8s.io"
+_KUEUE = "deployment/kueue-controller-manager"
 HOLD_THE_LAUNCHER = (
     "Let no new pod be made until the old ones have vanished: Kueue would count one that exits 0"
     " into the next Workload, and never fill its place."
@@ -65,6 +66,19 @@ def end_the_group(census: Census, commands: Commands, cure: str = "end the group
     if census.group.key.group and any(pod.counts_as_success for pod in may_linger):
         cost += f" {HOLD_THE_LAUNCHER}"
     return Advice("", cure, commands.kubectl("delete", *workload_of(census), "--wait=false"), cost)
+
+
+def ask_kueue(census: Census, commands: Commands, why: str, cure: str) -> Advice:
+    """Its log, then a restart: once it waits on a pod that has vanished, it waits for good."""
+    log = commands.spell("kubectl", "logs", _KUEUE, "--tail=20000", namespace="kueue-system")
+    restart = Advice(
+        "",
+        'if it says "waiting to observe previous operations on pods", or nothing, restart it:',
+        commands.spell("kubectl", "rollout", "restart", _KUEUE, namespace="kueue-system"),
+        "admissions pause for some seconds. Running pods are not touched.",
+    )
+    namespace = shlex.quote(census.group.key.namespace)
+    return Advice(why, cure, f"{log} | grep -F -- {namespace} | tail", otherwise=restart)
 
 
 def listed(names: Iterable[str], most: int = 5) -> str:

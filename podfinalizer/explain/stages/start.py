@@ -1,15 +1,12 @@
 """Whether an admitted group gets going, and whether Kueue takes the steps that it owes."""
 
-import shlex
-
 from podfinalizer.core.model import Pod
 from podfinalizer.explain.census import Census, earliest, latest, stopped_at
 from podfinalizer.explain.diagnosis import Diagnosis, Finding, once_long, trouble_if
 from podfinalizer.explain.stages.quota import backs_off, is_taken_for_short
-from podfinalizer.explain.wording import Advice, Commands, listed, quoted, workload_of
+from podfinalizer.explain.wording import Advice, Commands, ask_kueue, listed, quoted, workload_of
 from podfinalizer.text import counted
 
-_KUEUE = "deployment/kueue-controller-manager"
 _TOPOLOGY = "kueue.x-k8s.io/topology"
 
 
@@ -57,19 +54,12 @@ def _is_stalled(census: Census) -> Finding | None:
 
 def _kueue_stalled(census: Census, commands: Commands) -> Advice:
     step, _ = _owed(census) or ("go on", None)
-    log = commands.spell("kubectl", "logs", _KUEUE, "--tail=20000", namespace="kueue-system")
-    return Advice(
+    why = (
         f"Kueue has long had to {step}. The objects do not tell whether it is down, has stalled, or"
-        " has its patches refused by a webhook or a policy.",
-        "read its log. If a patch is denied, mend what denies it, since no restart will help:",
-        f"{log} | grep -F -- {shlex.quote(census.group.key.namespace)} | tail",
-        otherwise=Advice(
-            "",
-            'if it says "waiting to observe previous operations on pods", or nothing, restart it:',
-            commands.spell("kubectl", "rollout", "restart", _KUEUE, namespace="kueue-system"),
-            "admissions pause for some seconds. Running pods are not touched.",
-        ),
+        " has its patches refused by a webhook or a policy."
     )
+    cure = "read its log. If a patch is denied, mend what denies it, since no restart will help:"
+    return ask_kueue(census, commands, why, cure)
 
 
 def _gates(pod: Pod) -> list[str]:

@@ -13,6 +13,7 @@ from podfinalizer.explain.wording import (
     WORKLOADS,
     Advice,
     Commands,
+    ask_kueue,
     end_the_group,
     listed,
     quoted,
@@ -126,8 +127,9 @@ def _not_queued(census: Census, commands: Commands) -> Advice:
         if len(values) > 1:
             why += f" The pods disagree on their {what}: {listed(sorted(values))}."
             return Advice(why, "create the odd ones again, with the same value as the others.")
-    why += " No prebuilt one is named and the pods agree, so Kueue is down or refuses them."
-    return Advice(why, "mend what Kueue's Events on a pod name; if none, bring Kueue back:", look)
+    why += " No prebuilt one is named and the pods agree: Kueue is down, stalled or refuses them."
+    silent = ask_kueue(census, commands, "", "if there are none, read Kueue's log:")
+    return Advice(why, "mend what Kueue's Events on a pod name:", look, otherwise=silent)
 
 
 def _is_finished(census: Census) -> Finding | None:

@@ -313,6 +313,15 @@ def test_no_cure_scales_an_owner_that_is_not_the_groups_own_to_change(owners, tr
     assert not re.search("kubectl (scale|patch|rollout undo)", _commands(situation))
 
 
+@pytest.mark.parametrize("situation", [group(*GATED), group(*GATED, workload=admitted())])
+def test_a_kueue_that_owes_a_step_is_restarted_only_after_a_look_at_its_log(situation):
+    [advice, *_] = words(situation).values()
+    while advice.otherwise.otherwise:
+        advice = advice.otherwise
+    assert advice.command.startswith("kubectl logs deployment/kueue-controller-manager")
+    assert advice.otherwise.command.startswith("kubectl rollout restart deployment/kueue-")
+
+
 def test_a_prebuilt_groups_template_is_not_patched():
     situation = group(
         ordinal(running, "db-0", serving=False, prebuilt=True), workload=admitted(1), owners=db(1)
