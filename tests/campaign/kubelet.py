@@ -1,6 +1,7 @@
 """Stands in for the scheduler, the kubelet and the pod garbage collector, for one life's pods."""
 
 import itertools
+import threading
 import time
 
 from podfinalizer.sandbox.kubelet import KubeletStandIn
@@ -17,6 +18,7 @@ class Kubelet:
         self.lost, self.unready = False, False
         self._steps = KubeletStandIn(play.client)
         self._turns, self._stops = itertools.count(), {}  # for each UID: exit, code, final delete
+        self._ending, self._ended = threading.Lock(), set()
         self.own_node = play.namespace if "lose-node" in play.life.events else None
         self._next_node = self.own_node or NODE
         if self.own_node:
@@ -55,7 +57,11 @@ class Kubelet:
         if not code:
             status = {"phase": "Succeeded", "conditions": [condition("Ready", "Done", False)]}
         patch = {"metadata": {"uid": uid(pod)}, "status": status}
-        self.client.patch("pods", self.play.namespace, name(pod), patch, "status")
+        # The API server would let a Succeeded pod become Failed. No kubelet does that.
+        with self._ending:
+            if uid(pod) not in self._ended:
+                self.client.patch("pods", self.play.namespace, name(pod), patch, "status")
+                self._ended.add(uid(pod))
 
     def _is_stopping(self, pod):
         return bool(pod["metadata"].get("deletionGracePeriodSeconds")) or (
