@@ -43,9 +43,10 @@ class Judge:
             return not pods and not workloads
         if any(not deleted(w) and not w["spec"].get("active", True) for w in workloads):
             booked = any(holds(workload, "QuotaReserved") for workload in workloads)
-            return (
-                bool(play.deactivated) and not booked and all(phase(p) != "Running" for p in pods)
-            )
+            # Kueue deletes a group's excess pods even then, as fast as they are made.
+            churns = self.life.in_one_group and play.wanted() > self.life.size
+            rests = not (booked or churns or any(phase(pod) == "Running" for pod in pods))
+            return bool(play.deactivated) and rests
         if any(deleted(pod) and phase(pod) != "Succeeded" for pod in pods):
             return False
         if play.launcher and play.launcher.finished:

@@ -53,6 +53,8 @@ def life_of(seed):
     obstacle = "" if seed % 10 else OBSTACLES[seed // 10 % len(OBSTACLES)]
     # A single pod's Workload ends with its first eviction.
     alone = obstacle == "requeue-limit" and shape in ("single", "kueue-deployment")
+    # Once ungated, these have no finalizer, gate or group, so `explain` does not cover them.
+    alone |= obstacle == "no-node" and shape == "kueue-deployment"
     shape = "deployment" if obstacle == "resource-quota" or alone else shape
     launched = shape in LAUNCHED
     serving = shape in KUEUES_OWN or random.random() < (0.3 if launched else 0.8)
