@@ -35,6 +35,8 @@ class Kubelet:
             return
         if self._is_stopping(pod):
             self._stop(pod)
+        elif deleted(pod) and not (spec.get("nodeName") or pod["metadata"].get("finalizers")):
+            self._steps.final_delete(pod)  # the API server leaves it behind if a delete is cut off
         elif deleted(pod) or ended(pod) or spec.get("schedulingGates"):
             pass
         elif NOWHERE in spec.get("nodeSelector", ()) and self.play.blocked:
