@@ -78,6 +78,7 @@ MUTANTS = {
             (" or (pod.traits.role in facts.crowded_roles and not pod.succeeded)", ""),
             ("if at_risk else", "if False else"),
             ("max(map(_place_free_at, group.pods))", "0.0"),
+            (" or _may_revive(group):", ":"),
             ("if released and _kueue_could_keep_others(kept, facts):", "if False:"),
         ],
         "core/releases.py": [

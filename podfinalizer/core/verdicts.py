@@ -133,7 +133,7 @@ def _release(
         waits_for, lasts_until = HeadStart.KUBELET, _kubelet_given_up_at(pod)
     elif adoption:
         waits_for, lasts_until = HeadStart.ADOPTION, _readmission_given_up_at(pod, facts)
-    elif not pod.deleting or _kueue_could_mistake_its_successor(pod, facts):
+    elif not pod.deleting or _kueue_could_mistake_its_successor(pod, facts) or _may_revive(group):
         waits_for = HeadStart.KUEUE
     grounds = rule.grounds(pod, facts)
     verdict = Verdict(pod, None, rule, grounds, is_last, waits_for, begins_at, lasts_until)
@@ -190,6 +190,12 @@ def _kueue_could_mistake_its_successor(pod: Pod, facts: Facts) -> bool:
     if workload is None or group.namespace_deleting or not needs_its_name(pod, group):
         return False
     return not workload.in_use or (pod.traits.role in facts.crowded_roles and not pod.succeeded)
+
+
+def _may_revive(group: Group) -> bool:
+    """An admission that was already on its way erases `Finished`, and the pods count again."""
+    workload = group.workload
+    return bool(workload and workload.finished and not workload.holds_quota)
 
 
 def _kueue_could_keep_others(kept: Iterable[Pod], facts: Facts) -> bool:

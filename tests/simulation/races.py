@@ -27,6 +27,7 @@ def assert_no_haste(world, release, seen, sent):
         _assert_no_heir_was_near(pod, others, workload, sent)
     if workload and waited < _KUEUE_NEEDS:
         _assert_kueue_had_no_other_choice(seen, workload)
+        assert workload.holds_quota or not workload.finished, "an admission could undo the finish"
     if not (workload and pod.traits.of_statefulset):
         return
     if pod.phase != "Succeeded" and _crowded(pod, seen, workload):

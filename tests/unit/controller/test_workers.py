@@ -91,7 +91,7 @@ def test_the_workload_is_read_once_for_the_group_while_its_pods_and_owners_vanis
 def test_a_stale_workload_releases_nothing(cached, pod):
     rig = Rig(*cached, pod)
     rig.server["g"] = workload(owners="a")
-    assert rig.drain() == []
+    assert rig.drain() + rig.drain(after=5) == []
     assert rig.reads == ["g"]
 
 

@@ -411,8 +411,16 @@ def test_a_statefulsets_pod_waits_for_a_kubelet_that_has_started_it(started, siz
 )
 def test_kueue_goes_first_if_it_could_release_the_owners_that_stay(third, owners, finished, waits):
     pods = failed("a", deleted_at=NOW), failed("b", deleted_at=NOW), third, running("d")
-    found = verdicts(*pods, workload=workload(2, owners, finished=finished)).values()
+    own = workload(2, owners, finished=finished, holds_quota=True)
+    found = verdicts(*pods, workload=own).values()
     assert {v.waits_for for v in found if v.releases} == {HeadStart.KUEUE if waits else None}
+
+
+@pytest.mark.parametrize(("holds_quota", "waits_for"), [(False, HeadStart.KUEUE), (True, None)])
+def test_kueue_goes_first_if_an_admission_could_undo_the_finish(holds_quota, waits_for):
+    own = workload(2, "a", finished=True, holds_quota=holds_quota)
+    verdict = verdicts(succeeded("a", deleted_at=NOW), workload=own)["a"]
+    assert (verdict.reason, verdict.waits_for) == ("workload-finished", waits_for)
 
 
 def test_a_statefulset_of_one_keeps_its_workload_until_its_kubelet_is_done():
