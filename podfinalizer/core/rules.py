@@ -120,6 +120,14 @@ class Facts:
         return self.now >= abandoned_at(self.group, self.policy)
 
     @cached_property
+    def doomed(self) -> bool:
+        """Once its pods have stopped, Kueue will finish it and release them all, by name."""
+        pods, at_work = self.group.pods, self.workload is not None and self.workload.in_use
+        unretriable = any(not (pod.traits.retriable or pod.traits.serving) for pod in pods)
+        stopping = not (self.group.namespace_deleting or any(pod.live for pod in pods))
+        return at_work and unretriable and stopping
+
+    @cached_property
     def live_unretriable_pod(self) -> Pod | None:
         found = (pod for pod in self.group.pods if pod.live and not pod.traits.retriable)
         return min(found, key=lambda pod: (pod.created_at, pod.name), default=None)

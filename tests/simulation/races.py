@@ -28,6 +28,11 @@ def assert_no_haste(world, release, seen, sent):
     if workload and waited < _KUEUE_NEEDS:
         _assert_kueue_had_no_other_choice(seen, workload)
         assert workload.holds_quota or not workload.finished, "an admission could undo the finish"
+    frees_a_name = pod.traits.of_statefulset or release.rule == "same-name"
+    if frees_a_name and workload and workload.in_use and _is_doomed(seen):
+        running = [p for p in others if p.node and not (ended(p) or gone(p)) and now < p.deleted_at]
+        early = running or waited < _KUEUE_NEEDS
+        assert not early, "Kueue would finish the group, and strip the successor"
     if not (workload and pod.traits.of_statefulset):
         return
     if pod.phase != "Succeeded" and _crowded(pod, seen, workload):
@@ -45,6 +50,12 @@ def _assert_kueue_had_no_other_choice(seen, workload):
     if at_stake and owners and set(owners) <= set(dead):
         crowded = any(_crowded(each, dead, workload) for each in dead)
         assert not crowded, "Kueue could be releasing the owner that was counted on"
+
+
+def _is_doomed(seen):
+    """Kueue finishes a batch group that is not retriable once none of its pods runs."""
+    unretriable = any(not (each.traits.retriable or each.traits.serving) for each in seen)
+    return unretriable and all(deleted(each) or ended(each) for each in seen)
 
 
 def _awaited_success(pod, workload):

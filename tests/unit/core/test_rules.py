@@ -423,6 +423,22 @@ def test_kueue_goes_first_if_an_admission_could_undo_the_finish(holds_quota, wai
     assert (verdict.reason, verdict.waits_for) == ("workload-finished", waits_for)
 
 
+@pytest.mark.parametrize(
+    ("other", "traits", "waits"),
+    [
+        pytest.param(stopping, {"retriable": False}, True, id="nothing will run on"),
+        pytest.param(running, {"retriable": False}, False, id="another pod runs on"),
+        pytest.param(stopping, {}, False, id="retriable"),
+        pytest.param(stopping, {"retriable": False, "serving": True}, False, id="serving"),
+    ],
+)
+def test_a_name_stays_taken_until_kueue_has_finished_an_unretriable_group(other, traits, waits):
+    pods = failed("a", deleted_at=NOW, same_name=True, **traits), other("b", **traits)
+    verdict = verdicts(*pods, workload=workload(2, "a b", holds_quota=True))["a"]
+    expected = (HeadStart.KUEUE, pods[1].deleted_at) if waits else (None, 0)
+    assert (verdict.reason, verdict.waits_for, verdict.begins_at) == ("same-name", *expected)
+
+
 def test_a_statefulset_of_one_keeps_its_workload_until_its_kubelet_is_done():
     pod = stopping("a", serving=True, of_statefulset=True, started=True)
     assert verdicts(pod, workload=workload(1, "a"))["a"].lasts_until == pod.deleted_at + 300
