@@ -23,8 +23,8 @@ def test_a_statefulset_that_stops_slowly_keeps_its_workload_through_a_preemption
     workload = tenant.uid("workloads", "g")
     tenant.kueue.preempt(tenant.namespace, "g", list(uids))
     outwait_podfinalizer(tenant)
-    [last] = [name for name in uids if tenant.get("pods", name)["metadata"].get("finalizers")]
-    for name in sorted(uids, key=lambda name: name == last):
+    assert all(tenant.get("pods", name)["metadata"].get("finalizers") for name in uids)
+    for name in sorted(uids):
         tenant.kubelet.stop(tenant.namespace, name)
         tenant.await_gone("pods", name, uids[name])
         wait_for(lambda name=name: tenant.get("pods", name), "its successor")
