@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 
 from tests.campaign.lives import GRACE, KUEUES_OWN
-from tests.campaign.mirror import deleted, ended, held, holds, phase, runs, uid
+from tests.campaign.mirror import deleted, ended, forgotten, held, holds, phase, runs, uid
 
 # After these, no Workload can be kept: it was asked to go, or no pod fits it, or one pod is left.
 _END_A_WORKLOAD = {"delete-workload", "resize", "scale"}
@@ -57,13 +57,6 @@ class Judge:
         return self.runs_whole() and not (play.finishing and any(map(held, pods)))
 
     def _pods(self):
-        """But for those that the API server has forgotten to remove, when a delete was cut off."""
-
-        def forgotten(pod):
-            return deleted(pod) and not (
-                pod["metadata"].get("finalizers") or "nodeName" in pod["spec"]
-            )
-
         return [pod for pod in self.play.pods() if not forgotten(pod)]
 
     def _none_waits(self):

@@ -6,7 +6,7 @@ import time
 
 from podfinalizer.sandbox.kubelet import KubeletStandIn
 from podfinalizer.sandbox.objects import NODE, condition, timestamp
-from tests.campaign.mirror import deleted, ended, holds, name, phase, uid
+from tests.campaign.mirror import deleted, ended, forgotten, holds, name, phase, uid
 from tests.support.shipped import kubectl
 
 NOWHERE = "example.com/nowhere"  # a label that no node has
@@ -35,8 +35,8 @@ class Kubelet:
             return
         if self._is_stopping(pod):
             self._stop(pod)
-        elif deleted(pod) and not (spec.get("nodeName") or pod["metadata"].get("finalizers")):
-            self._steps.final_delete(pod)  # the API server leaves it behind if a delete is cut off
+        elif forgotten(pod):
+            self._steps.final_delete(pod)
         elif deleted(pod) or ended(pod) or spec.get("schedulingGates"):
             pass
         elif NOWHERE in spec.get("nodeSelector", ()) and self.play.blocked:

@@ -63,6 +63,11 @@ def phase(pod):
     return pod["status"]["phase"]
 
 
+def forgotten(pod):
+    """The API server leaves such a pod behind when a delete is cut off."""
+    return deleted(pod) and not (pod["metadata"].get("finalizers") or "nodeName" in pod["spec"])
+
+
 def ended(pod):
     return phase(pod) in ("Succeeded", "Failed")
 
