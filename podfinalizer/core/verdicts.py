@@ -128,14 +128,14 @@ def _release(
     alone = workload and workload.size == len(group.pods) == 1 and needs_its_name(pod, group)
     adoption = (is_last or _could_become_reclaimable(pod, facts)) and not alone
     begins_at = _adoption_begins_at(pod, facts, is_last, free_at) if adoption else 0.0
-    if doomed := facts.doomed and needs_its_name(pod, group):
+    if facts.doomed and needs_its_name(pod, group):
         begins_at = max(begins_at, free_at)
     waits_for, lasts_until = None, 0.0
     if could_stall_kueue(pod, facts):
         waits_for, lasts_until = HeadStart.KUBELET, _kubelet_given_up_at(pod)
     elif adoption:
         waits_for, lasts_until = HeadStart.ADOPTION, _readmission_given_up_at(pod, facts)
-    elif doomed or not pod.deleting or _may_revive(group) or _could_lose_its_successor(pod, facts):
+    elif not pod.deleting or _may_revive(group) or _kueue_could_mistake_its_successor(pod, facts):
         waits_for = HeadStart.KUEUE
     grounds = rule.grounds(pod, facts)
     verdict = Verdict(pod, None, rule, grounds, is_last, waits_for, begins_at, lasts_until)
@@ -183,7 +183,7 @@ def _could_become_reclaimable(pod: Pod, facts: Facts) -> bool:
     )
 
 
-def _could_lose_its_successor(pod: Pod, facts: Facts) -> bool:
+def _kueue_could_mistake_its_successor(pod: Pod, facts: Facts) -> bool:
     """Kueue may be about to release it too, and does that by name.
 
     If we were just ahead, its patch would strip the successor, and it would wait for this pod.
@@ -191,7 +191,8 @@ def _could_lose_its_successor(pod: Pod, facts: Facts) -> bool:
     workload, group = facts.workload, facts.group
     if workload is None or group.namespace_deleting or not needs_its_name(pod, group):
         return False
-    return not workload.in_use or (pod.traits.role in facts.crowded_roles and not pod.succeeded)
+    ending = not workload.in_use or facts.doomed
+    return ending or (pod.traits.role in facts.crowded_roles and not pod.succeeded)
 
 
 def _may_revive(group: Group) -> bool:
