@@ -8,6 +8,7 @@ import click
 
 from podfinalizer.core import quota
 from podfinalizer.core.model import stuck_for
+from podfinalizer.core.timers import first_look
 from podfinalizer.core.verdicts import Verdict
 from podfinalizer.explain.advice import Adviser
 from podfinalizer.explain.report import Report, total_booked
@@ -76,7 +77,7 @@ def _group(report: Report) -> Entry:
 
 
 def _pod(verdict: Verdict, advice: Advice, now: float) -> Entry:
-    pod = verdict.pod
+    pod, timer = verdict.pod, first_look(verdict.waits, now)
     return {
         "namespace": pod.namespace,
         "name": pod.name,
@@ -89,7 +90,9 @@ def _pod(verdict: Verdict, advice: Advice, now: float) -> Entry:
         "deleting": pod.deleting,
         "stuckSeconds": _whole(stuck_for(pod, now)),
         "lastOwner": verdict.last_owner,
-        "waitsFor": verdict.waits_for,
+        "waitsFor": timer.wait and timer.wait.waits_for,
+        "wait": timer.wait and timer.wait.name,
+        "awaits": timer.block and timer.block.awaits,
         "otherFinalizers": pod.other_finalizers,
         **_advice(advice),
     }

@@ -76,7 +76,13 @@ def at_cluster(settings: Settings, focus: Focus, may_narrow: bool) -> Look:
     if focus.pod:
         with contextlib.suppress(ApiError):  # few troubles hang on it
             releases = list(sources.past_releases(cluster, namespaces, focus.pod))
-    return Look(look.survey, look.now, look.groups, [*narrowed, *look.warnings], releases)
+    groups, warnings = list(look.groups), [*narrowed, *look.warnings]
+    for at, group in enumerate(groups):
+        try:
+            groups[at] = sources.with_controller(cluster, group, settings.policy, look.now)
+        except ApiError as error:
+            warnings.append(f"cannot read the controller of a pod of {group.key.group}: {error}")
+    return Look(look.survey, look.now, groups, warnings, releases)
 
 
 def _look(survey: Survey, now: float, focus: Focus) -> Look:

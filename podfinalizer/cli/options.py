@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from podfinalizer.cli import environment, page
-from podfinalizer.controller.settings import Settings
+from podfinalizer.controller.settings import SPARE_WORKERS, Settings
 from podfinalizer.core.policy import Policy, duration
 from podfinalizer.core.rules import RULES
 
@@ -177,7 +177,7 @@ def connect(settings: Settings, spool: "Spool | None" = None) -> "Api":
     for name, nearest in environment.unknown():
         logs.log.warning("an unknown variable is ignored", resource=name, cure=f"try {nearest}")
     # One for each worker and each watch, and one each for Events and the Lease.
-    connections = settings.workers + 3 * max(len(settings.namespaces), 1) + 2
+    connections = settings.workers + SPARE_WORKERS + 3 * max(len(settings.namespaces), 1) + 2
     try:
         return Api(settings.kubeconfig, settings.context, connections)
     except config.ConfigError as error:

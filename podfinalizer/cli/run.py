@@ -33,7 +33,7 @@ _PATIENCE = 0.8  # for the patches in flight; stopping as a whole must fit in 2 
     "--head-start",
     parse=duration,
     default="5s",
-    help="The longest wait for the kubelet or Kueue to move first.",
+    help="How long the kubelet or Kueue gets to move first. 0 switches all waits off.",
 )
 @flag("--workers", type=click.IntRange(1, 256), default=8, help="Patches in flight at once.")
 @flag("--qps", parse=options.rate, default="50", help="Patches and reads a second; 0 is no limit.")
@@ -51,7 +51,7 @@ _PATIENCE = 0.8  # for the patches in flight; stopping as a whole must fit in 2 
     default="info",
 )
 @options.with_settings
-def run(settings: Settings, once: bool) -> int:
+def run(settings: Settings) -> int:
     """Run the controller until SIGTERM or SIGINT.
 
     Each flag is also read from PODFINALIZER_<FLAG>, as in PODFINALIZER_DRY_RUN=true.
@@ -63,15 +63,15 @@ def run(settings: Settings, once: bool) -> int:
         from podfinalizer.controller import metrics
 
         spool = Spool(metrics.LOG_LINES_DROPPED.inc)
-        controller = _build(settings, spool, once)
-        if once:
+        controller = _build(settings, spool)
+        if settings.once:
             return _sweep(controller)
         controller.start()
         while True:
             # Wakes now and then, since a signal that lands on another thread does not end a wait.
             threading.Event().wait(0.25)
     except KeyboardInterrupt:
-        if once:
+        if settings.once:
             raise click.ClickException("interrupted before the sweep had ended") from None
         return 0
     finally:
@@ -93,7 +93,7 @@ def _make_room(settings: Settings) -> None:
     if sys.platform != "win32":
         import resource
 
-        needed = 6 * count + settings.workers + 40
+        needed = 6 * count + settings.workers + 50
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         if 0 <= hard < needed:
             raise click.UsageError(f"it needs {needed} open files, and `ulimit -n` allows {hard}")
@@ -101,7 +101,7 @@ def _make_room(settings: Settings) -> None:
             resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
 
 
-def _build(settings: Settings, spool: "Spool", once: bool) -> "Controller":
+def _build(settings: Settings, spool: "Spool") -> "Controller":
     from podfinalizer.cli.logs import log
     from podfinalizer.controller import server
     from podfinalizer.controller.manager import Controller
@@ -122,7 +122,7 @@ def _build(settings: Settings, spool: "Spool", once: bool) -> "Controller":
         workers=settings.workers,
         qps=settings.qps,
     )
-    if once and not (settings.leader_elect or settings.dry_run):
+    if settings.once and not (settings.leader_elect or settings.dry_run):
         options.warn_of_a_leader(api, settings)
     controller = Controller(api, settings, spool.flush)
     if settings.listen:
@@ -131,19 +131,20 @@ def _build(settings: Settings, spool: "Spool", once: bool) -> "Controller":
 
 
 def _sweep(controller: "Controller") -> int:
-    from podfinalizer.controller.sweep import SweepError, sweep
+    from podfinalizer.controller.sweep import sweep
 
-    try:
-        with _progress() as show:
-            summary = sweep(controller, show)
-    except SweepError as error:
-        raise click.ClickException(str(error)) from None
+    with _progress() as show:
+        summary = sweep(controller, show)
+    if not summary.began:
+        raise click.ClickException(summary.error)
     verb = "Would release" if controller.settings.dry_run else "Released"
     with page.failing_cleanly():
         released, held = _tally(summary.released), _tally(summary.held)
         click.echo(f"{verb} {released}, held {held}, {summary.failed} failed.")
         if summary.last_owners:
             click.echo(f"That costs {counted(summary.last_owners, 'group')} the Workload.")
+    if summary.error:
+        raise click.ClickException(summary.error)
     return 1 if summary.failed else 0
 
 

@@ -25,6 +25,10 @@ from podfinalizer.kueue.wire import KUEUE
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 _SAMPLE = 3  # of the pods that are due, in each namespace
 _NAMESPACES_ARE_FOR = "the rule namespace-deleted, and for settings on a Namespace"
+_CONTROLLERS_ARE_FOR = (
+    "keeping a Workload while a replacement pod is slow to come, and for freeing the last pod of a"
+    " deactivated group whose owner was deleted"
+)
 
 
 class Finding(Struct, frozen=True):
@@ -75,6 +79,8 @@ def _permissions(
         for verb in ("get", "list", "watch"):
             yield _permission(api, verb, KUEUE, "workloads", scope)
         yield _permission(api, "create", "events.k8s.io", "events", scope, only_for="Events")
+        for resource in ("replicasets", "statefulsets"):
+            yield _permission(api, "get", "apps", resource, scope, only_for=_CONTROLLERS_ARE_FOR)
         for verb in ("list", "watch"):
             yield _permission(api, verb, "", "namespaces", None, scope, _NAMESPACES_ARE_FOR)
     only_for = "" if elects else "--leader-elect"
@@ -173,7 +179,8 @@ def _leader(api: Api, settings: Settings) -> Finding:
     try:
         held = holders(api, *settings.lease)
     except ApiError as error:
-        return Finding("warn", f"cannot tell whether a controller holds the Lease: {error}")
+        cure = "let it list Leases, or a `run` without --leader-elect cannot stand by for another"
+        return Finding("warn", f"cannot tell whether a controller holds the Lease: {error}", cure)
     if held:
         return Finding("ok", f"a controller is at work: {'; '.join(held)}")
     return Finding(

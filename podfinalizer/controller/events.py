@@ -35,7 +35,7 @@ class Event(Struct, frozen=True, gc=False):
     reason: str
     note: str
     warning: bool
-    when: str = field(default_factory=micro_time)
+    when: float = field(default_factory=time.monotonic)
 
 
 def released(release: Release) -> Event:
@@ -89,10 +89,11 @@ class Recorder:
 
 def send(api: Api, event: Event) -> None:
     """Raises ApiError."""
-    api.request("create", path(ROOT, event.pod.namespace, "events"), body=body(event))
+    when = api.server_time() - (time.monotonic() - event.when)
+    api.request("create", path(ROOT, event.pod.namespace, "events"), body=body(event, when))
 
 
-def body(event: Event) -> dict[str, object]:
+def body(event: Event, when: float) -> dict[str, object]:
     pod = event.pod
     return {
         # A pod's name can be too long to take a suffix.
@@ -108,7 +109,7 @@ def body(event: Event) -> dict[str, object]:
         "action": event.action,
         "reason": event.reason,
         "note": printable(event.note).encode()[:LONGEST_NOTE].decode(errors="ignore"),
-        "eventTime": event.when,
+        "eventTime": micro_time(when),
         "reportingController": "podfinalizer",
         "reportingInstance": socket.gethostname()[:128],
     }

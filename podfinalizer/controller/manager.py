@@ -10,10 +10,11 @@ from functools import partial
 import structlog
 
 from podfinalizer.controller import events, metrics
+from podfinalizer.controller.dispatcher import Dispatcher
 from podfinalizer.controller.inspector import Inspector
 from podfinalizer.controller.notices import Notices
-from podfinalizer.controller.planner import Planner
-from podfinalizer.controller.settings import Settings
+from podfinalizer.controller.planner import Outcome, Planner
+from podfinalizer.controller.settings import SPARE_WORKERS, Settings
 from podfinalizer.controller.threads import Threads
 from podfinalizer.controller.tracker import Patch, Tracker
 from podfinalizer.controller.workers import Workers
@@ -22,7 +23,7 @@ from podfinalizer.core.releases import Release
 from podfinalizer.kube.api import Api
 from podfinalizer.kube.errors import ApiError, log_failure
 from podfinalizer.kube.informer import Informer
-from podfinalizer.kube.lease import Election
+from podfinalizer.kube.lease import Deference, Election
 from podfinalizer.kube.throttle import Throttle
 from podfinalizer.kube.workqueue import WorkQueue
 from podfinalizer.kueue import release
@@ -40,21 +41,23 @@ class Controller:
         self._flush_log = flush_log
         self.settings = settings
         self.cache = Cache(settings.namespaces)
-        self.queue = WorkQueue[GroupKey](lane=lambda key: key.namespace)
+        self.queue = WorkQueue[GroupKey](
+            lane=lambda key: key.namespace, most_requests=settings.workers
+        )
         self.on_released: Callable[[Release], None] = lambda release: None
-        self.on_failed: Callable[[GroupKey | Pod], None] = lambda what: None
+        self.on_failed: Callable[[GroupKey, Exception, Outcome | None], None] = lambda *_: None
         api.on_request = metrics.count_request
         self._cluster = Cluster(api, settings.managed_only)
         self._stopping = threading.Event()
         self.threads = Threads(self._stopping)
         self._throttle = Throttle(settings.qps, self._stopping.wait)
         self.tracker = Tracker(
-            self.cache, self.queue, dry_run=settings.dry_run, acts_until=self._acts_until
+            self.cache, api.server_time, dry_run=settings.dry_run, acts_until=self._acts_until
         )
+        self.dispatcher = Dispatcher(self.tracker, self.queue, time.monotonic)
         planner = Planner(self._cluster, settings.policy, settings.head_start, time.monotonic)
         self._workers = Workers(
-            self.queue,
-            self.tracker,
+            self.dispatcher,
             planner,
             self._throttle,
             api.renew_credentials,
@@ -74,10 +77,11 @@ class Controller:
             self.events.record, lambda: self.leading and self.cache.synced and not settings.dry_run
         )
         self.inspector = Inspector(self.cache, settings.policy, self._notices, api.server_time)
-        self._election = None
+        self._election: Election | Deference | None = None
         # A dry run must not keep the Lease from a replica that would act.
-        if settings.leader_elect and not settings.dry_run:
-            self._election = Election(api, *settings.lease, on_change=self.tracker.start_afresh)
+        if not settings.dry_run and (settings.leader_elect or not settings.once):
+            kind = Election if settings.leader_elect else Deference
+            self._election = kind(api, *settings.lease, on_change=self.tracker.start_afresh)
 
     @property
     def leading(self) -> bool:
@@ -90,7 +94,7 @@ class Controller:
         return time.monotonic() > since + STALLED_AFTER
 
     def blocked(self) -> dict[GroupKey, str]:
-        return self.tracker.blocked(STALLED_AFTER / 2)
+        return self.dispatcher.progress.blocked(STALLED_AFTER / 2)
 
     def health(self) -> tuple[bool, str]:
         """Whether it is healthy, and in what way not. A refusal is not mended by a restart."""
@@ -99,14 +103,14 @@ class Controller:
         if not (blocked := self.blocked()):
             return True, "ok"
         causes = ", ".join(f"{n} {cause}" for cause, n in Counter(blocked.values()).most_common())
-        idle = time.monotonic() > self.tracker.landed_at + STALLED_AFTER
+        idle = time.monotonic() > self.dispatcher.progress.landed_at + STALLED_AFTER
         starved = idle and "overtaken" in blocked.values()
         return not starved, f"no progress in {counted(len(blocked), 'group')}: {causes}"
 
     def start(self) -> None:
         for informer in self.informers:
             self.threads.spawn("informer", partial(informer.run, self._stopping))
-        for _ in range(self.settings.workers):
+        for _ in range(self.settings.workers + SPARE_WORKERS):
             self.threads.spawn("worker", self._work)
         self.threads.spawn("events", self.events.run)
         self.threads.spawn("inspector", partial(self.inspector.run, self._stopping))
@@ -160,8 +164,8 @@ class Controller:
                 self._cluster, patch.release, patch.send_by, self.settings.dry_run
             )
         except Exception as error:
-            self._failed(pod, error)
-            self.tracker.failed(patch, getattr(error, "retry_after", 0.0))
+            self._failed(pod.key, error, None)
+            self.dispatcher.failed(patch, getattr(error, "retry_after", 0.0))
             metrics.RELEASE_FAILURES.inc()
             if isinstance(error, ApiError) and error.says_denied():
                 self._notices.refused(pod, error)
@@ -169,19 +173,20 @@ class Controller:
             return
         finally:
             self._in_flight.pop(pod.uid, None)
-        self.tracker.landed(patch)
         if found:
             self.on_released(patch.release)
+        self.dispatcher.landed(patch)
         if found and not self.settings.dry_run:
             metrics.count_release(patch.release, time.monotonic() - patch.due_since)
             self.events.record(events.released(patch.release))
 
-    def _undecided(self, key: GroupKey, error: Exception) -> None:
-        self._failed(key, error)
+    def _undecided(self, key: GroupKey, error: Exception, draft: Outcome | None) -> None:
+        self._failed(key, error, draft)
         log_failure("cannot decide a group", error, namespace=key.namespace, group=key.group)
 
-    def _failed(self, what: GroupKey | Pod, error: Exception) -> None:
-        if isinstance(error, ApiError) and error.code == 429:
+    def _failed(self, key: GroupKey, error: Exception, draft: Outcome | None) -> None:
+        # A webhook speaks for one pod, which backs off alone. The server speaks for all of them.
+        if isinstance(error, ApiError) and error.code == 429 and not error.webhook:
             self._throttle.pause(error.retry_after)
         metrics.QUEUE_RETRIES.inc()
-        self.on_failed(what)
+        self.on_failed(key, error, draft)

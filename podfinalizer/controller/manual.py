@@ -13,10 +13,12 @@ from msgspec.structs import replace
 from podfinalizer.controller import events
 from podfinalizer.controller.planner import good_until
 from podfinalizer.core import manual
+from podfinalizer.core.costs import Cost
 from podfinalizer.core.model import Group, GroupKey, Pod, Workload
 from podfinalizer.core.policy import Policy
 from podfinalizer.core.releases import Release
 from podfinalizer.core.rules import Facts
+from podfinalizer.core.waits import Decision
 from podfinalizer.kube.errors import ApiError, log_failure
 from podfinalizer.kueue import release
 from podfinalizer.kueue.cluster import Cluster
@@ -28,7 +30,7 @@ class Offer(Struct, frozen=True):
     """One release, as it is shown before the question."""
 
     release: Release
-    costs: list[manual.Cost]
+    costs: list[Cost]
 
 
 def offers(cluster: Cluster, listed: Iterable[Pod], chosen: Sequence[Pod]) -> list[Offer]:
@@ -90,9 +92,10 @@ def _offers_in(
         namesake = cluster.read_workload(key) if key.group else None
     except ApiError:  # a person may release its pods all the same, once told that
         namesake = Workload(key.namespace, key.group, readable=False)
-    group = Group(key, tuple(members.get(key, ())), namesake, namespace_known=False)
-    facts, due = Facts(group, Policy(), time.time()), manual.releases(group, {p.uid for p in pods})
-    return [Offer(each, manual.costs(facts, each.pod, each.last_owner)) for each in due]
+    group = Group(key, tuple(members.get(key, ())), namesake)
+    decision = Decision(Facts(group, Policy(), cluster.api.server_time()))
+    due = manual.releases(group, {pod.uid for pod in pods})
+    return [Offer(each, manual.costs(decision, each.pod, each.last_owner)) for each in due]
 
 
 def _send(cluster: Cluster, its: Release, send_by: float) -> str | None:

@@ -4,7 +4,8 @@ It keeps no state, and takes the time from the snapshot, so a plan's age include
 """
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Protocol
 
 from msgspec import Struct
@@ -12,13 +13,19 @@ from msgspec.structs import replace
 
 from podfinalizer.controller.ledger import Attempt
 from podfinalizer.controller.podlists import Listed, PodLists
-from podfinalizer.core.model import Group, GroupKey, Namespace, Pod, Workload
+from podfinalizer.core.grounds import Fact
+from podfinalizer.core.model import Group, GroupKey, Namespace, Owner, Pod, Workload
 from podfinalizer.core.policy import Policy, abandoned_at
-from podfinalizer.core.releases import Fact, Release, next_to_read, releases
-from podfinalizer.core.verdicts import decide
+from podfinalizer.core.releases import Release, releases
+from podfinalizer.core.timers import Timer, advance
+from podfinalizer.core.verdicts import Verdict, decide
+from podfinalizer.core.waits import LONGEST_BLOCK
+from podfinalizer.kube.errors import ApiError
 
-LIFETIME = 10.0  # bounds the age of a direct read
-PROLONGED = 6  # head starts
+LIFETIME = 10.0  # bounds the age of the direct read of the Workload
+ASK_AGAIN = 8.0  # ReplicaSets and StatefulSets are not watched
+
+_NOT_YET_DUE = Timer()
 
 
 def good_until(asked_at: float, answered_at: float) -> float:
@@ -31,31 +38,56 @@ class Reader(Protocol):
 
     def read_workload(self, key: GroupKey) -> Workload | None: ...
     def read_namespace(self, name: str) -> Namespace | None: ...
+    def read_controller(self, pod: Pod) -> Owner: ...
     def read_pod(self, namespace: str, name: str) -> Pod | None: ...
     def list_pods(self, namespace: str, on_page: Callable[[], None]) -> Iterable[Pod]: ...
 
 
 class Snapshot(Struct, frozen=True):
-    """Times are the monotonic clock's, but for `wall_time`."""
+    """Times are the monotonic clock's, but for `server_now`."""
 
     group: Group
     generation: int
     now: float
-    wall_time: float
-    due_since: Mapping[str, float]  # by UID
+    server_now: float
+    timers: Mapping[str, Timer]  # by UID
     failed: Mapping[str, Attempt]  # by UID
     may_retry: bool
+
+
+class Outcome(Struct, frozen=True):
+    """What becomes of a group's pods that are not live, if nothing changes."""
+
+    held: Counter[str]  # by the name of the hold, or of the wait that is blocked
+    left: int  # due now or shortly, and not yet released
 
 
 class Plan(Struct, frozen=True):
     generation: int
     expires_at: float
     releases: Sequence[Release]
-    due_since: Mapping[str, float]
+    timers: Mapping[str, Timer]
     wake_at: float  # when time alone changes the answer
     next_retry: Attempt | None  # of the failed pods that it leaves out, the most promising
-    settled: bool  # nothing is left to try, nor a head start to wait out but a kubelet's
+    outcome: Outcome
+    asks: Pod | None  # whose ReplicaSet or StatefulSet could change the answer
     verified: bool = False
+    error: ApiError | None = None  # of a read that it has done without
+
+
+def next_to_read(group: Group, plan: Plan, known: Collection[object] = ()) -> Fact | None:
+    """`known` has the facts that were read, and the pods that were read as keepers."""
+    if not group.key.group:
+        return None
+    needed = {Fact.CONTROLLER} if plan.asks else set()
+    for grounds in (release.grounds for release in plan.releases):
+        needed |= grounds.reads
+        if Fact.EVERY_POD in known or (grounds.keeper and grounds.keeper.uid in known):
+            needed.discard(Fact.KEEPER)
+    if plan.releases:
+        # The cached Workload may be an earlier one of that name, or deactivated by now.
+        needed |= {Fact.WORKLOAD, Fact.NAMESPACE} if group.namespace_deleting else {Fact.WORKLOAD}
+    return next((fact for fact in Fact if fact in needed and fact not in known), None)
 
 
 class Planner(Struct, frozen=True):
@@ -67,37 +99,38 @@ class Planner(Struct, frozen=True):
     def draft(self, snapshot: Snapshot, group: Group) -> Plan:
         """The plan, if the group is as it seems. No I/O."""
         now, failed = snapshot.now, snapshot.failed
-        verdicts = decide(group, self.policy, snapshot.wall_time)
-        abandoned_in = abandoned_at(group, self.policy) - snapshot.wall_time
-        timers = [now + abandoned_in, *(attempt.in_doubt_until for attempt in failed.values())]
-        wake_at = min((when for when in timers if when > now), default=math.inf)
-        due, due_since, left_out, waiting = [], {}, [], False
-        for verdict in (verdict for verdict in verdicts if verdict.releases):
-            uid, patient = verdict.pod.uid, bool(self.head_start and verdict.waits_for)
-            if patient and (begins_in := verdict.begins_at - snapshot.wall_time) > 0:
-                wake_at = min(wake_at, now + begins_in)
-                continue
-            begun_at = now + begins_in if patient else -math.inf
-            begins_by = now + PROLONGED * self.head_start * verdict.behind_other_owners
-            due_since[uid] = max(min(snapshot.due_since.get(uid, math.inf), begins_by), begun_at)
-            lasts = self.head_start * (PROLONGED if verdict.adoption_under_way else 1)
-            if patient and (ends_in := verdict.lasts_until - snapshot.wall_time) > 0:
-                wake_at = min(wake_at, now + ends_in)
-            elif patient and now < due_since[uid] + lasts:
-                wake_at, waiting = min(wake_at, due_since[uid] + lasts), True
-            elif uid in failed and not (snapshot.may_retry and failed[uid].retry_at <= now):
-                left_out.append(failed[uid])
+        verdicts = decide(group, self.policy, snapshot.server_now)
+        timers = {each.pod.uid: self._timer(snapshot, each) for each in verdicts if each.releases}
+        due, left_out, held, asks = [], [], Counter[str](), None
+        for verdict in (each for each in verdicts if not each.pod.live):
+            timer, attempt = timers.get(verdict.pod.uid), failed.get(verdict.pod.uid)
+            if verdict.asks_controller or (timer and timer.block and timer.block.asks_controller):
+                asks = verdict.pod
+            if timer is None:
+                held[verdict.reason] += 1
+            elif timer.wait and timer.ends_at > now:
+                held.update([timer.wait.name] * self._is_long(timer, now))
+            elif attempt and not (snapshot.may_retry and attempt.retry_at <= now):
+                left_out.append(attempt)
             else:
                 due.append(verdict)
-        due.sort(key=lambda v: (v.last_owner, failed.get(v.pod.uid, Attempt()).failures))
+        due.sort(key=lambda verdict: failed.get(verdict.pod.uid, Attempt()).failures)
+        controller = asks and group.controller_of(asks)
+        moments = [
+            now + abandoned_at(group, self.policy) - snapshot.server_now,
+            now + ASK_AGAIN * (1 if not controller or controller.readable else 8) if asks else now,
+            *(attempt.in_doubt_until for attempt in failed.values()),
+            *(timer.ends_at for timer in timers.values()),
+        ]
         return Plan(
             snapshot.generation,
             now + LIFETIME,
             releases(group, verdicts, due) if due else (),
-            due_since,
-            wake_at,
+            timers,
+            min((moment for moment in moments if moment > now), default=math.inf),
             min(left_out, key=lambda attempt: (attempt.failures, attempt.retry_at), default=None),
-            settled=group.looked_up and not due and not waiting,
+            Outcome(held, sum(not each.pod.live for each in verdicts) - held.total()),
+            asks,
         )
 
     def is_fresh(self, listed: Listed) -> bool:
@@ -108,14 +141,17 @@ class Planner(Struct, frozen=True):
     ) -> Plan:
         """The plan, as the server bears it out. Raises ApiError."""
         group, cached, shared_until = snapshot.group, set(snapshot.group.pods), math.inf
-        key, known = group.key, set[Fact]()
-        while fact := next_to_read(group, plan.releases, known):
-            known.add(fact)
-            if fact is Fact.KEEPER:
+        key, known, error = group.key, set[object](), None
+        while fact := next_to_read(group, plan, known):
+            known.discard(Fact.WORKLOAD)  # it is read again after any other read, which may be slow
+            if fact is not Fact.EVERY_POD:
                 on_request()
-                if self._has_finalizer(next(r.keeper for r in plan.releases if r.needs_keeper)):
+            if fact is Fact.KEEPER:
+                keeper = next(each.grounds.keeper for each in plan.releases if each.grounds.keeper)
+                if self._has_finalizer(keeper):
+                    known.add(keeper.uid)
                     continue
-                known.add(fact := Fact.EVERY_POD)  # one stale pod discredits the others
+                fact = Fact.EVERY_POD  # one stale pod discredits the others
             if fact is Fact.EVERY_POD:
                 # Another's list began before the snapshot, so it must show all that the cache does.
                 if (listed := lists.take(key)) and set(listed.pods) == cached:
@@ -124,20 +160,35 @@ class Planner(Struct, frozen=True):
                     listed = lists.read(
                         key, lambda: self.reader.list_pods(key.namespace, on_request)
                     )
-                group, known = replace(group, pods=listed.pods), {fact}  # it may have been slow
+                # The list may have been slow, so what was read before it is read again.
+                group, known = replace(group, pods=listed.pods, controllers=()), set()
+            elif fact is Fact.CONTROLLER and plan.asks:
+                try:
+                    group = replace(group, controllers=(self.reader.read_controller(plan.asks),))
+                except ApiError as failure:  # its pod goes on waiting, and the others need not
+                    error = failure
             elif fact is Fact.NAMESPACE:
-                on_request()
                 group = replace(group, namespace=self.reader.read_namespace(key.namespace))
             else:
-                on_request()
                 group = replace(group, namesake=self.reader.read_workload(key))
+            known.add(fact)
             plan = self.draft(snapshot, group)
         now = self.clock()
         expires_at = min(good_until(snapshot.now, now), max(shared_until, now + LIFETIME / 10))
         # The ledger follows the cache, so a pod that is newer than that waits for its event.
         due = [each for each in plan.releases if each.pod in cached]
-        return replace(plan, releases=due, expires_at=expires_at, verified=True)
+        return replace(plan, releases=due, expires_at=expires_at, verified=True, error=error)
 
-    def _has_finalizer(self, pod: Pod | None) -> bool:
-        found = pod and self.reader.read_pod(pod.namespace, pod.name)
-        return bool(pod and found and found.uid == pod.uid and found.has_finalizer)
+    def _timer(self, snapshot: Snapshot, verdict: Verdict) -> Timer:
+        before = snapshot.timers.get(verdict.pod.uid, _NOT_YET_DUE)
+        waits = verdict.waits if self.head_start else ()
+        return advance(before, waits, self.head_start, snapshot.now, snapshot.server_now)
+
+    def _is_long(self, timer: Timer, now: float) -> bool:
+        """Too long for `--once` to sit out."""
+        can_take_minutes = timer.block is not None and timer.block.lasts >= LONGEST_BLOCK
+        return can_take_minutes and timer.ends_at > now + self.head_start
+
+    def _has_finalizer(self, pod: Pod) -> bool:
+        found = self.reader.read_pod(pod.namespace, pod.name)
+        return found is not None and found.uid == pod.uid and found.has_finalizer

@@ -4,6 +4,9 @@ from msgspec import Struct
 
 from podfinalizer.core.policy import Policy
 
+# Beyond --workers. Each serves a namespace that has no request in flight while the others are busy.
+SPARE_WORKERS = 8
+
 
 class Settings(Struct, frozen=True, kw_only=True):
     """A command that lacks a flag gets the value here, and does not read it."""
@@ -12,6 +15,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     context: str | None
     namespaces: tuple[str, ...]
     policy: Policy
+    once: bool = False
     dry_run: bool = False
     head_start: float = 0.0
     workers: int = 1

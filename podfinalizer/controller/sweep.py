@@ -1,5 +1,6 @@
 """`run --once`: runs the controller until each group that had work at the start has settled."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -7,87 +8,110 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from podfinalizer.controller.manager import Controller
-from podfinalizer.core.model import GroupKey, Pod
+from podfinalizer.controller.planner import Outcome
+from podfinalizer.core.model import GroupKey
 from podfinalizer.core.releases import Release
-from podfinalizer.core.verdicts import HeadStart, Hold, decide
+from podfinalizer.core.verdicts import Hold
 from podfinalizer.kube.errors import ApiError
 
 _LOOK_AGAIN = 0.05
-_PATIENCE = 60.0
-_ROUTINE_FAILURES = 4
-WAIT_FOR_LEASE = 20.0  # enough for a dead leader's to expire
-
-
-class SweepError(Exception):
-    """The sweep could not see the cluster, or could not write to it."""
+_PATIENCE = 60.0  # for the patches in flight
+RETRY_FOR = 10.0  # after the last new failure, or the last release; enough for a second read
+_FAILED_WATCHES = 5  # in a row, which takes a few seconds
+WAIT_FOR_LEASE = 30.0  # enough for a dead leader's to expire
 
 
 class Summary(Struct, frozen=True):
     released: Counter[str]  # by rule
-    held: Counter[str]  # by reason
+    held: Counter[str]  # by the name of the hold, or of the wait that is blocked
     last_owners: int  # among the released
-    failed: int  # pods that could not be patched, and groups that could not be decided
+    failed: int  # pods that were due and are left
+    error: str  # why the sweep ended early
+    began: bool  # it has seen the cluster, so the numbers mean something
+
+
+class _Tally:
+    """What the plans have reported. Its listeners run under the tracker's lock, or change none."""
+
+    def __init__(self, controller: Controller) -> None:
+        self.controller = controller
+        self.released: list[tuple[str, bool]] = []
+        self.outcomes: dict[GroupKey, Outcome] = {}
+        self.failing: set[GroupKey] = set()  # all that is left of them has failed
+        self.retry_until = -math.inf
+        self._ever_failed: set[GroupKey] = set()
+        controller.on_released, controller.on_failed = self._released, self._failed
+        controller.dispatcher.on_outcome = self._planned
+
+    def unsettled(self, keys: set[GroupKey]) -> set[GroupKey]:
+        tracker = self.controller.tracker
+        return {key for key in keys if key in tracker and not self._is_settled(key)}
+
+    def _is_settled(self, key: GroupKey) -> bool:
+        outcome = self.outcomes.get(key)
+        return outcome is not None and not outcome.left and key not in self.failing
+
+    def _planned(self, key: GroupKey, outcome: Outcome, failed: bool) -> None:
+        if Hold.WORKLOAD_UNKNOWN not in outcome.held or self.controller.cache.synced:
+            self.outcomes[key] = outcome
+            (self.failing.add if failed else self.failing.discard)(key)
+
+    def _released(self, release: Release) -> None:
+        self.released.append((release.rule, release.last_owner))
+        self._keep_trying(0.0)
+
+    def _failed(self, key: GroupKey, error: Exception, draft: Outcome | None) -> None:
+        if key not in self._ever_failed:
+            self._ever_failed.add(key)
+            self._keep_trying(getattr(error, "retry_after", 0.0))
+        if draft:
+            self._planned(key, draft, failed=True)
+
+    def _keep_trying(self, retry_after: float) -> None:
+        self.retry_until = max(self.retry_until, time.monotonic() + retry_after + RETRY_FOR)
 
 
 def sweep(controller: Controller, show_progress: Callable[[int, int], None]) -> Summary:
     """`show_progress` is told how many groups have settled, of how many."""
-    released: list[Release] = []
-    failed: set[GroupKey | str] = set()
-
-    def note_release(release: Release) -> None:
-        released.append(release)
-        failed.difference_update([release.pod.uid, release.pod.key])
-
-    def note_failure(what: GroupKey | Pod) -> None:
-        failed.add(what.uid if isinstance(what, Pod) else what)
-
-    controller.on_released, controller.on_failed = note_release, note_failure
+    tally = _Tally(controller)
     controller.start()
-    _await_readiness(controller)
+    error = _await_readiness(controller)
+    began = not error
     # Only these, so that the sweep ends on a busy cluster too.
-    remaining = controller.tracker.unsettled()
+    remaining = controller.tracker.keys() if began else set()
     total = len(remaining)
-    while remaining:
-        _await_readiness(controller)
-        remaining &= controller.tracker.unsettled() - failed
+    while remaining and not (error := _await_readiness(controller)):
+        remaining = tally.unsettled(remaining)
         show_progress(total - len(remaining), total)
+        hopeless = tally.failing | controller.blocked().keys()
+        if remaining <= hopeless and time.monotonic() > tally.retry_until:
+            break
     controller.stop(_PATIENCE)
-    rules = Counter(release.rule for release in released)
-    return Summary(rules, _held(controller), sum(r.last_owner for r in released), len(failed))
+    outcomes = {key: each for key, each in tally.outcomes.items() if key in controller.tracker}
+    held = Counter[str]()
+    for outcome in outcomes.values():
+        held += outcome.held
+    # A group that could not be decided has at least one pod that may be due.
+    left = (outcomes[key].left if key in outcomes else 0 for key in tally.unsettled(remaining))
+    rules = Counter(rule for rule, _ in tally.released)
+    last_owners = sum(last for _, last in tally.released)
+    return Summary(rules, held, last_owners, sum(max(1, each) for each in left), error, began)
 
 
-def _await_readiness(controller: Controller) -> None:
+def _await_readiness(controller: Controller) -> str:
+    """Gives why the sweep cannot go on, or nothing."""
     deadline = time.monotonic() + WAIT_FOR_LEASE
     while True:
         time.sleep(_LOOK_AGAIN)
-        _fail_if_blind(controller)
+        for informer in controller.informers:
+            error = informer.error
+            may_pass = isinstance(error, ApiError) and (error.may_pass or error.code == 410)
+            if error and (not may_pass or informer.failures >= _FAILED_WATCHES):
+                cure = f"; {error.cure}" if isinstance(error, ApiError) else ""
+                return f"cannot read {informer.resource.name}: {error}{cure}"
         if controller.stalled:
-            raise SweepError("the sweep has stalled: no request is coming to an end")
+            return "the sweep has stalled: no request is coming to an end"
         if controller.cache.synced and controller.leading:
-            return
+            return ""
         if not controller.leading and time.monotonic() > deadline:
-            raise SweepError("cannot take the Lease; another replica may be at work")
-
-
-def _fail_if_blind(controller: Controller) -> None:
-    for informer in controller.informers:
-        if (error := informer.error) is None:
-            continue
-        # Even a healthy server says "later" and "list again" now and then.
-        routine = isinstance(error, ApiError) and error.code in (410, 429)
-        if not routine or informer.failures > _ROUTINE_FAILURES:
-            cure = f"; {error.cure}" if isinstance(error, ApiError) else ""
-            raise SweepError(f"cannot read {informer.resource.name}: {error}{cure}")
-
-
-def _held(controller: Controller) -> Counter[str]:
-    policy, now = controller.settings.policy, time.time()
-    held: Counter[str] = Counter()
-    for group in controller.cache.groups():
-        for verdict in decide(group, policy, now):
-            if not verdict.releases:
-                held[verdict.reason] += 1
-            elif controller.settings.head_start and verdict.stopping_until > now:
-                own = verdict.waits_for is HeadStart.KUBELET
-                held[Hold.STOPPING if own else Hold.LAST_OWNER] += 1
-    return held
+            return "cannot take the Lease; another replica may be at work"

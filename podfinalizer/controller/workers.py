@@ -8,35 +8,36 @@ There are no threads here: the simulation runs this very code.
 
 import itertools
 import threading
+from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 
-from podfinalizer.controller.planner import Plan, Planner, Snapshot
+from podfinalizer.controller.dispatcher import Dispatcher
+from podfinalizer.controller.planner import Outcome, Plan, Planner, Snapshot, next_to_read
 from podfinalizer.controller.podlists import PodLists
-from podfinalizer.controller.tracker import Patch, Tracker
+from podfinalizer.controller.tracker import Patch
+from podfinalizer.core.grounds import Fact
 from podfinalizer.core.model import GroupKey
-from podfinalizer.core.releases import Fact, next_to_read
 from podfinalizer.kube.throttle import Throttle
-from podfinalizer.kube.workqueue import WorkQueue
 
 
 class Workers:
     def __init__(
         self,
-        queue: WorkQueue[GroupKey],
-        tracker: Tracker,
+        dispatcher: Dispatcher,
         planner: Planner,
         throttle: Throttle,
         renew_credentials: Callable[[], None],
         send: Callable[[Patch], None],
-        on_failure: Callable[[GroupKey, Exception], None],
+        on_failure: Callable[[GroupKey, Exception, Outcome | None], None],
     ) -> None:
+        """`on_failure` is told of a failed read, with what the plan would have left."""
         self.one_at_a_time = threading.Lock()
-        self.lists = PodLists(queue, planner.clock)
-        tracker.on_forgotten = self.lists.leave
-        self._queue = queue
-        self._tracker = tracker
+        self.lists = PodLists(dispatcher.queue, planner.clock)
+        dispatcher.on_forgotten = self.lists.leave
+        self._dispatcher = dispatcher
+        self._queue = dispatcher.queue
         self._planner = planner
         self._throttle = throttle
         self._renew_credentials = renew_credentials
@@ -57,25 +58,32 @@ class Workers:
                         self._renew_credentials()
                         if request := self._request_for(key, taken):
                             self._throttle.spend()
-                            return request
+                            self._queue.request_began(key)
+                            return partial(self._make, key, request)
                     except Exception as error:
                         self._failed(key, error)
         return None
 
+    def _make(self, key: GroupKey, request: Callable[[], None]) -> None:
+        try:
+            request()
+        finally:
+            self._queue.request_ended(key)
+
     def _request_for(self, key: GroupKey, taken: ExitStack) -> Callable[[], None] | None:
-        if patch := self._tracker.take(key):
+        if patch := self._dispatcher.take(key):
             return partial(self._send, patch)
-        if not (snapshot := self._tracker.snapshot(key, self._queue.claim_retry(key))):
+        if not (snapshot := self._dispatcher.snapshot(key)):
             return None
         draft = self._planner.draft(snapshot, snapshot.group)
-        first = next_to_read(snapshot.group, draft.releases, known=())
+        first = next_to_read(snapshot.group, draft)
         if first is None:
             self.lists.leave(key)
-            self._tracker.adopt(key, draft)
+            self._dispatcher.adopt(key, draft)
         elif first is not Fact.EVERY_POD or self.lists.may_go_on(key, self._planner.is_fresh):
             return partial(self._verify, snapshot, draft, taken.pop_all())
         else:
-            self._tracker.postpone(key, draft)
+            self._dispatcher.tracker.postpone(key, draft)
         return None
 
     def _verify(self, snapshot: Snapshot, draft: Plan, taken: ExitStack) -> None:
@@ -88,21 +96,23 @@ class Workers:
         with taken:
             try:
                 plan = self._planner.verify(snapshot, draft, self.lists, pay)
-                self._tracker.adopt(key, plan)
+                self._dispatcher.adopt(key, plan)
+                if plan.error:
+                    self._on_failure(key, plan.error, None)
                 # The first patch belongs to this turn, and is paid for afterwards. Under a low
                 # rate the next turn would come when the plan has expired.
                 self._renew_credentials()
-                patch = None if self._throttle.paused else self._tracker.take(key)
+                patch = None if self._throttle.paused else self._dispatcher.take(key)
                 if plan.releases and not patch:
                     self._queue.add(key)
             except Exception as error:
-                self._failed(key, error)
+                self._failed(key, error, draft.outcome)
             finally:
                 self.lists.leave(key)
         if patch:
             self._throttle.spend()
             self._send(patch)
 
-    def _failed(self, key: GroupKey, error: Exception) -> None:
-        self._tracker.read_failed(key, getattr(error, "retry_after", 0.0))
-        self._on_failure(key, error)
+    def _failed(self, key: GroupKey, error: Exception, draft: Outcome | None = None) -> None:
+        self._dispatcher.read_failed(key, getattr(error, "retry_after", 0.0))
+        self._on_failure(key, error, draft or Outcome(Counter(), 1))

@@ -1,26 +1,15 @@
 """Releases on a person's word, and what each one costs. They need no rule, but never a live pod."""
 
 from collections.abc import Collection
-from enum import StrEnum
 
+from podfinalizer.core.costs import Cost
+from podfinalizer.core.grounds import EVERY_POD
 from podfinalizer.core.model import Group, Pod
 from podfinalizer.core.releases import Release
-from podfinalizer.core.rules import EVERY_POD, Facts
-from podfinalizer.core.verdicts import could_stall_kueue, last_owner
+from podfinalizer.core.verdicts import last_owner
+from podfinalizer.core.waits import WAITS, Decision
 
 MANUAL = "manual"  # in place of a rule
-
-
-class Cost(StrEnum):
-    UNKNOWN = "unknown"
-    SUCCESS = "success"
-    OUTCOME = "outcome"
-    RECLAIMABLE = "reclaimable"
-    STALL = "stall"
-    RERUN = "rerun"
-    ENDING = "ending"
-    WORKLOAD = "workload"
-    DEACTIVATION = "deactivation"
 
 
 def releases(group: Group, uids: Collection[str]) -> list[Release]:
@@ -31,19 +20,21 @@ def releases(group: Group, uids: Collection[str]) -> list[Release]:
     return [Release(pod, MANUAL, EVERY_POD, workload, pod is last) for pod in pods]
 
 
-def costs(facts: Facts, pod: Pod, is_last_owner: bool) -> list[Cost]:
-    workload = facts.workload
-    in_use = workload is not None and workload.in_use
-    counts = in_use and not pod.traits.serving
+def costs(decision: Decision, pod: Pod, is_last_owner: bool) -> list[Cost]:
+    facts, workload = decision.facts, decision.workload
+    counts = workload is not None and workload.in_use and not pod.traits.serving
+    loses_quota = facts.returns_quota(pod) or facts.was_reclaimed(pod)
     holds = {
         Cost.UNKNOWN: not facts.group.workload_known,
         Cost.SUCCESS: counts and pod.succeeded,
         Cost.OUTCOME: counts and not pod.terminated and not pod.withdrawn,
-        Cost.RECLAIMABLE: counts and facts.is_reclaimable(pod),
-        Cost.STALL: in_use and could_stall_kueue(pod, facts),
+        Cost.RECLAIMABLE: counts and loses_quota and not facts.all_gone,
         Cost.RERUN: pod.prevents_a_rerun and not (workload and workload.finished),
         Cost.ENDING: counts and not pod.traits.retriable and not facts.live_unretriable_pod,
         Cost.WORKLOAD: is_last_owner,
         Cost.DEACTIVATION: is_last_owner and workload is not None and not workload.active,
     }
-    return [cost for cost, applies in holds.items() if applies]
+    # A person's release waits for nobody. A pod that is not deleted stays, so it overtakes nobody.
+    skips_waits = pod.deleting and facts.group.workload_known
+    skipped = {wait.cost for wait in WAITS if skips_waits and wait.applies(pod, decision)}
+    return [cost for cost in Cost if holds.get(cost) or cost in skipped]

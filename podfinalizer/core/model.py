@@ -108,6 +108,11 @@ class Pod(Struct, frozen=True, gc=False):
         return self.failed or self.withdrawn or (self.traits.serving and self.gone)
 
     @property
+    def inactive_to_kueue(self) -> bool:
+        """Kueue takes a Succeeded serving pod for active, and adopts no pod in its place."""
+        return self.failed or self.withdrawn
+
+    @property
     def replaceable(self) -> bool:
         """A MultiKueue pod is never bound here, and so inactive once deleted. A success counts."""
         return self.inactive and (self.traits.serving or not self.succeeded)
@@ -119,8 +124,8 @@ class Pod(Struct, frozen=True, gc=False):
         return traits.copied and bool(self.group) and not (traits.serving or self.withdrawn)
 
     @property
-    def standing(self) -> object:
-        """All of it that a release can rest on. A change of anything else ends none."""
+    def deciding_fields(self) -> object:
+        """The fields that a release can rest on. A change of any other field cancels none."""
         if not self.live:
             return replace(self, other_finalizers=(), complaint="", ended_at=None)
         traits = self.traits
@@ -186,7 +191,7 @@ class Workload(Struct, frozen=True, gc=False):
     name: str
     uid: str = ""
     readable: bool = True  # if not, no field below is known
-    abridged: bool = False  # of a Job, so the cache has only whether it has ended
+    abridged: bool = False  # of a Job, so the cache has only what the rules read
     roles: tuple[tuple[str, int | None], ...] = ()  # name and size; None if it is no number
     owner_uids: str = ""  # joined by spaces: a string for each would be a tenth of the cache
     has_other_owners: bool = False
@@ -252,13 +257,18 @@ class Owner(Struct, frozen=True, gc=False):
     name: str  # as kubectl spells it: "deployment/web"
     group: str = ""  # that its template names
     replicas: int = 0
-    exists: bool = True
+    exists: bool = True  # and is not being deleted
+    readable: bool = True  # if not, reading it is forbidden, and no other field is known
     deployment: str = ""  # above a ReplicaSet
     deployment_replicas: int | None = None  # as that ReplicaSet has noted them
     revision: str = ""
     controlled: bool = False  # by anything else, which would undo a change
-    ordered: bool = False  # it makes a pod only once the last one is ready
+    first_ordered_pod: str = ""  # of an OrderedReady StatefulSet, which makes no pod before that
     failure: Condition | None = None
+
+    @property
+    def is_past_revision(self) -> bool:
+        return bool(self.deployment) and not self.replicas
 
 
 class Node(Struct, frozen=True, gc=False):
@@ -277,6 +287,7 @@ class Group(Struct, frozen=True):
     maybe_patched: frozenset[str] = frozenset()  # UIDs whose patch failed, or lost its reply
     namespace: Namespace | None = None
     namespace_known: bool = True
+    controllers: tuple[Owner, ...] = ()  # the ReplicaSets and StatefulSets that have been read
     # No rule reads the rest, and the controller's cache has none of it.
     surveyed: bool = False
     single_workloads: tuple[Workload, ...] = ()  # of pods in no group
@@ -303,6 +314,9 @@ class Group(Struct, frozen=True):
             return found
         owners = found.owners
         return found if any(pod.uid in owners for pod in self.pods) else None  # else it is foreign
+
+    def controller_of(self, pod: Pod) -> Owner | None:
+        return next((each for each in self.controllers if each.name == pod.traits.controller), None)
 
     def carries_finalizer(self, pod: Pod) -> bool:
         return pod.has_finalizer and pod.uid not in self.patched

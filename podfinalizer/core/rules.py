@@ -12,22 +12,9 @@ from itertools import takewhile
 
 from msgspec import Struct
 
+from podfinalizer.core.grounds import EVERY_POD, ITSELF, NAMESPACE, Fact, Grounds, witness
 from podfinalizer.core.model import Group, Pod
 from podfinalizer.core.policy import Policy, abandoned_at, same_name
-
-
-class Grounds(Struct, frozen=True):
-    """What a release rests on, besides its own pod and the Workload."""
-
-    reads_namespace: bool
-    lists_pods: bool  # the group's pods are read from the server first
-    witnesses: frozenset[str] | None  # the UIDs of the pods that must not change; None is all
-
-
-ITSELF = Grounds(reads_namespace=False, lists_pods=False, witnesses=frozenset())
-EVERY_POD = Grounds(reads_namespace=False, lists_pods=True, witnesses=None)
-NAMESPACE = Grounds(reads_namespace=True, lists_pods=False, witnesses=frozenset())
-NAMESPACE_AND_EVERY_POD = Grounds(reads_namespace=True, lists_pods=True, witnesses=None)
 
 
 class MayCost(IntEnum):
@@ -89,18 +76,24 @@ class Facts:
                 group.key.group or not rule.groups_only
             )
             safe = rule.despite_a_rerun or not pod.prevents_a_rerun
-            matches = applies and safe and rule.matches(pod, self)
-            if matches and (group.namespace_known or not rule.grounds(pod, self).reads_namespace):
+            if not (applies and safe and rule.matches(pod, self)):
+                continue
+            if group.namespace_known or Fact.NAMESPACE not in rule.grounds(pod, self).reads:
                 return rule
         return None
 
-    def is_reclaimed(self, pod: Pod) -> bool:
-        """Kueue has given back its quota, or may yet, and cannot book that again."""
+    def was_reclaimed(self, pod: Pod) -> bool:
+        """The Workload says that a pod of this role has given its quota back."""
+        reclaimed = self.workload.reclaimed if self.workload else ()
+        return pod.counts_as_success and any(role == pod.traits.role for role, _ in reclaimed)
+
+    def returns_quota(self, pod: Pod) -> bool:
+        """Kueue has given back this pod's quota, or may yet, and cannot book that again."""
         return pod.counts_as_success and self.workload is not None and self.workload.holds_quota
 
     def is_reclaimable(self, pod: Pod) -> bool:
         """If it vanished, Kueue could neither start a successor nor evict the pods that remain."""
-        return self.is_reclaimed(pod) and not self.all_gone
+        return self.returns_quota(pod) and not self.all_gone
 
     @cached_property
     def all_gone(self) -> bool:
@@ -120,8 +113,8 @@ class Facts:
         return self.now >= abandoned_at(self.group, self.policy)
 
     @cached_property
-    def doomed(self) -> bool:
-        """Once its pods have stopped, Kueue will finish it and release them all, by name."""
+    def kueue_will_finish(self) -> bool:
+        """Kueue ends an unretriable group once its pods have stopped, and releases them all."""
         pods, at_work = self.group.pods, self.workload is not None and self.workload.in_use
         unretriable = any(not (pod.traits.retriable or pod.traits.serving) for pod in pods)
         stopping = not (self.group.namespace_deleting or any(pod.live for pod in pods))
@@ -145,32 +138,23 @@ class Facts:
         ]
 
     @cached_property
-    def crowded_roles(self) -> set[str]:
-        """Those that have too many pods, or that a second controller could give too many."""
-        return {
-            role
-            for role, pods, spare in self.roles
-            if spare > 0 or len({pod.traits.controller for pod in pods}) > 1
-        }
-
-    @cached_property
     def surplus(self) -> dict[str, Grounds]:
         """By UID, the inactive pods whose place in their role has been taken."""
         surplus: dict[str, Grounds] = {}
         for _, pods, spare in self.roles:
             if spare > 0:
-                inactive = sorted((pod for pod in pods if pod.replaceable), key=self._turn)
-                active = sorted((pod for pod in pods if not pod.replaceable), key=_steadiness)
+                inactive = sorted((pod for pod in pods if pod.replaceable), key=self._surplus_order)
+                active = sorted((pod for pod in pods if not pod.replaceable), key=_excess_order)
                 # While the pods that fill the role's places stay, no other change matters.
                 fill = frozenset(pod.uid for pod in (inactive + active)[spare:])
-                grounds = Grounds(reads_namespace=False, lists_pods=False, witnesses=fill)
+                grounds = Grounds(witnesses=fill)
                 surplus |= {pod.uid: grounds for pod in inactive[:spare]}
         return surplus
 
     def other_match(self, pod: Pod) -> Rule | None:
         return self.first_match(pod, (rule for rule in RULES.values() if rule is not _replaced))
 
-    def _turn(self, pod: Pod) -> tuple[int, bool, float, float, str]:
+    def _surplus_order(self, pod: Pod) -> tuple[int, bool, float, float, str]:
         # A pod that leaves anyway uses up the surplus, whichever rule it leaves by.
         earlier = takewhile(lambda rule: rule is not _replaced, RULES.values())
         leaves = not self.group.carries_finalizer(pod) or self.first_match(pod, earlier)
@@ -182,7 +166,7 @@ class Facts:
         return stays, untried, stopped, -pod.created_at, pod.name
 
 
-def _steadiness(pod: Pod) -> tuple[bool, bool, float]:
+def _excess_order(pod: Pod) -> tuple[bool, bool, float]:
     """Lowest for the pods that Kueue deletes first as excess."""
     return pod.live and pod.has_finalizer, not pod.gated, -pod.created_at
 
@@ -203,7 +187,7 @@ def _evicted(pod: Pod, facts: Facts) -> bool:
 
 @_rule(
     "statefulset",
-    rests_on=lambda pod, facts: EVERY_POD if facts.is_reclaimed(pod) else ITSELF,
+    rests_on=lambda pod, facts: EVERY_POD if facts.returns_quota(pod) else ITSELF,
     may_cost=MayCost.WORKLOAD,
     groups_only=False,
     despite_a_rerun=False,
@@ -305,7 +289,7 @@ def _cancelled(pod: Pod, facts: Facts) -> bool:
 
 @_rule(
     "abandoned",
-    rests_on=NAMESPACE_AND_EVERY_POD,
+    rests_on=NAMESPACE | EVERY_POD,
     may_cost=MayCost.DEACTIVATED_WORKLOAD,
     groups_only=True,
     despite_a_rerun=True,
@@ -329,7 +313,7 @@ def _namespace_deleted(pod: Pod, facts: Facts) -> bool:
 
 @_rule(
     "same-name",
-    rests_on=lambda pod, facts: NAMESPACE_AND_EVERY_POD if facts.is_reclaimed(pod) else NAMESPACE,
+    rests_on=lambda pod, facts: NAMESPACE | EVERY_POD if facts.returns_quota(pod) else NAMESPACE,
     may_cost=MayCost.WORKLOAD,
     groups_only=True,
     despite_a_rerun=False,
@@ -339,15 +323,15 @@ def _same_name(pod: Pod, facts: Facts) -> bool:
     return pod.gone and same_name(pod, facts.group) and not facts.is_reclaimable(pod)
 
 
-def _unretriable_heir(pod: Pod, facts: Facts) -> Grounds:
+def _live_unretriable_pod(pod: Pod, facts: Facts) -> Grounds:
     if pod.traits.retriable or (heir := facts.live_unretriable_pod) is None:
         return ITSELF
-    return Grounds(reads_namespace=False, lists_pods=True, witnesses=frozenset({heir.uid}))
+    return witness(heir, Fact.EVERY_POD)
 
 
 @_rule(
     "drained",
-    rests_on=_unretriable_heir,
+    rests_on=_live_unretriable_pod,
     may_cost=MayCost.NOTHING,
     groups_only=True,
     despite_a_rerun=False,

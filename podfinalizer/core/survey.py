@@ -22,6 +22,8 @@ class Survey(Struct, frozen=True, dict=True):
     unknown: frozenset[tuple[str, str]] = frozenset()
     warnings: Sequence[str] = ()
     has_every_node: bool = False
+    # Each kind of owner, such as "replicaset", with a namespace of which it has them all.
+    has_every_owner: frozenset[tuple[str, str]] = frozenset()
 
     def complaints(self) -> Iterator[str]:
         for found in self.objects:
@@ -45,6 +47,7 @@ class Survey(Struct, frozen=True, dict=True):
                 looked_up=self.knows("workloads", key.namespace),
                 surveyed=True,
                 single_workloads=(own,) if own else (),
+                controllers=tuple(self._controllers_of(found)),
                 owners=self._owners_of(found) if key.group else (),
                 nodes=self._nodes_of(found),
             )
@@ -75,14 +78,26 @@ class Survey(Struct, frozen=True, dict=True):
         found = (self._owners.get((group.key.namespace, name)) for name in sorted(names))
         return tuple(filter(None, found))
 
+    def _controllers_of(self, group: Group) -> Iterator[Owner]:
+        namespace = group.key.namespace
+        for name in {pod.traits.controller for pod in group.pods if not pod.live}:
+            if found := self._every_owner.get((namespace, name)):
+                yield found
+            elif (name.partition("/")[0], namespace) in self.has_every_owner:
+                yield Owner(namespace, name, exists=False)
+
     def _nodes_of(self, group: Group) -> tuple[Node, ...]:
         names = sorted({pod.node for pod in group.pods if pod.deleting and pod.node})
         known = (name for name in names if self.has_every_node or name in self._nodes)
         return tuple(self._nodes.get(name, Node(name)) for name in known)
 
     @cached_property
-    def _owners(self) -> dict[tuple[str, str], Owner]:
+    def _every_owner(self) -> dict[tuple[str, str], Owner]:
         return self.named(Owner)
+
+    @cached_property
+    def _owners(self) -> dict[tuple[str, str], Owner]:
+        return {name: each for name, each in self._every_owner.items() if not each.is_past_revision}
 
     @cached_property
     def _makers(self) -> dict[GroupKey, list[Owner]]:

@@ -4,21 +4,16 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from podfinalizer.core import manual
+from podfinalizer.core.costs import Cost
 from podfinalizer.core.model import Pod
 from podfinalizer.core.rules import Facts
-from podfinalizer.core.verdicts import HeadStart, Hold, Verdict, last_owner
+from podfinalizer.core.timers import first_look
+from podfinalizer.core.verdicts import Hold, Verdict, last_owner
+from podfinalizer.core.waits import Decision
 from podfinalizer.explain import costs
 from podfinalizer.explain.report import Report
 from podfinalizer.explain.wording import Advice, Commands, end_the_group
 from podfinalizer.text import counted
-
-_WAIT = {
-    None: "",
-    HeadStart.KUBELET: " Its kubelet gets a head start to finish with it.",
-    HeadStart.ADOPTION: " Once the group's deleted pods have stopped, Kueue gets a head start to"
-    " adopt a replacement or readmit the group.",
-    HeadStart.KUEUE: " Kueue gets a head start to release it.",
-}
 
 
 class Adviser:
@@ -32,9 +27,9 @@ class Adviser:
         match verdict.hold:
             case None:
                 why = verdict.rule.why if verdict.rule else ""
-                lost = costs.spelled([manual.Cost.WORKLOAD] * verdict.last_owner)
+                lost = costs.spelled([Cost.WORKLOAD] * verdict.last_owner)
                 return Advice(
-                    why + _WAIT[verdict.waits_for],
+                    why + self._wait(verdict),
                     cost=lost and f"unless a new pod is adopted first, {lost}",
                 )
             case Hold.LIVE if pod.gated and not pod.started:
@@ -70,9 +65,16 @@ class Adviser:
             case Hold.COUNTED:
                 return self._counted(pod, names) if pod.group else self._single(names)
 
+    def _wait(self, verdict: Verdict) -> str:
+        timer = first_look(verdict.waits, self.census.now)
+        if timer.wait is None:
+            return ""
+        awaits = f"for {timer.block.awaits}" if timer.block else "a few seconds"
+        return f" First it waits {awaits} (the wait `{timer.wait.name}`). {timer.wait.why}"
+
     @cached_property
-    def _rule_facts(self) -> Facts:
-        return Facts(self.census.group, self.census.policy, self.census.now)
+    def _decision(self) -> Decision:
+        return Decision(Facts(self.census.group, self.census.policy, self.census.now))
 
     @cached_property
     def _ending(self) -> Advice:
@@ -180,6 +182,6 @@ class Adviser:
             last = last_owner(group, {each.uid for each in group.pods if each.name in wanted})
         else:
             last = pod if pod is self._sole_owner else None
-        cost = costs.spelled(manual.costs(self._rule_facts, pod, last is not None))
+        cost = costs.spelled(manual.costs(self._decision, pod, last is not None))
         command = self.commands.podfinalizer("release", *names)
         return Advice(why, cure, command, cost or "nothing that Kueue counts.", dearer)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from podfinalizer.core.manual import Cost
+from podfinalizer.core.costs import Cost
 
 _WORDS = {
     Cost.UNKNOWN: "its Workload cannot be read, so the cost is unknown",
@@ -13,6 +13,8 @@ _WORDS = {
     " it starts no successor, and can neither evict nor preempt the rest of the group",
     Cost.STALL: "its kubelet has not finished with it, and if it vanishes while Kueue takes it for"
     " excess, Kueue stops working on the group until it is restarted",
+    Cost.RACE: "Kueue may be releasing pods of this group too, and its patch could then hit a new"
+    " pod of the same name",
     Cost.RERUN: "if MultiKueue's manager still has a pod of this name, it runs that here again,"
     " and the group then has too many pods and is stopped",
     Cost.ENDING: "no live pod says that the group is not retriable, so it may not end by itself",

@@ -45,9 +45,9 @@ def path(root: str, namespace: str, resource: str, name: str = "") -> str:
     return "/".join([root, *(quote(part, safe="") for part in parts if part)])
 
 
-def micro_time() -> str:
-    """The present, as Leases and Events spell it."""
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+def micro_time(moment: float) -> str:
+    """As Leases and Events spell it."""
+    return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
 def parse(reply: bytes, shape: type[T]) -> T:
@@ -73,7 +73,8 @@ class Api:
         self._pool = Pool(first.route, first.host, connections)
         self._headers: dict[str, _Headers] = {}  # by content type
         self._expires_at = 0.0
-        self._dated = "", 0.0  # the last reply's Date, and when that came
+        self._date = ""  # of the last reply
+        self._server_lead = time.time() - time.monotonic()  # of its clock, over the monotonic one
         self._use(first)
 
     @property
@@ -83,11 +84,7 @@ class Api:
 
     def server_time(self) -> float:
         """The present by the API server's clock, to a second. Ours, until it has said."""
-        date, heard_at = self._dated
-        try:
-            return parsedate_to_datetime(date).timestamp() + 0.5 + time.monotonic() - heard_at
-        except ValueError:
-            return time.time()
+        return time.monotonic() + self._server_lead
 
     def request(
         self,
@@ -165,7 +162,8 @@ class Api:
                     timeout=urllib3.Timeout(connect=min(_CONNECT_TIMEOUT, timeout), read=timeout),
                 )
                 code = str(reply.status)
-                self._dated = reply.headers.get("Date", ""), time.monotonic()
+                if reply.status < 500:  # else it may be a load balancer's, with its own clock
+                    self._set_clock(reply.headers.get("Date", ""))
                 if reply.status < 300:
                     return reply
                 answer = reply.data
@@ -176,6 +174,12 @@ class Api:
         if value := headers.get("Authorization"):  # a proxy's error page may repeat the request
             answer = answer.replace(value.split()[-1].encode(), b"[token]")
         raise ApiError.from_reply(answer, reply.status, reply.headers.get("Retry-After", ""))
+
+    def _set_clock(self, date: str) -> None:
+        if date != self._date:
+            self._date = date
+            with contextlib.suppress(ValueError):
+                self._server_lead = parsedate_to_datetime(date).timestamp() + 0.5 - time.monotonic()
 
     @contextlib.contextmanager
     def _translating(self) -> Iterator[None]:

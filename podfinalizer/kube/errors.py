@@ -61,6 +61,11 @@ class ApiError(Exception):
         found = re.search(r"""(?:webhook|AdmissionPolicy) ["']([^"']+)["']""", self.message)
         return found[1] if found else None
 
+    @property
+    def may_pass(self) -> bool:
+        """The server is busy or restarting, or the connection was dropped."""
+        return self.code in (0, 429) or self.code >= 500
+
     def says_missing(self, resource: str, name: str) -> bool:
         """Whether this very object is missing, rather than its namespace or its API version."""
         about = (self._details.kind, self._details.name)

@@ -1,9 +1,10 @@
 """Leader election on a Lease.
 
-Clocks are never compared across machines. A standby takes over once it has seen the Lease
-unchanged for its duration, and the leader stops trusting it well before that.
+A standby takes over once it has seen the Lease unchanged for its duration, and the leader stops
+trusting it well before that. Times in the Lease are by the API server's clock.
 """
 
+import math
 import socket
 import threading
 import time
@@ -26,6 +27,7 @@ _DURATION = 15
 _TRUSTED_FOR = 10.0
 _PERIOD = 2.0
 _TIMEOUT = 3.0
+_HANDOVER = 5.0  # enough for a standby to take a Lease that was freed
 
 log = structlog.get_logger()
 
@@ -46,10 +48,7 @@ class _Leases(Struct):
 
 
 def holders(api: Api, namespace: str, name: str) -> list[str]:
-    """Who holds a Lease of this name, in this namespace or else in any. Raises ApiError.
-
-    It compares the holder's clock with the server's, and so is only for telling a person.
-    """
+    """Who holds a Lease of this name, in this namespace or else in any. Raises ApiError."""
     try:
         query = {"fieldSelector": f"metadata.name={name}"}
         leases = parse(api.request("list", path(ROOT, namespace, "leases"), query), _Leases).items
@@ -97,6 +96,7 @@ class Election:
         self._identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
         self._lease: dict[str, Any] | None = None  # as last read or written
         self._unchanged_since = 0.0
+        self._may_act_from = 0.0
 
     @property
     def leading(self) -> bool:
@@ -120,7 +120,8 @@ class Election:
         """Frees the Lease for the next replica."""
         self.leads_until = 0.0
         try:
-            if self._holder() == self._identity:
+            # Until we may act, an earlier leader still can, and the next one must wait too.
+            if self._holder() == self._identity and self._clock() >= self._may_act_from:
                 self._write(holderIdentity="")
         except ApiError as error:
             log_failure("cannot hand the Lease over", error, resource="leases")
@@ -128,29 +129,32 @@ class Election:
     def contend(self) -> None:
         """One try to take or renew the Lease. Raises ApiError."""
         started = self._clock()
-        if self._holder() != self._identity:
+        if not (self._holder() == self._identity and self._claim()):
+            # A renewal also conflicts with our own last one, if the reply to that was lost.
             self._read()
-        try:
-            if self._holder() == self._identity:
-                self._write(renewTime=micro_time())
-            elif self._vacant():
-                self._take()
-            else:
+            if not ((self._holder() == self._identity or self._vacant()) and self._claim()):
                 self._lose()
                 return
+        if started >= self._may_act_from:
+            elected = not self.leading
+            self.leads_until = started + _TRUSTED_FOR
+            if elected:
+                log.info("leading", lease=self._name, identity=self._identity)
+                self._on_change()
+
+    def _claim(self) -> bool:
+        """False if the Lease has been written or deleted since it was last seen."""
+        now = micro_time(self._api.server_time())
+        try:
+            if self._holder() == self._identity:
+                self._write(renewTime=now)
+            else:
+                self._take(now)
         except ApiError as error:
-            if error.code not in (404, 409):
+            if error.code != 409 and not error.says_missing("leases", self._name):
                 raise
-            self._lease = None  # someone else has written or deleted it
-            self._lose()
-            if error.code == 404 and not error.says_missing("leases", self._name):
-                raise
-            return
-        elected = not self.leading
-        self.leads_until = started + _TRUSTED_FOR
-        if elected:
-            log.info("leading", lease=self._name, identity=self._identity)
-            self._on_change()
+            return False
+        return True
 
     def _lose(self) -> None:
         if self.leads_until:
@@ -173,13 +177,17 @@ class Election:
         if lease != self._lease:
             self._lease, self._unchanged_since = lease, self._clock()
 
-    def _take(self) -> None:
+    def _take(self, now: str) -> None:
+        if "acquireTime" not in self._spec() and not self.leading:
+            # It may stand in for one that was deleted, whose holder has yet to notice.
+            self._may_act_from = self._clock() + _TRUSTED_FOR
+            log.info("the Lease is new, so waiting for any earlier leader", seconds=_TRUSTED_FOR)
         self._write(
             holderIdentity=self._identity,
             leaseDurationSeconds=_DURATION,
             leaseTransitions=self._spec().get("leaseTransitions", -1) + 1,
-            acquireTime=micro_time(),
-            renewTime=micro_time(),
+            acquireTime=now,
+            renewTime=now,
         )
 
     def _write(self, **changes: object) -> None:
@@ -190,3 +198,45 @@ class Election:
         target = path(ROOT, self._namespace, "leases", name)
         reply = self._api.request(verb, target, body=body, timeout=_TIMEOUT)
         self._lease = parse(reply, dict[str, Any])
+
+
+class Deference:
+    """For a controller that takes no Lease: it acts only while nobody else holds one."""
+
+    def __init__(self, api: Api, namespace: str, name: str, on_change: Callable[[], None]) -> None:
+        self.leads_until = 0.0
+        self._api, self._lease, self._on_change = api, (namespace, name), on_change
+        self._held_at = -math.inf
+
+    def run(self, stop: threading.Event, fit: Callable[[], bool]) -> None:
+        while not stop.is_set():
+            pause = _PERIOD
+            try:
+                self._look()
+            except ApiError as error:
+                log_failure("cannot tell whether another controller is at work", error)
+                pause = max(pause, error.retry_after)
+            stop.wait(pause)
+
+    def resign(self) -> None:
+        self.leads_until = 0.0
+
+    def _look(self) -> None:
+        started, acted = time.monotonic(), time.monotonic() < self.leads_until
+        try:
+            held = holders(self._api, *self._lease)
+        except ApiError as error:
+            if error.code != 403:  # few may read Leases, and `check` says what that costs
+                raise
+            held = []
+        if held:
+            if acted or self._held_at == -math.inf:
+                cure = "none; `--once` and `--dry-run` still work, and `--lease` names another"
+                log.warning("another controller is at work, standing by", cause=held[0], cure=cure)
+            self._held_at, self.leads_until = started, 0.0
+        elif started > self._held_at + _HANDOVER:
+            self.leads_until = time.monotonic() + _TRUSTED_FOR
+            if not acted and self._held_at > -math.inf:
+                log.info("no other controller is at work any more, acting")
+        if acted != (time.monotonic() < self.leads_until):
+            self._on_change()

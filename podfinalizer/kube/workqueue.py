@@ -6,7 +6,7 @@ A worker calls `get`, works on the key, and calls `done`. Until then no other wo
 import math
 import threading
 import time
-from collections import OrderedDict, deque
+from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
 
@@ -21,8 +21,15 @@ class WorkQueue(Generic[K]):
         self,
         clock: Callable[[], float] = time.monotonic,
         lane: Callable[[K], Hashable] = lambda _: None,
+        most_requests: float = math.inf,
     ) -> None:
-        """Lanes take turns, so that many keys in one keep no other waiting."""
+        """Lanes take turns, so that many keys in one keep no other waiting.
+
+        With `most_requests` in flight, only a lane that has none gets a turn. So slow requests in
+        one lane keep no other waiting either, if there are more workers than that.
+        """
+        self._most_requests = most_requests
+        self._requests = Counter[Hashable]()  # in flight; holds no lane that has none
         self._lane = lane
         self._clock = clock
         self._changed = threading.Condition()
@@ -104,12 +111,21 @@ class WorkQueue(Generic[K]):
             for key, failures in self._retries.due(now):
                 self._retrying.add(key)
                 self._want(key, ahead=failures == 1)  # a first failure is usually just bad luck
-            if not (self._front or self._lanes):
-                return None
-            key = self._front.popleft() if self._front else self._next_in_turn()
-            del self._wanted[key]
-            self._taken.add(key)
-            return key
+            if (ready := self._next_in_turn()) is not None:
+                del self._wanted[ready]
+                self._taken.add(ready)
+            return ready
+
+    def request_began(self, key: K) -> None:
+        with self._changed:
+            self._requests[self._lane(key)] += 1
+
+    def request_ended(self, key: K) -> None:
+        with self._changed:
+            self._requests[lane := self._lane(key)] -= 1
+            if not self._requests[lane]:
+                self._requests.pop(lane)
+            self._changed.notify()
 
     def done(self, key: K) -> None:
         with self._changed:
@@ -139,9 +155,14 @@ class WorkQueue(Generic[K]):
             (line.appendleft if ahead else line.append)(key)
         self._changed.notify()
 
-    def _next_in_turn(self) -> K:
-        lane, keys = self._lanes.popitem(last=False)
-        key = keys.popleft()
-        if keys:
-            self._lanes[lane] = keys
-        return key
+    def _next_in_turn(self) -> K | None:
+        busy = self._requests if self._requests.total() >= self._most_requests else ()
+        for key in self._front:
+            if self._lane(key) not in busy:
+                self._front.remove(key)
+                return key
+        for lane, keys in self._lanes.items():
+            if lane not in busy:
+                self._lanes.move_to_end(lane) if len(keys) > 1 else self._lanes.pop(lane)
+                return keys.popleft()
+        return None

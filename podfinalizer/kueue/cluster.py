@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from podfinalizer.core.model import FINALIZER, GroupKey, Namespace, Pod, Workload
+from podfinalizer.core.model import FINALIZER, GroupKey, Namespace, Owner, Pod, Workload
 from podfinalizer.kube.api import STRATEGIC_MERGE, Api, Query, parse, path
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.kube.informer import Resource
@@ -17,7 +17,7 @@ from podfinalizer.kueue.wire import KUEUE
 
 T = TypeVar("T")
 
-CORE = "/api/v1"
+CORE, APPS = "/api/v1", "/apis/apps/v1"
 VERSIONS = ("v1beta2", "v1beta1")
 
 _OBJECT_NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
@@ -130,6 +130,24 @@ class Cluster:
     def read_namespace(self, name: str) -> Namespace | None:
         """Reads past the cache. One that we may not read has no settings for us."""
         return next(self.look(self.namespaces(name)), None)
+
+    def read_controller(self, pod: Pod) -> Owner:
+        """Its ReplicaSet or StatefulSet, which no cache has. Any doubt is an ApiError."""
+        unread = partial(Owner, pod.namespace, pod.traits.controller)
+        kind, _, name = pod.traits.controller.partition("/")
+        if not _OBJECT_NAME.fullmatch(name):  # an owner reference can hold any text
+            return unread(readable=False)
+        try:
+            reply = self.api.request("get", path(APPS, pod.namespace, f"{kind}s", name))
+        except ApiError as error:
+            if error.says_missing(f"{kind}s", name):
+                return unread(exists=False)
+            if error.code == 403:
+                return unread(readable=False)
+            raise
+        if (found := decode.owner(kind, reply)[1]) is None:
+            raise ApiError(0, f"the reply for {pod.traits.controller} cannot be read")
+        return found
 
     def look(self, resource: Resource[T]) -> Iterator[T]:
         """One look at the objects of interest."""

@@ -13,7 +13,17 @@ from typing import Any, TypeVar, cast
 from msgspec import Raw
 from msgspec.structs import replace
 
-from podfinalizer.core.model import FINALIZER, Namespace, Node, Owner, Pod, Traits, Usage, Workload
+from podfinalizer.core.model import (
+    FINALIZER,
+    Namespace,
+    Node,
+    Owner,
+    Pod,
+    Progress,
+    Traits,
+    Usage,
+    Workload,
+)
 from podfinalizer.core.policy import duration
 from podfinalizer.kube import parsing
 from podfinalizer.kube.parsing import Identity, identity_of
@@ -25,7 +35,7 @@ Source = Raw | bytes
 
 _MOST_ENTRIES = 64  # of roles, resources and finalizers; Kueue's own limit on roles is far lower
 _UNREADABLE = (ValueError, OverflowError)  # msgspec's errors, and times beyond the calendar
-_NO_ANNOTATIONS = wire.Annotations()
+_NO_ANNOTATIONS, _NO_PROGRESS = wire.Annotations(), Progress()
 _SPACE = re.compile(r"\s")
 _GATE = wire.Named(f"{wire.KUEUE}/admission")
 
@@ -62,9 +72,10 @@ def group_workload(source: Source) -> tuple[Identity, Workload | None]:
     if found.of_single_pod and found.name.startswith("pod-"):
         return identity, None
     if found.has_other_owners and not (found.made_for_group or found.owner_uids):
-        # A Job's. Its name is taken, and it is read afresh should pods call it their prebuilt one.
-        name = Workload(found.namespace, found.name, has_other_owners=True, abridged=True)
-        found = replace(name, finished=found.finished, deleting=found.deleting)
+        # A Job's, unless pods call it their prebuilt one. So it keeps all that the rules read.
+        found = replace(
+            found, abridged=True, uid="", admitted_at=None, usage=(), progress=_NO_PROGRESS
+        )
     return identity, found
 
 
@@ -81,7 +92,7 @@ def namespace(source: Source) -> tuple[Identity, Namespace | None]:
 
 
 def owner(kind: str, source: Source) -> tuple[Identity, Owner | None]:
-    """Reads a "deployment", "replicaset" or "statefulset". Only advice rests on it."""
+    """Reads a "deployment", "replicaset" or "statefulset"."""
     try:
         raw = parsing.decode(source, wire.PodMaker)
     except _UNREADABLE:
@@ -92,7 +103,8 @@ def owner(kind: str, source: Source) -> tuple[Identity, Owner | None]:
     failure = conditions.find(
         (raw.status or wire.Conditions()).conditions, "ReplicaFailure", "True"
     )
-    found = Owner(
+    ordered = kind == "statefulset" and spec.pod_management_policy != "Parallel"
+    return meta, Owner(
         _namespace(meta),
         _text(f"{kind}/{meta.name}"),
         group=_group(spec.template.metadata) if spec.template else "",
@@ -102,10 +114,9 @@ def owner(kind: str, source: Source) -> tuple[Identity, Owner | None]:
         deployment_replicas=_number(notes.desired),
         revision=notes.revision if _number(notes.revision) else "",
         controlled=above is not None and not deployment,
-        ordered=kind == "statefulset" and spec.pod_management_policy != "Parallel",
+        first_ordered_pod=f"{meta.name}-{(spec.ordinals or wire.Ordinals()).start}" * ordered,
         failure=conditions.kept(failure) if failure else None,
     )
-    return meta, None if deployment and not spec.replicas else found  # a past revision
 
 
 def node(source: Source) -> tuple[Identity, Node | None]:

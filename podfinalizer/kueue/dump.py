@@ -119,6 +119,9 @@ class Dump:
             frozenset(() if alike else (("workloads", each) for each in lacking)),
             warnings,
             has_every_node="Node" in self._kinds,
+            has_every_owner=frozenset(
+                (o.name.partition("/")[0], o.namespace) for o in self.objects if type(o) is Owner
+            ),
         )
 
     def _read(self, text: str) -> None:

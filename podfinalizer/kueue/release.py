@@ -1,7 +1,5 @@
 """The one write. The controller and the command line both release pods through here."""
 
-import time
-
 import structlog
 
 from podfinalizer.core.model import Pod, stuck_for
@@ -20,7 +18,7 @@ def write(cluster: Cluster, release: Release, send_by: float, dry_run: bool) -> 
         log.debug("already gone", **about(release.pod))
         return False
     pod, workload = release.pod, release.workload
-    stuck = stuck_for(pod, time.time())
+    stuck = stuck_for(pod, cluster.api.server_time())
     log.info(
         "would release" if dry_run else "released",
         **about(pod),

@@ -8,14 +8,16 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from podfinalizer.core.model import Group, Node, Owner
+from podfinalizer.core.policy import Policy
 from podfinalizer.core.survey import Found, Survey
+from podfinalizer.core.verdicts import decide
 from podfinalizer.kube import parsing
 from podfinalizer.kube.api import path
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.kube.informer import Resource
 from podfinalizer.kueue import decode
 from podfinalizer.kueue.cache import ALL_NAMESPACES
-from podfinalizer.kueue.cluster import CORE, Cluster
+from podfinalizer.kueue.cluster import APPS, CORE, Cluster
 from podfinalizer.kueue.release import RELEASED
 from podfinalizer.kueue.wire import KUEUE
 
@@ -73,6 +75,17 @@ def look_closer(cluster: Cluster, survey: Survey, at: Sequence[Group], everywher
     return Survey([*survey.objects, *objects], survey.unknown, [*survey.warnings, *warnings])
 
 
+def with_controller(cluster: Cluster, group: Group, policy: Policy, now: float) -> Group:
+    """Asks the last owner's ReplicaSet or StatefulSet if that matters. Raises ApiError."""
+    if any(pod.traits.controller and not pod.live for pod in group.pods):
+        for verdict in decide(group, policy, now):
+            blocks = (block for _, its in verdict.waits for block in its)
+            asks = verdict.asks_controller or any(block.asks_controller for block in blocks)
+            if asks and not group.controller_of(verdict.pod):
+                return replace(group, controllers=(cluster.read_controller(verdict.pod),))
+    return group
+
+
 def past_releases(cluster: Cluster, namespaces: Sequence[str], pod: str) -> Iterator[PastRelease]:
     """Of pods of this name, for as long as their Events last. Raises ApiError."""
     if set(pod).isdisjoint(",=!\\"):  # which no name has, and a selector would act on
@@ -88,7 +101,7 @@ def _past_release(source: Raw | bytes) -> tuple[parsing.Identity, PastRelease]:
 
 
 def _owners(kind: str, namespace: str, query: Mapping[str, str]) -> Resource[Any]:
-    locate = partial(path, "/apis/apps/v1", namespace, f"{kind}s")
+    locate = partial(path, APPS, namespace, f"{kind}s")
     return Resource(f"{kind}s", locate, partial(decode.owner, kind), query)
 
 

@@ -155,10 +155,15 @@ class OwnerMetadata(Identity, gc=False):
     deletion_timestamp: datetime | None = None
 
 
+class Ordinals(Struct, gc=False):
+    start: int = 0
+
+
 class OwnerSpec(Struct, rename="camel", gc=False):
     replicas: int = 1
     template: Member | None = None
     pod_management_policy: str = ""
+    ordinals: Ordinals | None = None
 
 
 class Conditions(Struct, gc=False):

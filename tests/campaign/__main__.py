@@ -19,14 +19,12 @@ import click
 
 from podfinalizer.cli import logs
 from podfinalizer.sandbox import SandboxError
-from tests.campaign import events, multikueue, operator, stories
-from tests.campaign.arena import WAYS, arena
-from tests.campaign.lives import Life, life_of
+from tests.campaign import events, multikueue, operator, owners, stories
+from tests.campaign.arena import OUTAGES, WAYS, arena
+from tests.campaign.lives import REPLAYS, Life, life_of
 from tests.campaign.play import Play
 from tests.support.command import ROOT
 
-# Kueue has races of its own, which show under load, so one good ending alone proves little.
-_REPLAYS = (1, 4, 12)
 _ITS_OWN = {"stalled-by-itself", "jammed-by-itself"}  # on a pod that Kueue itself let go of
 _STUCK = {"down", "left-behind", "unevictable", *_ITS_OWN}
 _numbers = itertools.count()
@@ -50,7 +48,7 @@ def play_one(arena, life):
     story = "\n".join([str(life), *play.whole_story(), str(faults | misadvice)])
     (arena.directory / f"{life.seed}-{arena.way}.txt").write_text(story)
     outcome = " ".join([*sorted(faults), *map(str.upper, misadvice)]) or "well"
-    print(f"{life.seed:6} {arena.way:12} {life.shape:18} {life.obstacle:16} {outcome}")
+    print(f"{life.seed:6} {arena.way:12} {life.shape:18} {life.obstacle or life.late:16} {outcome}")
     return Ending(life, faults, play.suspicious, misadvice)
 
 
@@ -58,6 +56,9 @@ def _live(play):
     well, judge, asks = play.live(), play.judge, play.arena.way == "podfinalizer"
     ill = set() if well else {"left-behind" if play.removed else "down"}
     faults = play.blame(judge.losses() | judge.stalls() | ill)
+    if not play.until(lambda: not judge.leftovers(), 15):
+        faults |= judge.leftovers()
+        play.suspicious |= judge.leftovers()
     misadvice = operator.false_alarms(play) if well and asks else set()
     # An eviction changes what there is to mend, so a group that is down gets one only on suspicion.
     if not play.removed and (well or judge.may_be_jammed()):
@@ -73,30 +74,34 @@ def _needs(life):
     """Kueue's settings and restarts reach every life, so those that need them are played apart."""
     times_out = "time-out" in life.events or life.obstacle == "requeue-limit"
     restarts = any("restart" in event for event in life.events)
-    return life.obstacle == "kueue-removed", times_out, restarts
+    return life.obstacle == "kueue-removed", times_out, restarts, life.late
 
 
 def play_all(arena, lives, way, at_once):
     lives, endings = [life for life in lives if way == "podfinalizer" or not life.obstacle], []
-    for (removes, times_out, _), alike in itertools.groupby(sorted(lives, key=_needs), _needs):
-        arena.prepare(way, f"{events.READY_TIMEOUT}s" if times_out else "1h")
-        arena.gathered = threading.Barrier(len(alike := list(alike)))
-        with ThreadPoolExecutor(len(alike) if removes else at_once) as pool:
-            playing = []
-            for life in alike:
-                playing.append(pool.submit(play_one, arena, life))
-                time.sleep(0.3)  # not all in step
-        endings += [each.result() for each in playing]
+    for needs, alike in itertools.groupby(sorted(lives, key=_needs), _needs):
+        (removes, times_out, _, late), alike = needs, list(alike)
+        arena.prepare(way, f"{events.READY_TIMEOUT}s" if times_out else "1h", late)
+        # An outage begins once all the lives of a wave have started.
+        size = at_once if late in OUTAGES else len(alike)
+        for wave in (alike[at : at + size] for at in range(0, len(alike), size)):
+            arena.gathered = threading.Barrier(len(wave))
+            with ThreadPoolExecutor(len(wave) if removes else at_once) as pool:
+                playing = []
+                for life in wave:
+                    playing.append(pool.submit(play_one, arena, life))
+                    time.sleep(0.3)  # not all in step
+            endings += [each.result() for each in playing]
     return endings
 
 
 def harms_among(arena, endings, at_once):
     """The faults that no replay with Kueue alone has. A trace to Kueue explains being stuck."""
     suspects = {e.life: e.suspicious - (_STUCK if e.faults & _ITS_OWN else set()) for e in endings}
-    for times in _REPLAYS:
+    for times in REPLAYS:
         suspects = {life: faults for life, faults in suspects.items() if faults}
         lives = list(suspects) * times
-        if times == _REPLAYS[-1]:
+        if times == REPLAYS[-1]:
             lives = _in_company(lives, [ending.life for ending in endings], at_once)
         for ending in play_all(arena, lives, "alone", at_once):
             suspects.get(ending.life, set()).difference_update(ending.faults)
@@ -130,9 +135,10 @@ def _seeds(text):
 @click.option("--fix", type=json.loads, default="{}", help='Fields of each life: {"size": 3}.')
 @click.option("--out", type=Path, default=ROOT / "build/campaign", help="For logs and objects.")
 @click.option("--stories", "tells", is_flag=True, help="Instead: which stories need podfinalizer.")
+@click.option("--owners", "times", is_flag=True, help="Instead: time what follows an owner's fate.")
 @click.option("--multikueue", "two", is_flag=True, help="Instead: a manager and a worker cluster.")
 @click.option("--upgrade-to", nargs=2, metavar="BIN CONFIG", help="Under all the lives at once.")
-def main(seeds, ways, at_once, fix, out, tells, two, upgrade_to):
+def main(seeds, ways, at_once, fix, out, tells, times, two, upgrade_to):
     """Play seeded random lives of pod groups beside the Kueue in KUEUE_BIN and KUEUE_CONFIG."""
     binary, config = os.environ.get("KUEUE_BIN"), os.environ.get("KUEUE_CONFIG")
     kind = os.environ.get("CLUSTER", "sandbox")
@@ -146,6 +152,8 @@ def main(seeds, ways, at_once, fix, out, tells, two, upgrade_to):
     with arena(kind, binary, config, out.absolute() / "last") as place:
         if tells:
             raise SystemExit(not stories.tell(place))
+        if times:
+            raise SystemExit(not owners.tell(place))
         if two:
             with arena(kind, binary, config, out.absolute() / "last/worker") as worker:
                 raise SystemExit(not multikueue.tell(place, worker))

@@ -2,26 +2,32 @@
 
 import contextlib
 import json
+import signal
 import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from podfinalizer.kube.errors import ApiError
-from podfinalizer.sandbox.control_plane import CONTROLLERS, WITHOUT_A_NODE, ControlPlane
+from podfinalizer.sandbox.control_plane import CONTROLLERS, WITHOUT_A_NODE, ControlPlane, stop
 from podfinalizer.sandbox.objects import NODE
 from tests.campaign import kubelet
 from tests.campaign.kueue import Kueue
 from tests.campaign.mirror import Mirror, deleted, held, name, uid
 from tests.e2e.clusters import node
-from tests.support.command import MODULE, Running, environment
-from tests.support.shipped import tools
+from tests.support.command import MODULE, Running, environment, skewed
+from tests.support.shipped import MANIFESTS, kubectl, tools
+from tests.support.stage import token_for
 
 WAYS = ("podfinalizer", "alone", "stripping")
 # MultiKueue's watches fail on streamed lists, which the sandbox's etcd is too old for.
 _API_FLAGS = (*WITHOUT_A_NODE, "--feature-gates=WatchList=false")
 _API_FLAGS += ("--event-ttl=2m",)  # or they slow a long campaign down
 _ONE_RESTART_IN = 15  # seconds; lives that ask within that time share it
+OUTAGES = ("manager-away", "manager-slow", "kueue-away")
+_OUTAGE = 30  # seconds; well past a grace period and a head start
+_SKEWS = {"clock-fast": 600, "clock-slow": -600}
+_CONTROLLERS = (*CONTROLLERS, "resourcequota")
 
 
 @contextlib.contextmanager
@@ -41,8 +47,7 @@ def arena(kind, binary, config, directory):
         stack.callback(found.close)
         found.open(binary, config)
         if kind != "node":
-            # A low rate, as a stuck Deployment makes pods as fast as Kueue deletes them.
-            cluster.start_controllers((*CONTROLLERS, "resourcequota"), qps=40)
+            found.start_controller_manager()
         yield found
 
 
@@ -51,7 +56,7 @@ class Arena:
         self.kubeconfig, self.client, self.kubelet = cluster.kubeconfig, cluster.client, kubelet
         self.kueue, self.directory = Kueue(self.kubeconfig, self.client, directory), directory
         self.way, self.ready_timeout, self.mirror = "alone", "1h", None
-        self.restarting, self.upgrade = False, None
+        self.restarting, self.upgrade, self.late, self._cluster = False, None, "", cluster
         self._controller, self._lines, self._stripped = None, [], set()
         self._keeper = ThreadPoolExecutor(1)  # processes end with the thread that started them
         self._restarted_at, self.pasted, self.gathered = {}, Counter(), None
@@ -64,8 +69,25 @@ class Arena:
         self.client.create("workloadpriorityclasses", "", urgent)
         flavor = {"kind": "ResourceFlavor", "metadata": {"name": "any"}}
         self.client.create("resourceflavors", "", flavor)
-        self.mirror = Mirror(self.client)
+        self.mirror, self._sidecars_kubeconfig = Mirror(self.client), self._grant_shipped_roles()
         threading.Thread(target=self._strip, daemon=True).start()
+
+    def _grant_shipped_roles(self):
+        account = ("kueue-system", "kueue-controller-manager")
+        self.client.create("serviceaccounts", account[0], {"metadata": {"name": account[1]}})
+        kubectl(self.kubeconfig, "apply", "--kustomize", MANIFESTS / "sidecar/rbac")
+        config = json.loads(self.kubeconfig.read_text())
+        token = token_for(self.client, *account, expirationSeconds=86400)
+        config["users"][0]["user"] = {"token": token}
+        config["contexts"][0]["context"]["namespace"] = account[0]
+        (target := self.kubeconfig.with_name("sidecar")).write_text(json.dumps(config))
+        return target
+
+    def start_controller_manager(self, qps=40):
+        """A low rate, as a stuck Deployment makes pods as fast as Kueue deletes them."""
+        if running := self._cluster.processes.get("kube-controller-manager"):
+            stop(running, patience=0)
+        self._cluster.start_controllers(_CONTROLLERS, qps)
 
     def close(self):
         self._stop_controller()
@@ -74,8 +96,10 @@ class Arena:
         self.kueue.stop()
         (self.directory / "podfinalizer.log").write_text("".join(self._lines))
 
-    def prepare(self, way, ready_timeout="1h"):
-        self.way, self.ready_timeout = way, ready_timeout
+    def prepare(self, way, ready_timeout="1h", late=""):
+        self.way, self.ready_timeout, self.late = way, ready_timeout, late
+        if self._controller:  # so that it hands its Lease over
+            stop(self._controller.process)
         self._restarted_at.clear()
         self.restart("kueue")
         self.restart("releaser")
@@ -89,6 +113,32 @@ class Arena:
     def on_started(self):
         if self.upgrade:
             self._together(self._upgrade)
+        elif self.late in OUTAGES:
+            self._together(lambda: self.begin_outage(self.late, _OUTAGE))
+
+    def begin_outage(self, kind, seconds):
+        manager = self._cluster.processes["kube-controller-manager"]
+        begin, end = {
+            "manager-away": (
+                lambda: manager.send_signal(signal.SIGSTOP),
+                lambda: manager.send_signal(signal.SIGCONT),
+            ),
+            "manager-slow": (
+                lambda: self.start_controller_manager(1),
+                self.start_controller_manager,
+            ),
+            "kueue-away": (self.kueue.stop, lambda: self.kueue.start(self.ready_timeout)),
+        }[kind]
+
+        def last():
+            time.sleep(seconds)
+            end()
+            time.sleep(5)  # for what has backed off meanwhile
+            self.restarting = False
+
+        self.restarting = True
+        begin()
+        self._keeper.submit(last)
 
     def _upgrade(self):
         self.restarting = True
@@ -120,7 +170,10 @@ class Arena:
         else:
             self._stop_controller()
             if self.way == "podfinalizer":
-                self._controller = Running(MODULE, environment(KUBECONFIG=self.kubeconfig))
+                program = skewed(_SKEWS[self.late]) if self.late in _SKEWS else MODULE
+                variables = environment(KUBECONFIG=self._sidecars_kubeconfig)
+                self._controller = Running([*program, "run", "--leader-elect"], variables)
+                self._controller.await_log("leading")
                 self._controller.await_log("synced", resource="pods")
         self._restarted_at[what] = time.monotonic()
         self.restarting = False

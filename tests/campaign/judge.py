@@ -90,14 +90,23 @@ class Judge:
         if ended_for_it or not life.in_one_group:
             return lost
         present = {uid(each) for each in play.workloads() if not deleted(each)}
-        could_keep = (
-            life.size > 1 and not self.was_spent and _END_A_WORKLOAD.isdisjoint(life.events)
-        )
+        # A lone pod leaves room for its replacement if it fails, and the two differ in name.
+        fails = life.shape == "deployment" and 0 not in life.exit_codes
+        has_room = life.size > 1 or (fails and "rollout" not in life.events)
+        could_keep = has_room and not self.was_spent and _END_A_WORKLOAD.isdisjoint(life.events)
         if could_keep and life.shape not in KUEUES_OWN and self.first_workload not in present:
             lost.add("lost-workload")
         if play.deactivated - present:
             lost.add("lost-deactivation")
         return lost
+
+    def leftovers(self):
+        """Nobody wants the group, and its pods say so. That Kueue leaves them too is no excuse."""
+        life, pods = self.life, self._pods()
+        told = life.abandoned_after or (life.serving and self.play.owners)
+        gone = all(deleted(p) and (ended(p) or "nodeName" not in p["spec"]) for p in pods)
+        left = self.play.removed and told and gone and any(map(held, pods))
+        return {"left-unwanted"} if left and self.play.arena.way == "podfinalizer" else set()
 
     def stalls(self):
         arena = self.play.arena

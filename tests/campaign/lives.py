@@ -9,6 +9,8 @@ SHAPES = {"gang": 5, "same-name": 3, "single": 1, "statefulset": 5, "deployment"
 SHAPES |= dict.fromkeys(KUEUES_OWN, 1)
 
 GRACE = 10
+# Kueue has races of its own, which show under load, so one good ending alone proves little.
+REPLAYS = (1, 4, 12)
 _ANY = {"delete": 6, "force-delete": 2, "drain": 3, "lose-node": 1, "preempt": 4, "stop-queue": 2}
 _ANY |= {"deactivate": 3, "time-out": 1, "delete-workload": 2}
 _ANY |= {"restart-kueue": 0.6, "restart-podfinalizer": 0.6}
@@ -16,6 +18,8 @@ _OF_LAUNCHED = {"crash": 3, "succeed": 2}
 _OF_OWNED = {"rollout": 3, "resize": 1, "scale": 2}
 OBSTACLES = ("missing-queue", "stopped-queue", "too-large", "resource-quota", "foreign-gate")
 OBSTACLES += ("admission-check", "refused-ungating", "no-node", "requeue-limit", "kueue-removed")
+LATE = {"": 15, "manager-away": 2, "manager-slow": 1, "kueue-away": 1, "clock-fast": 0.5}
+LATE |= {"clock-slow": 0.5}
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,7 @@ class Life:
     undone: bool  # whether a deactivation, a scaling or a node's loss is put right afterwards
     ending: str  # stays, finishes, removed or namespace-deleted
     obstacle: str = ""
+    late: str = ""  # what is wrong with the control plane while the events happen
 
     @property
     def in_one_group(self):
@@ -86,4 +91,6 @@ def life_of(seed):
         return replace(
             life, obstacle=obstacle, events=(), ending="stays", serving=serving, retriable=True
         )
-    return life
+    # These settings reach every life that is being played, so a life has only one of them.
+    special = any(event == "time-out" or "restart" in event for event in life.events)
+    return life if special else replace(life, late=weighted(LATE)[0])

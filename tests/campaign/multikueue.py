@@ -4,17 +4,19 @@ import base64
 import dataclasses
 import itertools
 import json
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from random import Random
 
 from tests.campaign import events, operator
-from tests.campaign.lives import life_of
+from tests.campaign.lives import REPLAYS, life_of
 from tests.campaign.mirror import held, runs
 from tests.campaign.play import Play
 from tests.campaign.stories import PLAIN
 
 _SIDES = {"neither": (), "manager": (0,), "worker": (1,), "both": (0, 1)}
 _SHAPES = {"gang": {}, "deployment": {"serving": True, "exit_codes": (0,)}, "single": {"size": 1}}
+_numbers = itertools.count()
 
 
 def _link(manager, worker, name, token):
@@ -178,30 +180,47 @@ def _play(manager, worker, namespace, story, shape):
     return well, named, cancelled
 
 
+def _play_all(manager, worker, side, told):
+    for number, arena in enumerate((manager, worker)):
+        arena.prepare("podfinalizer" if number in _SIDES[side] else "alone")
+    _link(manager, worker, "steady", token=True)
+    names = [f"{side}-{s.__name__.replace('_', '-')}-{shape}-{next(_numbers)}" for s, shape in told]
+    with ThreadPoolExecutor(len(told)) as pool:
+        endings = pool.map(lambda name, each: _play(manager, worker, name, *each), names, told)
+    return list(zip(told, names, endings, strict=True))
+
+
+def _harms(manager, worker, suspects):
+    """Replays what ended badly with podfinalizer and well without. Prints how often it is stuck."""
+    harms, times = 0, sum(REPLAYS)
+    for (story, shape), sides in suspects.items():
+        stuck = {}
+        for side in ("neither", *sides):
+            endings = _play_all(manager, worker, side, [(story, shape)] * times)
+            stuck[side] = sum(not well for _, _, (well, *_) in endings)
+        harms += not stuck["neither"]
+        verdict = "Kueue's own" if stuck["neither"] else "HARM"
+        print(f"{story.__name__} {shape}: {verdict}; stuck, of {times}: {stuck}")
+    return harms
+
+
 def tell(manager, worker):
     """Prints the table. Gives whether podfinalizer did no harm, and `explain` was right."""
     manager.kueue.settings = {"multiKueue": {"workerLostTimeout": "5s", "gcInterval": "10s"}}
     told = list(itertools.product(_OF_ANY, _SHAPES))
     told += itertools.product(_OF_BATCH, ("gang", "single"))
-    alone, faults = {}, 0
-    for side, with_it in _SIDES.items():
-        for number, arena in enumerate((manager, worker)):
-            arena.prepare("podfinalizer" if number in with_it else "alone")
-        _link(manager, worker, "steady", token=True)
-        names = [f"{side}-{story.__name__.replace('_', '-')}-{shape}" for story, shape in told]
-        with ThreadPoolExecutor(len(told)) as pool:
-            endings = [
-                pool.submit(_play, manager, worker, n, *each)
-                for n, each in zip(names, told, strict=True)
-            ]
-        for each, namespace, ending in zip(told, names, endings, strict=True):
-            well, named, cancelled = ending.result()
+    alone, suspects, faults = {}, defaultdict(list), 0
+    for side in _SIDES:
+        for each, namespace, (well, named, cancelled) in _play_all(manager, worker, side, told):
+            if alone.setdefault(each, well) and not well:
+                suspects[each].append(side)
             wrong = {
-                "HARM": alone.setdefault(each, well) and not well,
                 "CANCELLED": cancelled,
                 "MISNAMED": well == any(named) or "unexplained" in str(named),
             }
             wrong = [fault for fault, found in wrong.items() if found]
             faults += len(wrong)
-            print(f"{namespace:45} {'well' if well else 'stuck':6}", *map(sorted, named), *wrong)
-    return not faults
+            print(f"{namespace:50} {'well' if well else 'stuck':6}", *map(sorted, named), *wrong)
+    # The one story that is known to end either way is always replayed.
+    suspects[evicted_by_the_manager, "deployment"] = list(_SIDES)[1:]
+    return not (_harms(manager, worker, suspects) + faults)

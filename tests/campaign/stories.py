@@ -12,7 +12,7 @@ from tests.campaign.play import Play
 
 PLAIN = {"size": 2, "serving": False, "retriable": True, "abandoned_after": False, "undone": True}
 PLAIN |= {"exit_codes": (0,), "exit_delays": (0,), "final_delays": (1,)}
-PLAIN |= {"events": (), "ending": "stays", "obstacle": ""}
+PLAIN |= {"events": (), "ending": "stays", "obstacle": "", "late": ""}
 _FAILS, _SERVES = {"exit_codes": (143,)}, {"serving": True}
 _TRIES = 2
 

@@ -13,7 +13,14 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from podfinalizer.kueue.cluster import release_patch
-from tests.simulation.world import NAMESPACE, deleted, ended, gone, kubelet_is_finishing
+from tests.simulation.world import (
+    NAMESPACE,
+    deleted,
+    ended,
+    gone,
+    kubelet_is_finishing,
+    nobody_wants,
+)
 
 _MAY_LOSE_A_SUCCESS = ("statefulset", "abandoned", "same-name", "namespace-deleted")
 
@@ -24,6 +31,7 @@ class Decision:
     pods: dict
     workloads: dict
     namespaces: dict
+    controllers: dict
 
 
 class Judge:
@@ -38,7 +46,12 @@ class Judge:
         world.on_finalizer_lost = self._owner_lost
 
     def note_decision(self):
-        seen = (self.world.pods, self.world.workloads, self.world.namespaces)
+        seen = (
+            self.world.pods,
+            self.world.workloads,
+            self.world.namespaces,
+            self.world.controllers,
+        )
         return Decision(self.next_moment(), *map(dict, seen))
 
     def apply(self, patch):
@@ -62,18 +75,18 @@ class Judge:
         stalls = self.patient and meant.group and kubelet_is_finishing(meant, patch.sent_at)
         assert not stalls, f"{rule} overtook the kubelet: {meant}"
         # A replacement or a readmission just after the read would jam it all the same.
-        hasty = self.patient and patch.sent_at < patch.patch.due_since + 5 and then
+        hasty = self.patient and patch.waited < 4.999 and then
         hasty = hasty and (then.active or then.holds_quota)
         readmitted = hasty and replace(then, holds_quota=True)
         alone = then and then.size == 1
         if readmitted and not alone and rule in ("statefulset", "same-name"):
             replaced = {**patch.decision.pods, "new": replace(meant, deleted_at=None)}
-            soon = Decision(0, replaced, {}, patch.decision.namespaces)
+            soon = Decision(0, replaced, {}, patch.decision.namespaces, {})
             assert not _jams_eviction(readmitted, meant, soon), "raced a replacement or Kueue"
         # Kueue releases these too, by name, and would strip the successor that we let in.
         ending = then and then.made_for_group and (then.finished or then.deleting)
         ending = ending and not getattr(patch.decision.namespaces.get(NAMESPACE), "deleting", False)
-        early = self.patient and patch.sent_at < patch.patch.due_since + 5
+        early = self.patient and patch.waited < 4.999
         assert not (ending and early and meant.traits.of_statefulset), (
             "overtook Kueue's own release"
         )
@@ -111,7 +124,10 @@ class Judge:
             return
         rule = last.release.rule
         assert rule not in ("replaced", "drained"), f"{rule} cost a Workload: {workload}"
-        assert then.active or rule in ("cancelled", "abandoned"), f"lost a deactivation: {workload}"
+        controller = last.decision.controllers.get(last.release.pod.traits.controller)
+        members = [each for each in last.decision.pods.values() if each.group == workload.name]
+        unwanted = rule in ("cancelled", "abandoned") or nobody_wants(controller, members)
+        assert then.active or unwanted, f"lost a deactivation: {workload}"
 
 
 def _assert_grounds(rule, pod, decision):

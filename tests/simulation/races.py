@@ -7,8 +7,8 @@ the haste that is judged, and by the world's own record of when each pod stopped
 from tests.simulation.world import deleted, ended, gone, kubelet_is_finishing
 
 _KUEUE_NEEDS = 5  # seconds
-_A_LAGGING_KUEUE_NEEDS = 30
-_A_READMISSION_NEEDS = 300
+_A_LAGGING_COLLECTOR_NEEDS = 30
+_A_READMISSION_NEEDS = _A_REPLACEMENT_NEEDS = 300
 
 
 def _crowded(pod, seen, workload):
@@ -16,15 +16,11 @@ def _crowded(pod, seen, workload):
     return len(peers) > dict(workload.roles if workload else ()).get(pod.traits.role, len(peers))
 
 
-def assert_no_haste(world, release, seen, sent):
-    """`seen` are the group's pods at the decision, and `sent` the UIDs that have had a patch."""
+def assert_no_haste(world, release, seen):
+    """`seen` are the group's pods at the decision."""
     pod, workload, now = release.pod, release.workload, world.now
     others = [each for each in seen if each.uid != pod.uid]
     waited = now - world.stopped_at[pod.uid]
-    if release.last_owner and (others or pod.started):
-        _assert_names_were_free(pod, others, now)
-    if release.last_owner and pod.started and waited < _A_LAGGING_KUEUE_NEEDS:
-        _assert_no_heir_was_near(pod, others, workload, sent)
     if workload and waited < _KUEUE_NEEDS:
         _assert_kueue_had_no_other_choice(seen, workload)
         assert workload.holds_quota or not workload.finished, "an admission could undo the finish"
@@ -35,16 +31,16 @@ def assert_no_haste(world, release, seen, sent):
         assert not early, "Kueue would finish the group, and strip the successor"
     if not (workload and pod.traits.of_statefulset):
         return
-    if pod.phase != "Succeeded" and _crowded(pod, seen, workload):
+    if _is_dead(pod) and _crowded(pod, seen, workload):
         assert waited >= _KUEUE_NEEDS, "Kueue's own release, by name, could strip the successor"
     if _awaited_success(pod, workload) and pod.traits.role in dict(workload.reclaimed):
-        early = now < pod.deleted_at + _A_READMISSION_NEEDS
+        early = waited < _A_READMISSION_NEEDS
         assert not early or all(map(gone, others)), "a readmission would jam the group"
 
 
 def _assert_kueue_had_no_other_choice(seen, workload):
     """It keeps as many dead pods as a role has places, and they need not be those that we keep."""
-    dead = [p for p in seen if (not p.node and deleted(p)) or p.phase == "Failed"]
+    dead = list(filter(_is_dead, seen))
     owners = [p for p in seen if p.has_finalizer and p.uid in workload.owners]
     at_stake = not (workload.finished or workload.deleting or workload.has_other_owners)
     if at_stake and owners and set(owners) <= set(dead):
@@ -74,26 +70,35 @@ def _assert_names_were_free(pod, others, now):
         assert not recent, "lost a Workload just as an heir had stopped"
 
 
-def _may_succeed(pod):
-    unfinished = not (gone(pod) or ended(pod))
-    return not pod.traits.serving and (pod.phase == "Succeeded" or unfinished)
-
-
-def _assert_no_heir_was_near(pod, others, workload, sent):
-    stopped = [each for each in (pod, *others) if deleted(each) or ended(each)]
-    if workload.reclaimed or any(map(_may_succeed, stopped)):
+def assert_no_replacement_was_coming(world, release, seen, sent, controller, needs_name):
+    """Of a release that costs the Workload. `sent` are the UIDs that have had a patch."""
+    pod, workload, roles = release.pod, release.workload, dict(release.workload.roles)
+    others = [each for each in seen if each.uid != pod.uid]
+    live = [each for each in others if not (deleted(each) or ended(each))]
+    if workload.reclaimed or any(p.phase == "Succeeded" and not p.traits.serving for p in seen):
         return  # kept, it could never be evicted again
-    if not others and workload.size == 1:
-        return  # no room for an heir, perhaps not even for its name
-    present = {each.uid: each for each in (pod, *others)}
-    assert workload.owners <= present.keys(), "lost a Workload to a lagging garbage collector"
+    if workload.size == 1 and (needs_name or not _is_dead(pod)):
+        return  # no room for a replacement
+    if live and not any(each.traits.role in roles for each in live):
+        return  # Kueue ignores them all
+    _assert_names_were_free(pod, others, world.now)
+    waited, can_ask = world.now - world.stopped_at[pod.uid], controller and controller.readable
+    if pod.started and waited < _A_LAGGING_COLLECTOR_NEEDS and not can_ask:
+        vanished = workload.owners - {each.uid for each in seen}
+        assert not vanished, "lost a Workload to a lagging garbage collector"
+    if waited >= _A_REPLACEMENT_NEEDS:
+        return
     for each in others:
-        if each.uid in workload.owners:
-            unreleased = each.has_finalizer and each.uid not in sent
-            assert not unreleased, "lost a Workload before its other owners had made room"
-        elif each.has_finalizer and each not in stopped:
-            active = [
-                p for p in present.values() if p.phase != "Failed" and (p.node or not gone(p))
-            ]
-            fits = each.traits.role in dict(workload.roles) and not _crowded(each, active, workload)
-            assert not fits, "lost a Workload whose heir was waiting for Kueue"
+        unreleased = each.uid in workload.owners and each.has_finalizer and each.uid not in sent
+        assert not unreleased, "lost a Workload before its other owners had made room"
+    active = [each for each in seen if not _is_dead(each)]
+    for each in (each for each in live if each.has_finalizer and each.uid not in workload.owners):
+        fits = each.traits.role in roles and not _crowded(each, active, workload)
+        assert not fits, "lost a Workload whose replacement was waiting for Kueue"
+    wants = can_ask and controller.exists and controller.replicas and controller.group == pod.group
+    on_its_way = wants and pod.name != controller.first_ordered_pod
+    assert not on_its_way, "lost a Workload while a replacement was on its way"
+
+
+def _is_dead(pod):
+    return pod.phase == "Failed" or (deleted(pod) and not pod.node)

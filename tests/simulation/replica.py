@@ -9,9 +9,11 @@ from types import SimpleNamespace
 
 from msgspec import structs
 
+from podfinalizer.controller.dispatcher import Dispatcher
 from podfinalizer.controller.planner import Planner
 from podfinalizer.controller.tracker import Patch, Tracker
 from podfinalizer.controller.workers import Workers
+from podfinalizer.core.policy import needs_its_name
 from podfinalizer.core.verdicts import decide
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.kube.throttle import Throttle
@@ -31,6 +33,7 @@ class Request:
     decision: object  # what the judge noted when its group was last decided
     claimed: int
     sent_at: float
+    waited: float  # since its last block ended
     applied: bool = False
     answered: bool = False
 
@@ -40,13 +43,14 @@ class Request:
 
 
 class Replica:
-    def __init__(self, world, judge, policy, head_start):
+    def __init__(self, world, judge, policy, head_start, skew):
+        self.skew = skew  # of its own clock, from the server's
         self.world = world
         self.random = world.random
         self.judge = judge
         self.policy, self.head_start = policy, head_start
         self.meanwhile = lambda: None  # what others do while a worker waits or reads
-        self.requests = 0
+        self.requests = self.controller_reads = 0
         self.patches = []
         self.feeds = {resource: deque() for resource in RESOURCES}
         for resource, feed in self.feeds.items():
@@ -59,19 +63,19 @@ class Replica:
             if not (patch.applied or patch.answered) and self.random.random() < 0.5:
                 self.judge.apply(patch)
         self.patches, self.decisions, self.reads_fail = [], {}, False
-        self.seen_pods = {}  # by group, as its last decision saw them
+        self.seen = {}  # by key, the group as its last decision saw it
         self.sent = set()  # the UIDs whose patch is on its way, or has landed
         self.tried = set()  # and those whose patch has failed
         self.knowledge = {}  # by group: what was read of it, unless the cache has seen newer
-        self.cache, clock = Cache(), lambda: self.world.now
+        self.cache, clock = Cache(), lambda: self.world.now + self.skew
         self.queue = WorkQueue(clock)
-        self.tracker = Tracker(self.cache, self.queue, clock=clock, wall_clock=clock)
+        self.tracker = Tracker(self.cache, lambda: self.world.now, clock=clock)
+        self.dispatcher = Dispatcher(self.tracker, self.queue, clock)
         throttle = Throttle(0, None, clock)
         throttle.wait = lambda: self.meanwhile()
         planner = Planner(self, self.policy, self.head_start, clock)
         self.workers = Workers(
-            self.queue,
-            self.tracker,
+            self.dispatcher,
             planner,
             throttle,
             lambda: self.meanwhile(),
@@ -83,7 +87,7 @@ class Replica:
         def noting_snapshot(key, may_retry):
             if taken := snapshot(key, may_retry):
                 self.decisions[key], self.knowledge[key] = self.judge.note_decision(), {}
-                self.seen_pods[key] = taken.group.pods
+                self.seen[key] = taken.group
             return taken
 
         self.tracker.snapshot = noting_snapshot
@@ -168,8 +172,9 @@ class Replica:
 
         def read():
             self._note_read(key, "namespaces")
-            self.knowledge[key]["namespace"] = self.world.namespaces.get(name)
-            return self.knowledge[key]["namespace"]
+            found = self.knowledge[key]["namespace"] = self.world.namespaces.get(name)
+            self.seen[key] = structs.replace(self.seen[key], namespace=found)
+            return found
 
         return self._read(read)
 
@@ -181,9 +186,21 @@ class Replica:
             for other in self.workers.lists._namespaces.get(namespace, _NOBODY).asking:
                 self.shared[other] = dict(self.world.pods)
             self.knowledge[key]["pods"] = tuple(self.world.members(key.group))
-            self.seen_pods[key] = self.knowledge[key]["pods"]
+            self.seen[key] = structs.replace(self.seen[key], pods=self.knowledge[key]["pods"])
             return list(self.world.pods.values())
 
+        return self._read(read)
+
+    def read_controller(self, pod):
+        key = self._verifying[-1]
+
+        def read():
+            self._note_read(key, "controllers")
+            found = self.world.controller_of(pod)
+            self.knowledge[key]["controllers"] = (found,)
+            return found
+
+        self.controller_reads += 1
         return self._read(read)
 
     def read_pod(self, namespace, name):
@@ -226,14 +243,19 @@ class Replica:
     def _send(self, patch):
         pod = patch.release.pod
         self._assert_not_stale(pod, patch.release.rule)
-        seen, now = self.seen_pods[pod.key], self.world.now
-        namespace = self.decisions[pod.key].namespaces.get(pod.namespace)
+        seen, decision, now = self.seen[pod.key], self.decisions[pod.key], self.world.now
+        namespace = decision.namespaces.get(pod.namespace)
         if self.head_start and not (namespace and namespace.deleting):
-            races.assert_no_haste(self.world, patch.release, seen, self.tried)
+            races.assert_no_haste(self.world, patch.release, seen.pods)
+            if patch.release.last_owner:
+                controller = decision.controllers.get(pod.traits.controller)
+                facts = seen.pods, self.tried, controller, needs_its_name(pod, seen)
+                races.assert_no_replacement_was_coming(self.world, patch.release, *facts)
+        waited = now + self.skew - patch.due_since
         self.tried.add(pod.uid)
         self.requests += 1
         self.sent.add(pod.uid)
-        self.patches.append(Request(patch, self.decisions[pod.key], self.judge.next_moment(), now))
+        self.patches.append(Request(patch, decision, self.judge.next_moment(), now, waited))
 
     def _assert_not_stale(self, pod, rule):
         """All that this replica knows by now must still allow the patch that it sends."""
@@ -264,7 +286,7 @@ class Replica:
                 self.judge.apply(request)
             elif not request.answered:
                 request.answered = True
-                self.tracker.landed(request.patch)
+                self.dispatcher.landed(request.patch)
             if request.answered:
                 self.patches.remove(request)
 
@@ -273,7 +295,7 @@ class Replica:
         for request in [request for request in self.patches if not request.answered][:1]:
             request.answered = True
             self.sent.discard(request.release.pod.uid)
-            self.tracker.failed(request.patch)
+            self.dispatcher.failed(request.patch)
             if request.applied or self.random.random() < 0.5:
                 self.patches.remove(request)
 
@@ -293,7 +315,7 @@ class Bug(BaseException):
     """Gets past the workers, which take any Exception for a failed read."""
 
 
-def _expected(key, error):
+def _expected(key, error, draft):
     if not isinstance(error, ApiError):
         raise Bug from error
 

@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.simulation.timed import Pace, Timed
-from tests.support.builders import NOW, exited, failed, running, workload
+from tests.support.builders import NOW, controller, exited, failed, running, workload
 
 
 def evicted_pair(pace, started=True, size=2, **traits):
@@ -55,7 +55,27 @@ def test_the_last_owner_stays_until_its_heir_is_adopted_and_no_longer(seed):
     assert adopted <= took["b"] - took["a"] <= adopted + pace.turn + 1
 
 
-def test_it_outwaits_a_batch_success_that_has_its_heirs_name():
+@pytest.mark.parametrize("away", [8, 45, 250])
+@pytest.mark.parametrize("kind", ["replicaset", "statefulset"])
+def test_it_stays_while_the_controller_manager_is_away(kind, away):
+    timed = evicted_pair(Pace(), controller=f"{kind}/r", of_statefulset=kind == "statefulset")
+    timed.put(controller(f"{kind}/r"))
+    once_a_has_gone(
+        timed,
+        (away, lambda: timed.put(running("heir", serving=True))),
+        (away + 1, owned_by(timed, "b heir")),
+    )
+    assert timed.run({"b"}, 300)["b"] == pytest.approx(away + 1, abs=0.5)
+
+
+def test_it_goes_soon_after_its_controller_though_no_event_says_so():
+    timed = evicted_pair(Pace(), controller="replicaset/r")
+    timed.put(controller())
+    once_a_has_gone(timed, (100, lambda: timed.put(controller(exists=False))))
+    assert 100 < timed.run({"b"}, 200)["b"] < 115
+
+
+def test_a_batch_success_keeps_the_workload_until_the_failed_pods_heir_is_adopted():
     timed, stopped = Timed(Pace()), {"of_statefulset": True, "started": True, "deleted_at": NOW}
     for found in (
         workload(2, "a b"),
@@ -63,21 +83,20 @@ def test_it_outwaits_a_batch_success_that_has_its_heirs_name():
         failed("b", **stopped),
     ):
         timed.put(found)
-    once_a_has_gone(timed, (1, lambda: timed.put(running("heir"))), (3, owned_by(timed, "b heir")))
     took = timed.run({"a", "b"}, 100)
-    assert took["b"] - took["a"] == pytest.approx(3, abs=0.5)
+    assert took["a"] - took["b"] == pytest.approx(5, abs=0.5)
 
 
 @pytest.mark.parametrize(
     ("heir", "started", "size", "collected", "seconds"),
     [
         pytest.param(None, True, 2, 0.1, 5, id="no heir comes"),
-        pytest.param({}, True, 2, 0.1, 30, id="Kueue is down"),
-        pytest.param(None, True, 2, math.inf, 30, id="the garbage collector is down"),
-        pytest.param({}, False, 2, math.inf, 5, id="no kubelet ever started it"),
-        pytest.param({"role": "changed"}, True, 2, 0.1, 5, id="the role has changed"),
+        pytest.param({}, True, 2, 0.1, 305, id="Kueue is down"),
+        pytest.param(None, True, 2, math.inf, 35, id="the garbage collector is down"),
+        pytest.param(None, False, 2, math.inf, 5, id="no kubelet ever started it"),
+        pytest.param({"role": "changed"}, True, 2, 0.1, 0, id="the role has changed"),
         pytest.param({"has_finalizer": False}, True, 2, 0.1, 5, id="the heir is not Kueue's"),
-        pytest.param({}, True, 1, 0.1, 5, id="the heir is excess"),
+        pytest.param({}, True, 1, 0.1, 0, id="the heir is excess"),
     ],
 )
 def test_without_an_adoption_it_goes_all_the_same(heir, started, size, collected, seconds):
@@ -86,10 +105,10 @@ def test_without_an_adoption_it_goes_all_the_same(heir, started, size, collected
     if heir is not None:
         steps.append((0.1, lambda: timed.put(running("heir", serving=True, **heir))))
     once_a_has_gone(timed, *steps)
-    assert timed.run({"b"}, 100)["b"] == pytest.approx(seconds, abs=0.5)
+    assert timed.run({"b"}, 400)["b"] == pytest.approx(seconds, abs=0.5)
 
 
 def test_another_owner_that_cannot_be_released_does_not_keep_it_for_good():
     timed = evicted_pair(Pace())
     timed.refused["a"] = math.inf
-    assert timed.run({"b"}, 100)["b"] == pytest.approx(60, abs=0.5)
+    assert timed.run({"b"}, 400)["b"] == pytest.approx(305, abs=0.5)

@@ -7,7 +7,7 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
-from podfinalizer.controller.tracker import TURN
+from podfinalizer.controller.dispatcher import TURN
 from tests.simulation.timed import Pace, Timed
 from tests.support.builders import NOW, exited, failed, running, withdrawn, workload
 
@@ -113,6 +113,18 @@ def test_one_namespaces_refusals_delay_no_retry_in_another():
     assert timed.run({"unlucky"}, 20)["unlucky"] < 3
 
 
+def test_slow_patches_in_one_namespace_use_every_worker_and_keep_no_other_waiting():
+    timed, slow = Timed(Pace(), workers=8), {f"p{number}" for number in range(48)}
+    timed.patch_takes["slow"] = 9
+    for name in slow:
+        timed.put(placed(exited(name), "slow", ""))
+    timed.clock.sleep(1)
+    timed.put(placed(exited("single"), "other", ""))
+    took = timed.run(slow | {"single"}, 100)
+    assert took["single"] < 1.5
+    assert max(took.values()) == pytest.approx(48 / 8 * 9, abs=2)
+
+
 @pytest.mark.parametrize("qps", [50, 0.1])
 def test_a_large_group_keeps_another_namespace_waiting_for_one_turn(qps):
     timed, names = Timed(Pace(qps)), [f"p{number}" for number in range(48)]
@@ -136,9 +148,9 @@ def test_a_group_that_makes_no_progress_is_reported():
     due, turns = add(timed, "rollout", "ml", "g"), itertools.count()
     its = timed.objects["workloads", ("ml", "g")]
     timed.each_turn = lambda: timed.put(replace(its, active=bool(next(turns) % 2), uid=str(turns)))
-    assert timed.tracker.blocked(60) == {}
+    assert timed.dispatcher.progress.blocked(60) == {}
     timed.clock.sleep(70)
-    assert list(timed.tracker.blocked(60).values()) == ["overtaken"]
+    assert list(timed.dispatcher.progress.blocked(60).values()) == ["overtaken"]
     timed.each_turn = lambda: None
     assert max(timed.run(due, 100).values()) < 80
-    assert timed.tracker.blocked(60) == {}
+    assert timed.dispatcher.progress.blocked(60) == {}

@@ -15,7 +15,7 @@ from podfinalizer.core.verdicts import decide
 from tests.simulation import replica, world
 from tests.simulation.judge import Judge
 from tests.simulation.replica import Replica
-from tests.simulation.world import Shape, World, deleted, ended
+from tests.simulation.world import Shape, World, deleted, ended, nobody_wants
 
 STEPS = int(os.environ.get("STEPS", 400_000))
 SEED = int(os.environ.get("SEED", 1))
@@ -44,6 +44,7 @@ _ANY_RUN = {
     "watch_speeds": st.tuples(*[st.sampled_from([12, 3, 0.5])] * 2),
     "replicas": st.sampled_from([1, 1, 1, 2]),
     "head_start": st.sampled_from([0, 5]),
+    "skew": st.sampled_from([0, 600, -600]),
     "policy": st.builds(
         Policy, st.frozensets(st.sampled_from(list(RULES)), max_size=1), st.sampled_from([None, 60])
     ),
@@ -63,10 +64,10 @@ runs = st.integers(0, 9).flatmap(
 )
 
 
-def play(luck, groups, trouble, tempo, pauses, watch_speeds, replicas, head_start, policy):
+def play(luck, groups, trouble, tempo, pauses, watch_speeds, replicas, head_start, skew, policy):
     cluster = World(Random(luck), groups, tempo)
     judge = Judge(cluster, sole_controller=replicas == 1, patient=head_start > 0)
-    controllers = [Replica(cluster, judge, policy, head_start) for _ in range(replicas)]
+    controllers = [Replica(cluster, judge, policy, head_start, skew) for _ in range(replicas)]
     watches = dict(zip([Replica.see_pods, Replica.see_workloads], watch_speeds, strict=True))
     actors = [(cluster, world.ALWAYS | world.SOMETIMES)]
     actors += [(each, replica.ALWAYS | replica.SOMETIMES | watches) for each in controllers]
@@ -101,10 +102,14 @@ def play(luck, groups, trouble, tempo, pauses, watch_speeds, replicas, head_star
 
 
 def let_time_pass(cluster, controllers):
-    for seconds in (0, 2, 50, 2, 350, 2, 6, 2, 2, 150, 2, 6, 2, 2):
-        cluster.now += seconds
-        for controller in controllers * 2:
-            controller.catch_up()
+    """Enough for each block in turn, of one pod after another."""
+    for _ in range(8):
+        for seconds in (0, 2, 50, 2, 350, 2, 6, 2, 2, 150, 2, 6, 2, 2):
+            cluster.now += seconds
+            for controller in controllers * 2:
+                controller.catch_up()
+        if not any(controller.tracker._groups for controller in controllers):
+            break
 
 
 def assert_catches_up(cluster, controllers, policy):
@@ -112,20 +117,30 @@ def assert_catches_up(cluster, controllers, policy):
     for key in {pod.key for pod in cluster.pods.values()}:
         pods = tuple(pod for pod in cluster.pods.values() if pod.key == key)
         namesake, namespace = cluster.workloads.get(key.group), cluster.namespaces.get("ml")
-        verdicts = decide(Group(key, pods, namesake, namespace=namespace), policy, cluster.now)
+        controllers_read = tuple(cluster.controllers.values())
+        group = Group(key, pods, namesake, namespace=namespace, controllers=controllers_read)
+        verdicts = decide(group, policy, cluster.now)
         stuck = [verdict for verdict in verdicts if verdict.releases]
         assert not stuck, f"left a pod stuck: {stuck}"
     if not policy.disabled:
         assert not [pod for pod in cluster.pods.values() if blocks_a_service(cluster, pod)]
-    sent = [controller.requests for controller in controllers]
+
+    def sent():  # a held last owner's controller is not watched, so it is read now and then
+        return [each.requests - each.controller_reads for each in controllers]
+
+    before = sent()
     let_time_pass(cluster, controllers)
-    assert [controller.requests for controller in controllers] == sent, "sent requests when idle"
+    assert sent() == before, "sent requests when idle"
 
 
 def blocks_a_service(cluster, pod):
     """The harm that the controller exists to end, told without asking `decide`."""
     workload = cluster.workloads.get(pod.group)
-    if not (pod.has_finalizer and deleted(pod)) or (workload and not workload.active):
+    unwanted = nobody_wants(
+        cluster.controllers.get(pod.traits.controller), cluster.members(pod.group)
+    )
+    deactivated = workload and not workload.active and not unwanted
+    if not (pod.has_finalizer and deleted(pod)) or deactivated:
         return False
     if pod.traits.of_statefulset:
         return pod.traits.serving or pod.phase == "Failed"
@@ -138,7 +153,8 @@ def assert_forgets(cluster, controllers):
     let_time_pass(cluster, controllers)
     for controller in controllers:
         tracker, queue = controller.tracker, controller.queue
-        assert not any([tracker._groups, tracker._ledger, queue._retries, controller.workers.lists])
+        assert not any([tracker._groups, tracker._candidates, tracker._ledger, queue._retries])
+        assert not any([controller.dispatcher, controller.workers.lists, queue._requests])
 
 
 def test_it_does_no_harm_and_always_catches_up():

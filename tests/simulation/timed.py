@@ -10,6 +10,7 @@ import threading
 from collections import Counter
 from dataclasses import dataclass
 
+from podfinalizer.controller.dispatcher import Dispatcher
 from podfinalizer.controller.planner import LIFETIME, Planner
 from podfinalizer.controller.tracker import Tracker
 from podfinalizer.controller.workers import Workers
@@ -82,24 +83,27 @@ class Timed:
         self.pace, self.clock = pace, Clock()
         self.objects, self.released_at, self.lists = {}, {}, Counter()
         self.refused, self.each_turn = Counter(), lambda: None
+        self.patch_takes = {}  # by namespace
         self._read_at, self._renew_at = {}, NOW + 2 * pace.read + 0.001
         now = lambda: self.clock.now  # noqa: E731
-        self.cache, self.queue = Cache(), WorkQueue(now, lambda key: key.namespace)
-        self.tracker = Tracker(self.cache, self.queue, clock=now, wall_clock=now)
+        self.cache, self.queue = Cache(), WorkQueue(now, lambda key: key.namespace, workers)
+        self.tracker = Tracker(self.cache, now, clock=now)
+        self.dispatcher = Dispatcher(self.tracker, self.queue, now)
         throttle = Throttle(pace.qps, self.clock.sleep, now)
         planner = Planner(self, Policy(), 5, now)
         self.workers = Workers(
-            self.queue, self.tracker, planner, throttle, self.renew, self._send, self._failed
+            self.dispatcher, planner, throttle, self.renew, self._send, self._failed
         )
         for store in self.cache.scopes[""].stores.values():
             store.apply(InSync())
-        for _ in range(workers):
+        for _ in range(workers + 2):
             self.clock.start(self._work)
 
     def put(self, found, gone=False):
         resource, name = f"{type(found).__name__.lower()}s", (found.namespace, found.name)
         self.objects[resource, name] = None if gone else found
-        self.cache.scopes[""].stores[resource].apply(Changed(name, None if gone else found))
+        if resource != "owners":  # which no cache has
+            self.cache.scopes[""].stores[resource].apply(Changed(name, None if gone else found))
 
     def run(self, uids, seconds):
         """Until these pods are released, or the time is up."""
@@ -122,6 +126,9 @@ class Timed:
 
     def read_namespace(self, name):
         return self._read(self.pace.read, "namespaces", ("", name))
+
+    def read_controller(self, pod):
+        return self._read(self.pace.read, "owners", (pod.namespace, pod.traits.controller))
 
     def read_pod(self, namespace, name):
         return self._read(self.pace.read, "pods", (namespace, name))
@@ -154,13 +161,13 @@ class Timed:
         pod = patch.release.pod
         age = self.clock.now - self._read_at.get(pod.key, self.clock.now)
         assert age <= LIFETIME, f"sent {age:.0f} s after its read"
-        self.clock.sleep(0.01)
+        self.clock.sleep(self.patch_takes.get(pod.namespace, 0.01))
         if self.refused[pod.uid] > 0:
             self.refused[pod.uid] -= 1
-            return self.tracker.failed(patch)
+            return self.dispatcher.failed(patch)
         self.released_at[pod.uid] = self.clock.now
-        self.tracker.landed(patch)
+        self.dispatcher.landed(patch)
         return self.put(pod, gone=True)
 
-    def _failed(self, key, error):
+    def _failed(self, key, error, draft):
         self.clock.errors.append(error)

@@ -4,13 +4,14 @@ It keeps the model's structs as its objects, but reads only their fields, never 
 Each action does nothing if it has nothing to act on.
 """
 
+import functools
 import itertools
 import math
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from podfinalizer.core.model import FINALIZER, Namespace, Pod, Traits, Workload
+from podfinalizer.core.model import FINALIZER, Namespace, Owner, Pod, Traits, Workload
 from podfinalizer.kube.watch import Changed
 
 NAMESPACE = "ml"
@@ -28,6 +29,10 @@ class Shape:
     parent: str  # "", "ReplicaSet" or "StatefulSet"
     prebuilt: bool
     multikueue: str  # "", or whether this cluster is the "manager" or the "worker"
+
+    @property
+    def controller(self):
+        return self.parent and f"{self.parent.lower()}/{self.name or 'single'}"
 
 
 def change(resource, name, value):
@@ -51,6 +56,25 @@ def kubelet_is_finishing(pod, now):
     return pod.in_grace_period and pod.started and now < pod.deleted_at + 300
 
 
+def nobody_wants(controller, members):
+    deleted_owner = controller is not None and not controller.exists
+    return deleted_owner and all(deleted(pod) or ended(pod) for pod in members)
+
+
+def needs(*parts):
+    """The action does nothing while one of these parts of the control plane is away."""
+
+    def decorate(action):
+        @functools.wraps(action)
+        def unless_away(world):
+            if all(world.now >= world.away_until[part] for part in parts):
+                action(world)
+
+        return unless_away
+
+    return decorate
+
+
 class World:
     def __init__(self, random, shapes, tempo):
         self.tempo = tempo  # below 1, much happens within one plan's life or one rest
@@ -62,6 +86,11 @@ class World:
         self.stopped_at = {}  # by UID: when it was first deleted or terminated
         self.on_finalizer_lost = lambda pod: None
         self._numbers = itertools.count()
+        self.away_until = {"manager": 0, "kueue": 0}
+        self.controllers = {}  # the ReplicaSets and StatefulSets, as a read would give them
+        for shape in shapes:
+            if shape.parent:
+                self._apply_controller(shape, replicas=2)
 
     # The API server
 
@@ -111,11 +140,33 @@ class World:
             workload = self.random.choice(found)
             self._store("workloads", workload.name, replace(workload, **changes))
 
+    def controller_of(self, pod):
+        return self.controllers[pod.traits.controller]
+
+    def _apply_controller(self, shape, **fields):
+        ordered = shape.parent == "StatefulSet" and self.random.random() < 0.5
+        found = Owner(NAMESPACE, shape.controller, shape.name, **fields)
+        first = f"{shape.name}-0" * ordered
+        self.controllers[found.name] = replace(found, first_ordered_pod=first)
+
     def members(self, group):
         return [pod for pod in self.pods.values() if pod.group == group]
 
     # Users, and the controllers that make pods
 
+    def change_controller(self):
+        """It is scaled, or deleted, or we may no longer read it."""
+        shape = self.random.choice(list(self.shapes.values()))
+        changes = ({"replicas": 2}, {"replicas": 0}, {"exists": False}, {"readable": False})
+        if shape.parent:
+            self._apply_controller(shape, **self.random.choice(changes))
+
+    def go_away(self):
+        """The controller manager changes leader or is rate limited, or Kueue restarts."""
+        part = self.random.choice(list(self.away_until))
+        self.away_until[part] = self.now + self.tempo * self.random.choice((2, 8, 45))
+
+    @needs("manager", "kueue")  # whose webhook every new pod passes
     def create_pod(self):
         shape = self.random.choice(list(self.shapes.values()))
         room = sum(size for _, size in shape.roles) + 2
@@ -127,6 +178,7 @@ class World:
                 prebuilt=shape.prebuilt,
                 copied=shape.multikueue == "worker" and not shape.parent,
                 has_controller=bool(shape.parent),
+                controller=shape.controller,
                 of_statefulset=shape.parent == "StatefulSet",
                 retriable=self.random.random() < 0.8,
                 same_name=self.random.choice([None] * 20 + [True, False]),
@@ -212,6 +264,7 @@ class World:
 
     # Kueue
 
+    @needs("kueue")
     def create_workload(self):
         shape = self.random.choice(list(self.shapes.values()))
         owners = tuple(pod.uid for pod in self.members(shape.name) if pod.phase != "Failed")
@@ -232,6 +285,7 @@ class World:
             )
             self._store("workloads", shape.name, workload)
 
+    @needs("kueue")
     def adopt(self):
         for pod in self._a_pod(lambda pod: pod.group in self.workloads and pod.phase != "Failed"):
             workload = self.workloads[pod.group]
@@ -239,21 +293,26 @@ class World:
                 owners = f"{workload.owner_uids} {pod.uid}"
                 self._store("workloads", pod.group, replace(workload, owner_uids=owners))
 
+    @needs("kueue")
     def reclaim(self):
         for pod in self._a_pod(lambda p: p.phase == "Succeeded" and not p.traits.serving):
             if workload := self.workloads.get(pod.group):
                 reclaimed = ((pod.traits.role, 1),)
                 self._store("workloads", pod.group, replace(workload, reclaimed=reclaimed))
 
+    @needs("kueue")
     def evict(self):
         self._change_workload(lambda workload: True, eviction="Preempted")
 
+    @needs("kueue")
     def readmit(self):
         self._change_workload(lambda workload: workload.active, eviction=None, holds_quota=True)
 
+    @needs("kueue")
     def take_quota_back(self):
         self._change_workload(lambda workload: workload.eviction, holds_quota=False)
 
+    @needs("kueue")
     def stop_evicted_pod(self):
         evicted = {name for name, workload in self.workloads.items() if workload.eviction}
         for pod in self._a_pod(
@@ -261,23 +320,28 @@ class World:
         ):
             self._delete(pod, termination_reason="WorkloadEvicted")
 
+    @needs("kueue")
     def finish_workload(self):
         self._change_workload(lambda workload: True, finished=True)
 
+    @needs("kueue")
     def delete_excess_pod(self):
         for pod in self._a_pod(lambda pod: pod.group and not deleted(pod) and not ended(pod)):
             self._delete(pod, has_finalizer=False)
 
+    @needs("kueue")
     def lift_finalizer(self):
         for pod in self._a_pod(lambda pod: pod.has_finalizer and (deleted(pod) or ended(pod))):
             self.store_pod(replace(pod, has_finalizer=False))
 
+    @needs("kueue")
     def remove_deleted_workload(self):
         for name in [name for name, workload in self.workloads.items() if workload.deleting][:1]:
             self._store("workloads", name, None)
 
     # The garbage collector, and time
 
+    @needs("manager")
     def collect_garbage(self):
         present = {pod.uid for pod in self.pods.values()}
         for name, workload in list(self.workloads.items()):
@@ -309,6 +373,8 @@ ALWAYS = {
 SOMETIMES = {
     World.fill_group: 0.5,
     World.delete_group: 0.5,
+    World.change_controller: 1,
+    World.go_away: 0.5,
     World.drain_pod: 2,
     World.change_namespace: 0.5,
     World.move_pod: 1,

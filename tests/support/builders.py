@@ -1,6 +1,6 @@
 """Short ways to write the model's pods, Workloads and groups. A pod's UID is its name."""
 
-from podfinalizer.core.model import Group, GroupKey, Pod, Traits, Workload
+from podfinalizer.core.model import Group, GroupKey, Owner, Pod, Traits, Workload
 
 NOW = 10_000.0
 KEY = GroupKey("ml", "g")
@@ -37,6 +37,10 @@ def exited(name, **fields):
 def workload(size=1, owners="", **fields):
     defaults = {"roles": (("main", size),), "made_for_group": True}
     return Workload("ml", "g", owner_uids=owners, **{**defaults, **fields})
+
+
+def controller(name="replicaset/r", replicas=2, **fields):
+    return Owner("ml", name, **{"group": "g", "replicas": replicas, **fields})
 
 
 def group(*pods, workload=None, **fields):

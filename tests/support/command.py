@@ -26,6 +26,12 @@ def tuned(**constants):
     return sys.executable, "-c", "\n".join([*lines, "import podfinalizer.__main__"])
 
 
+def skewed(seconds):
+    """The command, on a machine whose clock is so much ahead."""
+    wrong = f"import time; now = time.time; time.time = lambda: now() + {seconds}"
+    return sys.executable, "-c", f"{wrong}; import podfinalizer.__main__"
+
+
 def environment(**variables):
     """Nothing of the developer's own may lead a test to a real cluster."""
     ours = ("PODFINALIZER_", "KUBE")

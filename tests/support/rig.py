@@ -2,9 +2,11 @@
 
 import math
 
+from podfinalizer.controller.dispatcher import Dispatcher
 from podfinalizer.controller.planner import Planner
 from podfinalizer.controller.tracker import Tracker
 from podfinalizer.controller.workers import Workers
+from podfinalizer.core.model import Owner, Pod
 from podfinalizer.core.policy import Policy
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.kube.throttle import Throttle
@@ -20,22 +22,17 @@ class Rig:
         self.lease_ends = math.inf
         self.server = {}
         self.reads, self.failures, self._patches = [], [], []
-        self.broken = False
+        self.broken, self.pod_read_takes = False, 0
         self.during_reads = []  # each is put after one read of the Workload, before its reply
         self.during_waits = []  # and each of these during one wait for a turn
         self.cache, clock = Cache(), lambda: self.now
         self.stores = self.cache.scopes[""].stores
         self.queue = WorkQueue(clock)
-        self.tracker = Tracker(
-            self.cache,
-            self.queue,
-            acts_until=lambda: self.lease_ends,
-            clock=clock,
-            wall_clock=clock,
-        )
+        self.tracker = Tracker(self.cache, clock, acts_until=lambda: self.lease_ends, clock=clock)
+        self.dispatcher, self.outcomes = Dispatcher(self.tracker, self.queue, clock), []
+        self.dispatcher.on_outcome = lambda key, outcome, failed: self.outcomes.append(outcome)
         self.workers = Workers(
-            self.queue,
-            self.tracker,
+            self.dispatcher,
             Planner(self, Policy(abandoned_after=abandoned_after), head_start, clock),
             Throttle(qps, self._sleep, clock),
             lambda: None,
@@ -49,8 +46,8 @@ class Rig:
     def put(self, *objects):
         for found in objects:
             self.server[found.name] = found
-            store = self.stores[f"{type(found).__name__.lower()}s"]
-            store.apply(Changed((getattr(found, "namespace", ""), found.name), found))
+            if (store := self.stores.get(f"{type(found).__name__.lower()}s")) is not None:
+                store.apply(Changed((getattr(found, "namespace", ""), found.name), found))
 
     def remove(self, name):
         del self.server[name]
@@ -71,10 +68,17 @@ class Rig:
 
     def list_pods(self, namespace, on_page):
         self.reads.append("every pod")
-        return tuple(found for found in self.server.values() if getattr(found, "group", "") == "g")
+        return tuple(found for found in self.server.values() if type(found) is Pod)
+
+    def read_controller(self, pod):
+        self.reads.append(name := pod.traits.controller)
+        if isinstance(found := self.server.get(name, Owner("ml", name, exists=False)), ApiError):
+            raise found
+        return found
 
     def read_pod(self, namespace, name):
         self.reads.append(name)
+        self.now += self.pod_read_takes
         return self.server.get(name)
 
     def take(self):
@@ -94,7 +98,7 @@ class Rig:
         sent = []
         while patch := self.take():
             sent.append(patch.release.pod.name)
-            (self.tracker.failed if sent[-1] in refuse else self.tracker.landed)(patch)
+            (self.dispatcher.failed if sent[-1] in refuse else self.dispatcher.landed)(patch)
         return sent
 
     def _sleep(self, seconds):
@@ -102,7 +106,7 @@ class Rig:
         if self.during_waits:
             self.put(self.during_waits.pop(0))
 
-    def _failed(self, key, error):
+    def _failed(self, key, error, draft):
         assert isinstance(error, ApiError), error
         self.failures.append(error)
 

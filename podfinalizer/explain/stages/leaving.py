@@ -4,7 +4,9 @@ from msgspec.structs import replace
 
 from podfinalizer.core.model import Pod
 from podfinalizer.core.policy import abandoned_at
-from podfinalizer.core.verdicts import KUBELET_PATIENCE, Hold, Verdict, decide
+from podfinalizer.core.timers import blocks_end_by
+from podfinalizer.core.verdicts import Hold, Verdict, decide
+from podfinalizer.core.waits import LONGEST_BLOCK
 from podfinalizer.explain.census import Census, earliest, latest, stopped_at
 from podfinalizer.explain.diagnosis import Diagnosis, Finding, Severity, once_long, trouble_if
 from podfinalizer.explain.wording import Advice, Commands, listed
@@ -26,7 +28,11 @@ def _due(census: Census) -> list[tuple[Verdict, float]]:
     def since(verdict: Verdict) -> float:
         pod, cause = verdict.pod, causes.get(verdict.rule.name if verdict.rule else "")
         stopped = pod.deleted_at if pod.deleting else stopped_at(pod)
-        return latest([stopped, cause, verdict.stopping_until, pod.created_at]) or 0.0
+        # A reclaimed pod's wait begins when its group loses its quota.
+        reclaimed = verdict.waits and census.own and census.own.reclaimed
+        lost_quota = progress.since("QuotaReserved", holds=False) if reclaimed else None
+        began = latest([stopped, cause, lost_quota, pod.created_at]) or 0.0
+        return blocks_end_by(verdict.waits, began)
 
     return [(verdict, since(verdict)) for verdict in due]
 
@@ -100,12 +106,12 @@ def _does_not_stop(census: Census) -> Finding | None:
     since = earliest(pod.deleted_at for pod in _stopping(census, node_is_down=False))
     if since is None:
         return None
-    return trouble_if(census.now - since > KUBELET_PATIENCE, since) or Finding(Severity.PASSING)
+    return trouble_if(census.now - since > LONGEST_BLOCK, since) or Finding(Severity.PASSING)
 
 
 def _will_not_stop(census: Census, commands: Commands) -> Advice:
     pods = _stopping(census, node_is_down=False)
-    pods = [pod for pod in pods if census.now - (pod.deleted_at or 0) > KUBELET_PATIENCE]
+    pods = [pod for pod in pods if census.now - (pod.deleted_at or 0) > LONGEST_BLOCK]
     nodes = sorted({pod.node for pod in pods})
     known = set(nodes) <= {node.name for node in census.group.nodes}
     state = "The Node is Ready" if known else "Whether the Node is up is not known"

@@ -104,7 +104,7 @@ def _too_few_pods(census: Census, commands: Commands) -> Advice:
     if (census.wanted or 0) < census.size:
         cure, cost = f"scale it back up ({smaller}):", "the missing pods run on the group's quota."
         return owners.scale_to_fit(census, commands, why, cure, cost)
-    if ordered := [each.name for each in census.group.owners if each.ordered]:
+    if ordered := [each.name for each in census.group.owners if each.first_ordered_pod]:
         why += f" {listed(ordered)} makes a pod only once the last one is ready."
         return Advice(why, "create it again with podManagementPolicy: Parallel.")
     return _ask_the_owners(census, commands, why)

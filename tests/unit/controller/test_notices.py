@@ -65,7 +65,7 @@ def test_a_refusal_is_told_while_the_pod_is_still_due(still_due):
     due = group(running("a"), pod, workload=workload(2))
     found = passes.at(0, due) + passes.at(10, *[due] * still_due)
     assert [event.reason for event in found] == ["ReleaseRefused"] * still_due
-    notes = [events.body(event)["note"] for event in found]
+    notes = [events.body(event, NOW)["note"] for event in found]
     assert all("have keep allow" in note and note.isprintable() for note in notes)
 
 

@@ -2,11 +2,14 @@ import pytest
 from msgspec.structs import replace
 
 from podfinalizer.controller import planner
+from podfinalizer.controller.planner import Outcome
 from podfinalizer.core.model import Namespace
 from podfinalizer.kube.backoff import LONGEST_BACKOFF
+from podfinalizer.kube.errors import ApiError
 from podfinalizer.kube.watch import InSync, Interrupted, Listed, Listing
 from tests.support.builders import (
     NOW,
+    controller,
     exited,
     failed,
     running,
@@ -117,13 +120,13 @@ def test_a_deactivation_survives_when_both_caches_are_behind():
     ],
 )
 def test_replaced_does_not_rely_on_an_owner_that_only_the_cache_has(stale, truth):
-    rig = Rig(workload(owners="a b"), failed("a", deleted_at=NOW), running("b"))
+    rig = Rig(workload(owners="a b"), failed("a", deleted_at=NOW), running("b"), head_start=0)
     rig.server[stale] = truth
     assert rig.drain() == []
 
 
 def test_a_failed_read_releases_nothing_and_backs_off_even_under_events():
-    rig = Rig(failed("a", deleted_at=NOW))
+    rig = Rig(exited("a"))
     rig.broken = True
     assert rig.drain() == []
     rig.put(running("b"))
@@ -233,7 +236,7 @@ def test_a_release_ends_with_the_owner_that_it_counted_on(change):
     rig = rollout(exited("a"), exited("b"))
     assert rig.take()
     rig.put(change)
-    assert (rig.drain(), rig.drain(after=5)) == ([], ["b"])
+    assert (rig.drain(), rig.drain(after=305)) == ([], ["b"])
 
 
 def test_a_release_that_rests_on_the_whole_group_ends_with_any_change_in_it():
@@ -274,7 +277,7 @@ def test_a_large_group_is_not_decided_for_each_of_its_events(monkeypatch):
 def test_a_pod_that_changes_group_is_decided_in_its_new_one():
     rig = Rig(workload(), failed("a", deleted_at=NOW))
     assert rig.drain() == []
-    rig.put(failed("a", deleted_at=NOW, group="other"))
+    rig.put(exited("a", serving=False, group="other"))
     assert rig.take().release.rule == "no-workload"
 
 
@@ -283,6 +286,8 @@ def test_a_surplus_is_counted_again_when_an_active_pod_has_been_released():
     rig = Rig(
         workload(2, "live", active=False), leaving, failed("b", deleted_at=NOW), running("live")
     )
+    assert rig.take() is None
+    rig.now += 5
     assert rig.take().release.pod.name == "a"
     rig.remove("a")
     assert rig.drain() == []
@@ -300,7 +305,7 @@ def test_an_owner_whose_patch_failed_long_ago_is_relied_on_again():
 def test_the_last_owners_head_start_begins_once_the_old_pods_have_stopped(ends_by):
     pods = [stopping(name, of_statefulset=True, serving=True) for name in "ab"]
     rig = Rig(workload(2, "a b"), *pods)
-    assert rig.drain() + rig.drain(after=20) == ["a"]
+    assert rig.drain() + rig.drain(after=5) + rig.drain(after=15) == ["a"]
     if ends_by == "exit":
         rig.remove("a")
         rig.put(exited("b", of_statefulset=True))
@@ -324,10 +329,10 @@ def test_a_namespaces_setting_takes_effect_at_once_and_is_read_before_it_is_acte
 def test_a_kubelet_that_started_the_pod_is_awaited_for_five_minutes(final_delete):
     rig = rollout(exited("a", in_grace_period=True, started=True, deleted_at=NOW + 30))
     assert rig.drain() + rig.drain(after=329) == []
-    assert not rig.tracker.unsettled()  # a sweep leaves it
+    assert rig.outcomes[-1] == Outcome({"kubelet": 1}, left=0)  # a sweep leaves it
     if final_delete:
         rig.put(exited("a", started=True))
-    assert rig.drain(after=not final_delete) == ["a"]
+    assert rig.drain(after=0 if final_delete else 6) == ["a"]
 
 
 def test_no_head_start_waits_for_nobody():
@@ -351,7 +356,8 @@ def test_the_last_owners_head_start_begins_with_the_last_final_delete():
     [({"of_statefulset": True}, True), ({"same_name": True}, True), ({}, False)],
 )
 def test_a_group_of_one_waits_for_no_adoption_that_needs_its_name(traits, at_once):
-    assert Rig(workload(1, "a"), exited("a", **traits)).drain() == ["a"] * at_once
+    pod = failed("a", deleted_at=NOW, serving=True, has_controller=True, **traits)
+    assert Rig(workload(1, "a"), pod).drain() == ["a"] * at_once
 
 
 def test_a_reclaimed_pod_stays_while_the_server_has_a_pod_that_the_cache_lacks():
@@ -362,7 +368,8 @@ def test_a_reclaimed_pod_stays_while_the_server_has_a_pod_that_the_cache_lacks()
 
 
 def test_a_release_ends_when_a_new_pod_makes_a_foreign_workload_the_groups_own():
-    rig = Rig(workload(3, made_for_group=False), *(failed(n, deleted_at=NOW) for n in "ab"))
+    pods = (failed(name, deleted_at=NOW) for name in "ab")
+    rig = Rig(workload(3, made_for_group=False), *pods, head_start=0)
     assert rig.take().release.rule == "no-workload"
     rig.put(running("new", prebuilt=True))
     assert rig.drain() == []
@@ -389,7 +396,7 @@ def test_a_new_list_makes_no_patch_be_forgotten_but_those_that_have_landed(answe
     rig = rollout(exited("a"))
     patch = rig.take()
     if answer == "an error":
-        rig.tracker.failed(patch)
+        rig.dispatcher.failed(patch)
     rig.stores["pods"].apply(Listing())
     rig.put(*rig.server.values())
     rig.stores["pods"].apply(Listed("2"))
@@ -413,3 +420,85 @@ def test_the_last_owners_head_start_begins_anew_when_its_heir_is_deleted_too():
     rig.put(exited("a", started=True, deleted_at=NOW + 4))
     assert rig.drain() + rig.drain(after=4) == ["a"]
     assert rig.drain(after=1) == ["z"]
+
+
+def test_a_reclaimed_pods_five_minutes_run_from_the_loss_of_the_quota():
+    its = workload(2, "a b", holds_quota=True, reclaimed=(("main", 1),))
+    rig = Rig(its, succeeded("a", deleted_at=NOW, same_name=True), running("b"))
+    assert rig.drain() + rig.drain(after=3600) == []
+    rig.put(replace(its, holds_quota=False))
+    assert rig.drain() + rig.drain(after=300) + rig.drain(after=4.9) == []
+    assert rig.drain(after=0.2) == ["a"]
+
+
+@pytest.mark.parametrize("its", [workload(2, "a", deleting=True), workload(2, "a")])
+def test_a_slow_kubelet_does_not_use_up_the_head_start(its):
+    traits = {"of_statefulset": True, "serving": True, "started": True}
+    rig = Rig(its, stopping("a", **traits))
+    assert rig.drain() + rig.drain(after=20) == []
+    rig.put(failed("a", deleted_at=NOW, **traits))  # a force delete keeps the earlier time
+    assert rig.drain() + rig.drain(after=4.9) == []
+    assert rig.drain(after=0.2) == ["a"]
+
+
+def test_a_replacement_that_is_seen_during_the_read_keeps_the_last_owner():
+    rig = Rig(workload(2, "a"), exited("a"))
+    assert rig.drain() == []
+    rig.during_reads = [running("new")]
+    assert (rig.drain(after=5) + rig.drain(after=60), rig.during_reads) == ([], [])
+
+
+@pytest.mark.parametrize("names", ["ab", "ba"])
+@pytest.mark.parametrize("role_left", [True, False])
+def test_of_two_owners_only_the_release_that_costs_the_workload_says_so(names, role_left):
+    traits = {"of_statefulset": True, "serving": True, "started": True}
+    pods = [exited(names[0], **traits), stopping(names[1], **traits)]
+    rig, costs = Rig(workload(2, "a b"), *pods, *[running("c", role="new")] * role_left), []
+    for _ in range(200):
+        rig.now += 5
+        while patch := rig.take():
+            costs.append(patch.release.last_owner)
+            rig.dispatcher.landed(patch)
+    assert costs == [False, True]
+
+
+def test_the_workload_is_read_after_a_slow_read_of_another_owner():
+    its = workload(2, "a live", active=False)
+    rig = Rig(replace(its, active=True), exited("a"), running("live"))
+    rig.server["g"], rig.pod_read_takes = its, 30
+    assert (rig.drain(), rig.reads) == (["a"], ["g", "live", "g"])
+
+
+@pytest.mark.parametrize(
+    ("answer", "seconds"),
+    [
+        (controller(), 305),
+        (ApiError(500, "broken"), 305),
+        (controller(replicas=0), 5),
+        (controller(replicas=0, readable=False), 5),
+    ],
+)
+def test_the_last_owner_waits_as_long_as_its_controller_may_make_a_pod(answer, seconds):
+    rig = Rig(workload(2, "a"), exited("a", controller="replicaset/r"))
+    rig.server["replicaset/r"] = answer
+    assert rig.drain() + rig.drain(after=seconds - 5) + rig.drain(after=4.9) == []
+    assert rig.drain(after=0.2) == ["a"]
+    assert bool(rig.failures) == isinstance(answer, ApiError)
+
+
+def test_a_deactivated_group_goes_when_its_controller_does_unless_the_server_has_a_new_pod():
+    pod = exited("a", controller="replicaset/r")
+    rig = Rig(workload(1, "a", active=False), pod, controller())
+    assert rig.drain() + rig.drain(after=3600) == []
+    assert set(rig.reads) == {"replicaset/r"}
+    rig.server |= {"replicaset/r": controller(exists=False), "new": running("new")}
+    assert rig.drain(after=planner.ASK_AGAIN) == []
+    del rig.server["new"]
+    rig.put(replace(pod, ended_at=NOW))
+    assert rig.drain() == ["a"]
+
+
+def test_a_group_that_is_only_held_has_no_state():
+    rig = Rig(workload(2, "a"), failed("a", deleted_at=NOW))
+    assert rig.drain() == []
+    assert not any([rig.tracker._groups, rig.dispatcher])

@@ -3,6 +3,9 @@ import pytest
 from podfinalizer.core import manual
 from podfinalizer.core.policy import Policy
 from podfinalizer.core.rules import Facts
+from podfinalizer.core.verdicts import decide
+from podfinalizer.core.waits import WAITS, Decision
+from podfinalizer.explain.costs import spelled
 from tests.support.builders import (
     NOW,
     exited,
@@ -26,12 +29,37 @@ def test_a_live_pod_is_not_released_even_on_a_persons_word():
         (failed("a", deleted_at=NOW), ""),
         (exited("a"), ""),
         (exited("a", in_grace_period=True), "stall"),
-        (exited("a", in_grace_period=True, of_statefulset=True), ""),
+        (exited("a", in_grace_period=True, of_statefulset=True), "stall"),
         (succeeded("a"), "success reclaimable"),
         (stopping("a"), "outcome reclaimable stall"),
         (failed("a", retriable=False), "ending"),
+        (succeeded("a", deleted_at=NOW, same_name=True), "success reclaimable"),
     ],
 )
 def test_the_costs_name_all_that_the_rules_guard_against(pod, expected):
     facts = Facts(group(pod, running("b"), workload=workload(2, holds_quota=True)), Policy(), NOW)
-    assert manual.costs(facts, pod, is_last_owner=False) == expected.split()
+    assert manual.costs(Decision(facts), pod, is_last_owner=False) == expected.split()
+
+
+def test_a_pod_that_was_reclaimed_costs_that_though_its_group_has_lost_its_quota():
+    pod, its = succeeded("a", deleted_at=NOW), workload(2, reclaimed=(("main", 1),))
+    facts = Facts(group(pod, running("b"), workload=its), Policy(), NOW)
+    assert manual.costs(Decision(facts), pod, is_last_owner=False) == ["success", "reclaimable"]
+
+
+WAITING = {
+    "kubelet": group(exited("a", in_grace_period=True), workload=workload()),
+    "replacement": group(exited("a"), workload=workload(2, "a")),
+    "readmission": group(succeeded("a", deleted_at=NOW, same_name=True), workload=workload(2)),
+    "kueue": group(exited("a"), workload=workload(deleting=True)),
+}
+
+
+@pytest.mark.parametrize("wait", WAITS, ids=lambda wait: wait.name)
+def test_a_release_that_skips_a_wait_names_its_cost(wait):
+    waiting = WAITING[wait.name]
+    [verdict], [release] = decide(waiting, Policy(), NOW), manual.releases(waiting, {"a"})
+    assert wait in dict(verdict.waits)
+    costs = manual.costs(Decision(Facts(waiting, Policy(), NOW)), release.pod, release.last_owner)
+    assert wait.cost in costs
+    assert spelled(costs)

@@ -5,9 +5,10 @@ from msgspec.structs import replace
 
 from podfinalizer.core.model import Namespace
 from podfinalizer.core.policy import Policy
-from podfinalizer.core.verdicts import HeadStart, Hold, decide
+from podfinalizer.core.verdicts import Hold, decide
 from tests.support.builders import (
     NOW,
+    controller,
     exited,
     failed,
     group,
@@ -283,22 +284,27 @@ class TestLastOwner:
 
     def test_it_is_the_last_by_name_of_the_owners_released(self):
         found = verdicts(exited("b"), exited("a"), exited("c"), workload=workload(3, "a b"))
-        waits = {name: verdict.waits_for for name, verdict in found.items()}
-        assert waits == {"a": None, "b": HeadStart.ADOPTION, "c": None}
+        assert [name for name, verdict in found.items() if verdict.last_owner] == ["b"]
 
+    def test_abandoned_frees_a_deactivated_group_though_an_earlier_rule_matches(self):
+        pod, its = exited("a", deleted_at=1.0), workload(owners="a", active=False)
+        assert reason(pod, workload=its, abandoned_after=5) == "abandoned"
+        assert reason(pod, workload=its, abandoned_after=5, disabled=["abandoned"]) == "last-owner"
 
-@pytest.mark.parametrize(
-    ("pod", "expected"),
-    [
-        (exited("a"), None),
-        (exited("a", in_grace_period=True), HeadStart.KUBELET),
-        (stopping("a", of_statefulset=True), None),
-        (failed("a", of_statefulset=True), HeadStart.KUEUE),
-    ],
-)
-def test_a_release_waits_only_for_someone_who_should_move_first(pod, expected):
-    verdict = verdicts(pod, workload=workload())["a"]
-    assert (verdict.releases, verdict.waits_for) == (True, expected)
+    @pytest.mark.parametrize(
+        ("read", "others", "expected"),
+        [
+            ([controller(exists=False)], [], "serving-gone"),
+            ([controller(exists=False)], [running("new")], "last-owner"),
+            ([controller(replicas=0)], [], "last-owner"),
+            ([controller(readable=False)], [], "last-owner"),
+            ([controller("replicaset/other", exists=False)], [], "last-owner"),
+            ([], [], "last-owner"),
+        ],
+    )
+    def test_a_deactivated_group_goes_once_nobody_wants_it(self, read, others, expected):
+        pod, its = exited("a", controller="replicaset/r"), workload(2, "a", active=False)
+        assert reason(pod, *others, workload=its, controllers=tuple(read)) == expected
 
 
 @pytest.mark.parametrize("needs_name", [{"of_statefulset": True}, {"same_name": True}])
@@ -310,37 +316,6 @@ def test_a_pod_whose_quota_kueue_may_have_reclaimed_stays_while_others_do(needs_
         assert verdicts(pod, other, workload=state)["a"].releases
     for freed in (replace(pod, phase="Failed"), exited("a", **needs_name)):
         assert verdicts(freed, running("b"), workload=its)["a"].releases
-
-
-@pytest.mark.parametrize(
-    ("other", "size", "waits"),
-    [("statefulset/a", 2, False), ("statefulset/a", 1, True), ("replicaset/b", 2, True)],
-)
-def test_a_statefulsets_pod_awaits_its_kubelet_where_it_could_be_excess(other, size, waits):
-    pod = stopping("a", serving=True, of_statefulset=True, controller="statefulset/a")
-    verdict = verdicts(pod, running("b", controller=other), workload=workload(size))["a"]
-    assert verdict.waits_for == (HeadStart.KUBELET if waits else None)
-
-
-@pytest.mark.parametrize("holds_quota", [True, False])
-def test_a_deactivated_groups_success_waits_until_the_quota_is_given_back(holds_quota):
-    pods = succeeded("a", deleted_at=NOW, same_name=True), failed("b", deleted_at=NOW)
-    found = verdicts(*pods, workload=workload(2, active=False, holds_quota=holds_quota))
-    assert found["a"].waits_for == (HeadStart.ADOPTION if holds_quota else None)
-
-
-@pytest.mark.parametrize(
-    ("holds_quota", "patched", "waits"), [(False, "", True), (False, "a", False), (True, "", False)]
-)
-def test_the_last_owner_outwaits_the_successes_whose_names_its_heirs_need(
-    holds_quota, patched, waits
-):
-    pods = (
-        succeeded("a", deleted_at=NOW, same_name=True),
-        failed("b", deleted_at=NOW, same_name=True),
-    )
-    found = verdicts(*pods, workload=workload(2, "a b", holds_quota=holds_quota), patched={patched})
-    assert (found["b"].last_owner, found["b"].begins_at > NOW) == (True, waits)
 
 
 @pytest.mark.parametrize("remote", [True, False])
@@ -364,101 +339,3 @@ def test_a_group_that_was_sent_to_a_worker_is_not_cancelled_though_no_start_is_s
 )
 def test_on_a_multikueue_worker_a_batch_pod_that_ran_keeps_its_name(pod, facts, expected):
     assert reason(replace(pod, traits=replace(pod.traits, copied=True)), **facts) == expected
-
-
-@pytest.mark.parametrize(
-    ("its", "other", "waits"),
-    [
-        (workload(2), "statefulset/a", False),
-        (workload(2), "replicaset/b", True),
-        (workload(1), "statefulset/a", True),
-        (workload(2, finished=True), "statefulset/a", True),
-        (workload(2, deleting=True), "statefulset/a", True),
-    ],
-)
-def test_kueue_goes_first_where_its_own_release_could_hit_the_successor(its, other, waits):
-    pod = failed("a", deleted_at=NOW, of_statefulset=True, controller="statefulset/a")
-    verdict = verdicts(pod, running("b", controller=other), workload=its)["a"]
-    assert verdict.waits_for == (HeadStart.KUEUE if waits else None)
-
-
-@pytest.mark.parametrize(
-    ("other", "waits"), [(running("b"), True), (failed("b", deleted_at=NOW), False)]
-)
-def test_a_reclaimed_success_outwaits_a_readmission_that_could_come_at_any_moment(other, waits):
-    pod, its = succeeded("a", deleted_at=NOW, same_name=True), workload(2, reclaimed=(("main", 1),))
-    verdict = verdicts(pod, other, workload=its)["a"]
-    assert (verdict.releases, verdict.lasts_until) == (True, NOW + 300 if waits else 0)
-
-
-@pytest.mark.parametrize(
-    ("started", "size", "waits"), [(True, 2, True), (False, 2, False), (False, 1, True)]
-)
-def test_a_statefulsets_pod_waits_for_a_kubelet_that_has_started_it(started, size, waits):
-    pod = stopping("a", serving=True, of_statefulset=True, started=started)
-    verdict = verdicts(pod, running("b"), workload=workload(size))["a"]
-    assert (verdict.releases, verdict.waits_for) == (True, HeadStart.KUBELET if waits else None)
-
-
-@pytest.mark.parametrize(
-    ("third", "owners", "finished", "waits"),
-    [
-        pytest.param(withdrawn("c"), "a b c", False, True, id="more inactive pods than places"),
-        pytest.param(running("c"), "a b", False, False, id="Kueue would keep a live pod"),
-        pytest.param(withdrawn("c"), "a b d", False, False, id="a live pod is an owner"),
-        pytest.param(withdrawn("c"), "a b c", True, False, id="no owner is needed"),
-    ],
-)
-def test_kueue_goes_first_if_it_could_release_the_owners_that_stay(third, owners, finished, waits):
-    pods = failed("a", deleted_at=NOW), failed("b", deleted_at=NOW), third, running("d")
-    own = workload(2, owners, finished=finished, holds_quota=True)
-    found = verdicts(*pods, workload=own).values()
-    assert {v.waits_for for v in found if v.releases} == {HeadStart.KUEUE if waits else None}
-
-
-@pytest.mark.parametrize(("holds_quota", "waits_for"), [(False, HeadStart.KUEUE), (True, None)])
-def test_kueue_goes_first_if_an_admission_could_undo_the_finish(holds_quota, waits_for):
-    own = workload(2, "a", finished=True, holds_quota=holds_quota)
-    verdict = verdicts(succeeded("a", deleted_at=NOW), workload=own)["a"]
-    assert (verdict.reason, verdict.waits_for) == ("workload-finished", waits_for)
-
-
-@pytest.mark.parametrize(
-    ("other", "traits", "waits"),
-    [
-        pytest.param(stopping, {"retriable": False}, True, id="nothing will run on"),
-        pytest.param(running, {"retriable": False}, False, id="another pod runs on"),
-        pytest.param(stopping, {}, False, id="retriable"),
-        pytest.param(stopping, {"retriable": False, "serving": True}, False, id="serving"),
-    ],
-)
-def test_a_name_stays_taken_until_kueue_has_finished_an_unretriable_group(other, traits, waits):
-    pods = failed("a", deleted_at=NOW, same_name=True, **traits), other("b", **traits)
-    verdict = verdicts(*pods, workload=workload(2, "a b", holds_quota=True))["a"]
-    expected = (HeadStart.KUEUE, pods[1].deleted_at) if waits else (None, 0)
-    assert (verdict.reason, verdict.waits_for, verdict.begins_at) == ("same-name", *expected)
-
-
-def test_a_statefulset_of_one_keeps_its_workload_until_its_kubelet_is_done():
-    pod = stopping("a", serving=True, of_statefulset=True, started=True)
-    assert verdicts(pod, workload=workload(1, "a"))["a"].lasts_until == pod.deleted_at + 300
-    done = replace(pod, phase="Failed", in_grace_period=False)
-    assert verdicts(done, workload=workload(1, "a"))["a"].waits_for is None
-    assert verdicts(done, workload=workload(1, "a", active=False))["a"].hold is Hold.LAST_OWNER
-
-
-@pytest.mark.parametrize(
-    ("other", "reclaimed", "prolonged"),
-    [
-        (failed("a", deleted_at=NOW), (), True),
-        (succeeded("a", deleted_at=NOW), (), False),
-        (failed("a", deleted_at=NOW), (("main", 1),), False),
-    ],
-)
-def test_no_longer_wait_keeps_a_workload_that_a_lost_success_would_jam(other, reclaimed, prolonged):
-    pods = [
-        replace(pod, started=True, traits=replace(pod.traits, of_statefulset=True))
-        for pod in (other, failed("b", deleted_at=NOW))
-    ]
-    last = verdicts(*pods, workload=workload(2, "a b", holds_quota=True, reclaimed=reclaimed))["b"]
-    assert (last.last_owner, last.adoption_under_way) == (True, prolonged)
