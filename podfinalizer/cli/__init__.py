@@ -18,8 +18,22 @@ from podfinalizer.cli.run import run
 _HELP = ["-h", "--help"]
 
 
+class _Commands(click.Group):
+    """click would end --help on a closed pipe in its own way, and silently."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with page.failing_cleanly(BrokenPipeError):
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> object:
+        with page.failing_cleanly(BrokenPipeError):
+            return super().invoke(ctx)
+
+
 @click.group(
-    commands=[run, explain, release, check, demo], context_settings={"help_option_names": _HELP}
+    cls=_Commands,
+    commands=[run, explain, release, check, demo],
+    context_settings={"help_option_names": _HELP},
 )
 @click.version_option(__version__, prog_name="podfinalizer")
 def commands() -> None:

@@ -2,7 +2,7 @@
 
 import click
 
-from podfinalizer.cli import options, page
+from podfinalizer.cli import names, options, page
 from podfinalizer.controller.settings import Settings
 from podfinalizer.text import counted
 
@@ -19,6 +19,7 @@ def check(settings: Settings) -> int:
     Exits 1 if the controller could not work. It changes nothing.
     """
     from podfinalizer.controller.check import check as findings
+    from podfinalizer.kueue.cluster import Cluster
 
     api, results = options.connect(settings), []
     page.verbatim(f"Server: {api.description}")
@@ -27,6 +28,8 @@ def check(settings: Settings) -> int:
         if finding.cure:
             page.say(f"Cure: {finding.cure}.", indent=6)
         results.append(finding.result)
+    if "fail" not in results:
+        names.insist_on_namespaces(Cluster(api), settings.namespaces)
     failed, warnings = "fail" in results, results.count("warn")
     but = f", but mind {counted(warnings, 'warning')}" if warnings else ""
     page.say("The controller could not work." if failed else f"The controller can work{but}.")

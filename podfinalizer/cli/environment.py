@@ -3,7 +3,6 @@
 import difflib
 import os
 import re
-from collections.abc import Iterator
 from typing import Any
 
 import click
@@ -34,12 +33,13 @@ class OneValue(Option):
         return [value] if value else None
 
 
-def unknown() -> Iterator[tuple[str, str]]:
-    """Each variable that looks like ours and is not, with the nearest that is."""
+def refuse_unknown(command: click.Command) -> None:
+    """A variable that looks like ours and is not may have been meant to hold us back."""
     for name in sorted(os.environ):
-        if (
-            name.upper().startswith(PREFIX)
-            and name not in KNOWN
-            and not _OF_A_SERVICE.fullmatch(name)
-        ):
-            yield name, difflib.get_close_matches(name.upper(), KNOWN, n=1, cutoff=0)[0]
+        if not name.upper().startswith(PREFIX) or name in KNOWN or _OF_A_SERVICE.fullmatch(name):
+            continue
+        flag = f"--{name[len(PREFIX) :].lower().replace('_', '-')}"
+        nearest = difflib.get_close_matches(name.upper(), KNOWN, n=1, cutoff=0)[0]
+        is_flag = name.isupper() and any(flag in param.opts for param in command.params)
+        cure = f"{flag} has no variable" if is_flag else f"try {nearest}"
+        raise click.UsageError(f"the variable {name} is unknown; {cure}")

@@ -1,18 +1,17 @@
 """`podfinalizer explain`: its flags, and which groups are shown."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import click
 from msgspec.structs import replace
 
-from podfinalizer.cli import options, page
+from podfinalizer.cli import names, options, page
 from podfinalizer.controller.settings import Settings
-from podfinalizer.core.model import Group, Pod
+from podfinalizer.core.model import Pod
 
 if TYPE_CHECKING:
+    from podfinalizer.cli.explain_look import Look
     from podfinalizer.cli.explain_table import Focus
-    from podfinalizer.core.survey import Survey
 
 
 @click.command()
@@ -72,39 +71,50 @@ def explain(
         raise click.UsageError("--no-workloads speaks of a dump, so it needs -f")
     if all_namespaces:
         settings = replace(settings, namespaces=())
-    focus = explain_table.Focus(pod and options.pod_name(pod), groups, nodes, stuck, show_live)
-    with page.failing_cleanly():
-        if files:
-            look = explain_look.at_files(files, settings, no_workloads, focus)
-        else:
-            look = explain_look.at_cluster(settings, focus, may_narrow=not all_namespaces)
-        for warning in look.warnings:
-            page.warn(warning)
-        if not look.releases:
-            _insist(look.survey, look.groups, focus)
-        shown = filter(focus.is_on_the_nodes, look.groups)
-        reports = [Report.of(each, settings.policy, look.now) for each in shown]
-        reports = [report for report in reports if report.troubles or not stuck]
-        chosen = {"--kubeconfig": settings.kubeconfig, "--context": settings.context}
-        commands = Commands(tuple(f"{k}={v}" for k, v in chosen.items() if v), bool(files))
-        if output == "json":
-            explain_json.show(reports, commands, look.warnings, look.releases)
-        elif brief:
-            explain_table.show_briefly(reports)
-        else:
-            explain_table.show(reports, commands, focus, look.releases)
+    focus = explain_table.Focus(pod and names.pod_name(pod), groups, nodes, stuck, show_live)
+    if files:
+        look = explain_look.at_files(files, settings, no_workloads, focus)
+    else:
+        look = explain_look.at_cluster(settings, focus, may_narrow=not all_namespaces)
+    for gap in look.gaps:
+        page.warn(gap.text)
+    if look.missing_namespaces and len(look.missing_namespaces) == len(settings.namespaces):
+        raise click.UsageError(names.no_namespace(look.missing_namespaces))
+    if not (look.releases or look.failures):
+        _insist(look, focus)
+    shown = filter(focus.is_on_the_nodes, look.groups)
+    reports = [Report.of(each, settings.policy, look.now) for each in shown]
+    reports = [report for report in reports if report.troubles or not stuck]
+    chosen = {"--kubeconfig": settings.kubeconfig, "--context": settings.context}
+    commands = Commands(tuple(f"{k}={v}" for k, v in chosen.items() if v), bool(files))
+    if output == "json":
+        explain_json.show(reports, commands, look)
+    elif brief:
+        explain_table.show_briefly(reports)
+    else:
+        explain_table.show(reports, commands, focus, look.releases, look.is_whole)
+    if look.failures:
+        raise click.ClickException("this answer is not complete, since a read failed; try again")
+    if look.missing_namespaces:
+        raise click.UsageError(names.no_namespace(look.missing_namespaces))
 
 
-def _insist(survey: "Survey", groups: Sequence[Group], focus: "Focus") -> None:
+def _insist(look: "Look", focus: "Focus") -> None:
     """That what was asked for exists."""
-    if focus.pod is not None and not groups:
-        if any(name == focus.pod for _, name in survey.named(Pod)) and not focus.groups:
+    if not (focus.pod is not None or focus.groups or focus.nodes):
+        return
+    survey, found = look.survey, {group.key.group for group in look.groups}
+    pods = survey.named(Pod).values()
+    pod_names, group_names = {pod.name for pod in pods}, {pod.group for pod in pods} - {""}
+    if focus.pod is not None and not look.groups:
+        if focus.pod in pod_names and not focus.groups:
             raise click.UsageError(
                 f"the pod {focus.pod!r} has neither Kueue's finalizer nor a group"
             )
-        raise click.UsageError(f"found no pod {focus.pod!r}")
-    for name in sorted(set(focus.groups) - {group.key.group for group in groups}):
-        raise click.UsageError(f"found no group {name!r}")
-    for node in focus.nodes:
-        if all(each.node != node for each in survey.named(Pod).values()):
-            page.warn(f"no pod at all is on a node named {node!r}")
+        raise click.UsageError(names.no_pod(focus.pod, pod_names - {focus.pod}, group_names))
+    for name in sorted(set(focus.groups) - found):
+        raise click.UsageError(names.no_group(name, pod_names, group_names - {name}))
+    for name in sorted(set(focus.nodes) - {pod.node for pod in pods}):
+        if (node := survey.node(name)) and not node.ready:
+            raise click.UsageError(f"found no node {name!r}; `kubectl get nodes` lists them")
+        page.warn(f"no pod at all is on a node named {name!r}")

@@ -2,10 +2,9 @@
 
 import json
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-import click
-
+from podfinalizer.cli import page
+from podfinalizer.cli.explain_look import Look
 from podfinalizer.core import quota
 from podfinalizer.core.model import stuck_for
 from podfinalizer.core.timers import first_look
@@ -14,18 +13,10 @@ from podfinalizer.explain.advice import Adviser
 from podfinalizer.explain.report import Report, total_booked
 from podfinalizer.explain.wording import Advice, Commands
 
-if TYPE_CHECKING:
-    from podfinalizer.kueue.sources import PastRelease
-
 Entry = dict[str, object]
 
 
-def show(
-    reports: Sequence[Report],
-    commands: Commands,
-    warnings: Sequence[str],
-    releases: Sequence["PastRelease"],
-) -> None:
+def show(reports: Sequence[Report], commands: Commands, look: Look) -> None:
     pods: list[Entry] = []
     groups: list[Entry] = []
     diagnoses: list[Entry] = []
@@ -55,13 +46,14 @@ def show(
         "groups": groups,
         "diagnoses": diagnoses,
         "quota": _quota(total_booked(reports)),
-        "warnings": warnings,
+        "complete": look.is_whole,
+        "warnings": [gap.text for gap in look.gaps],
         "releases": [
             {"namespace": each.metadata.namespace, "time": each.event_time, "note": each.message}
-            for each in releases
+            for each in look.releases
         ],
     }
-    click.echo(json.dumps(document, indent=2))
+    page.write(json.dumps(document, indent=2))
 
 
 def _group(report: Report) -> Entry:

@@ -1,6 +1,5 @@
 """Where the objects of `explain` come from: a cluster, or dumps."""
 
-import contextlib
 import sys
 import time
 from collections.abc import Sequence
@@ -8,12 +7,13 @@ from typing import TYPE_CHECKING
 
 import click
 from msgspec import Struct
+from msgspec.structs import replace
 
-from podfinalizer.cli import environment, options, page
+from podfinalizer.cli import options
 from podfinalizer.cli.explain_table import Focus
 from podfinalizer.controller.settings import Settings
 from podfinalizer.core.model import Group, Workload
-from podfinalizer.core.survey import Survey
+from podfinalizer.core.survey import Gap, Survey
 from podfinalizer.explain import census
 from podfinalizer.kueue import dump
 
@@ -25,13 +25,22 @@ class Look(Struct, frozen=True):
     survey: Survey
     now: float
     groups: Sequence[Group]  # those that were named, or all
-    warnings: Sequence[str]
+    gaps: Sequence[Gap]
+    missing_namespaces: Sequence[str] = ()
     releases: Sequence["PastRelease"] = ()  # of the pod that was named
+
+    @property
+    def failures(self) -> list[str]:
+        return [gap.text for gap in self.gaps if gap.failed]
+
+    @property
+    def is_whole(self) -> bool:
+        """Only then can it be said that nothing is wrong."""
+        lacks_workloads = any(resource == "workloads" for resource, _ in self.survey.unknown)
+        return not (self.failures or self.missing_namespaces or lacks_workloads)
 
 
 def at_files(files: Sequence[str], settings: Settings, no_workloads: bool, focus: Focus) -> Look:
-    for variable, nearest in environment.unknown():
-        page.warn(f"the unknown variable {variable} is ignored; try {nearest}")
     saved, name = dump.Dump(), ""
     try:
         for path in dict.fromkeys(files):
@@ -41,9 +50,11 @@ def at_files(files: Sequence[str], settings: Settings, no_workloads: bool, focus
             with click.open_file(path, "rb") as file:
                 saved.read(file)
         name = name if len(files) == 1 else "the dump"
-        return _look(saved.survey(settings.namespaces, no_workloads), time.time(), focus)
+        look = _look(saved.survey(settings.namespaces, no_workloads), time.time(), focus)
     except (dump.DumpError, OSError) as error:
         raise click.UsageError(f"{name}: {getattr(error, 'strerror', error)}") from None
+    present = {getattr(each, "namespace", each.name) for each in saved.objects}
+    return replace(look, missing_namespaces=[n for n in settings.namespaces if n not in present])
 
 
 def at_cluster(settings: Settings, focus: Focus, may_narrow: bool) -> Look:
@@ -52,7 +63,7 @@ def at_cluster(settings: Settings, focus: Focus, may_narrow: bool) -> Look:
     from podfinalizer.kueue.cluster import Cluster
 
     cluster, namespaces = Cluster(options.connect(settings)), settings.namespaces
-    narrowed = []
+    gaps = []
     try:
         try:
             survey = sources.from_cluster(cluster, namespaces)
@@ -60,36 +71,34 @@ def at_cluster(settings: Settings, focus: Focus, may_narrow: bool) -> Look:
             if error.code != 403 or namespaces or not may_narrow:
                 raise
             namespaces = (cluster.api.namespace,)
-            narrowed.append(
-                "you may not list the pods of all namespaces, so this is only the context's,"
-                f" {namespaces[0]}; -n names another"
-            )
+            text = "you may not list the pods of all namespaces, so this is only the context's,"
+            gaps.append(Gap(f"{text} {namespaces[0]}; -n names another"))
             survey = sources.from_cluster(cluster, namespaces)
     except ApiError as error:
+        narrowed = gaps and error.code == 403
         cure = "name a namespace that you may read with -n" if narrowed else error.cure
         raise click.ClickException(f"cannot read pods: {error}; {cure}") from None
     look = _look(survey, cluster.api.server_time(), focus)
     unsettled = [group for group in look.groups if not census.plainly_runs(group)]
-    if (closer := sources.look_closer(cluster, survey, unsettled, not namespaces)) is not survey:
+    closer = sources.look_closer(cluster, survey, unsettled, not namespaces, focus.nodes)
+    if closer is not survey:
         look = _look(closer, look.now, focus)
-    releases = []
-    if focus.pod:
-        with contextlib.suppress(ApiError):  # few troubles hang on it
-            releases = list(sources.past_releases(cluster, namespaces, focus.pod))
-    groups, warnings = list(look.groups), [*narrowed, *look.warnings]
-    for at, group in enumerate(groups):
-        try:
+    groups, releases, missing = list(look.groups), [], []
+    with sources.noting(gaps, "the ReplicaSet or StatefulSet of a pod"):
+        for at, group in enumerate(groups):
             groups[at] = sources.with_controller(cluster, group, settings.policy, look.now)
-        except ApiError as error:
-            warnings.append(f"cannot read the controller of a pod of {group.key.group}: {error}")
-    return Look(look.survey, look.now, groups, warnings, releases)
+    if focus.pod:
+        with sources.noting(gaps, "Events", unless_forbidden=True):  # few troubles hang on them
+            releases = list(sources.past_releases(cluster, namespaces, focus.pod))
+    with sources.noting(gaps, "the Namespace"):
+        used = {group.key.namespace for group in groups}
+        missing = [n for n in settings.namespaces if n not in used and cluster.lacks_namespace(n)]
+    return Look(look.survey, look.now, groups, [*gaps, *look.gaps], missing, releases)
 
 
 def _look(survey: Survey, now: float, focus: Focus) -> Look:
-    groups, warnings = (
-        survey.groups(now - census.PATIENCE),
-        [*survey.warnings, *survey.complaints()],
-    )
+    groups = survey.groups(now - census.PATIENCE)
+    gaps = [*survey.gaps, *map(Gap, survey.complaints())]
     if not groups and any(each.has_other_owners for each in survey.named(Workload).values()):
-        warnings.append(f"no Workload here is a pod's or a pod group's. {dump.OTHER_KINDS}")
-    return Look(survey, now, list(filter(focus.names, groups)), warnings)
+        gaps.append(Gap(f"no Workload here is a pod's or a pod group's. {dump.OTHER_KINDS}"))
+    return Look(survey, now, list(filter(focus.names, groups)), gaps)

@@ -39,7 +39,11 @@ class Focus(Struct, frozen=True):
 
 
 def show(
-    reports: Sequence[Report], commands: Commands, focus: Focus, releases: Sequence["PastRelease"]
+    reports: Sequence[Report],
+    commands: Commands,
+    focus: Focus,
+    releases: Sequence["PastRelease"],
+    whole: bool,
 ) -> None:
     for each in sorted(releases, key=lambda each: each.event_time or ""):
         when = f" at {each.event_time[:19]}Z" if each.event_time else ""
@@ -60,7 +64,7 @@ def show(
         if rows or asked_for or report.diagnoses.keys() - {"queued"}:
             _group(report, commands, rows, focus)
             fine += not report.troubles
-    _totals(reports, fine, focus)
+    _totals(reports, fine, focus, whole)
 
 
 def show_briefly(reports: Sequence[Report]) -> None:
@@ -146,7 +150,7 @@ def _cure(advice: Advice, label: str) -> None:
         _cure(advice.otherwise, "Failing that")
 
 
-def _totals(reports: Sequence[Report], fine: int, focus: Focus) -> None:
+def _totals(reports: Sequence[Report], fine: int, focus: Focus, whole: bool) -> None:
     verdicts = [verdict for report in reports for verdict in report.verdicts]
     released = sum(verdict.releases for verdict in verdicts)
     live = sum(verdict.reason is Hold.LIVE for verdict in verdicts)
@@ -168,9 +172,11 @@ def _totals(reports: Sequence[Report], fine: int, focus: Focus) -> None:
     summary = (
         f"{counted(len(troubled), 'group')} in trouble{also}."
         if troubled
-        else "No group is in trouble."
+        else "No group is in trouble." * whole
     )
-    page.say(summary, color="bold")
+    if not whole:
+        summary += " Not everything could be read, so some trouble may not be shown."
+    page.say(summary.strip(), color="bold")
     for resource, amount in total_booked(reports).items():
         groups = counted(sum(resource in booked for booked in troubled), "stuck group")
         page.say(f"{quota.spelled({resource: amount})} held by {groups}", color="bold")

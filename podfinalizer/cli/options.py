@@ -1,6 +1,5 @@
 """The flags that commands share, and their types."""
 
-import contextlib
 import math
 import re
 from collections.abc import Callable, Sequence
@@ -103,8 +102,7 @@ def _target(*names: str, **rest: Any) -> Callable[[F], F]:
     return flag(*names, cls=environment.OneValue, multiple=True, callback=_last, **rest)
 
 
-def shared_flags(namespace_help: str, rules_matter: bool) -> Callable[[F], F]:
-    """A flag that does not matter to a command is still taken, and is left out of its help."""
+def target_flags(namespace_help: str) -> Callable[[F], F]:
     return _all_of(
         _target(
             "--kubeconfig",
@@ -115,24 +113,24 @@ def shared_flags(namespace_help: str, rules_matter: bool) -> Callable[[F], F]:
         flag(
             "-n", "--namespace", "namespaces", parse=_namespace, multiple=True, help=namespace_help
         ),
-        flag(
-            "--disable-rule",
-            "disabled",
-            parse=_rule,
-            multiple=True,
-            hidden=not rules_matter,
-            help=f"Repeats. One of: {', '.join(RULES)}.",
-        ),
-        flag(
-            "--abandoned-after",
-            parse=duration,
-            hidden=not rules_matter,
-            help="Release a group whose pods have all been gone this long. Default: never.",
-        ),
     )
 
 
-cluster_flags = _all_of(shared_flags("Repeats. Default: all namespaces.", rules_matter=True))
+cluster_flags = _all_of(
+    target_flags("Repeats. Default: all namespaces."),
+    flag(
+        "--disable-rule",
+        "disabled",
+        parse=_rule,
+        multiple=True,
+        help=f"Repeats. One of: {', '.join(RULES)}.",
+    ),
+    flag(
+        "--abandoned-after",
+        parse=duration,
+        help="Release a group whose pods have all been gone this long. Default: never.",
+    ),
+)
 lease_flag = _all_of(
     _target(
         "--lease",
@@ -147,19 +145,14 @@ election_flags = _all_of(
 )
 
 
-def pod_name(argument: str) -> str:
-    kind, slash, name = argument.rpartition("/")
-    if slash and kind not in ("pod", "pods", "po"):
-        raise click.UsageError(f"{argument!r} is not `name` or `pod/name`; -n gives the namespace")
-    return name
-
-
 def with_settings(command: Callable[..., int | None]) -> Callable[..., int | None]:
     """Gathers the flags that are settings into the command's first argument."""
 
     @wraps(command)
-    def gathering(disabled: list[str], abandoned_after: float | None, **flags: Any) -> int | None:
-        flags["policy"] = Policy(frozenset(disabled), abandoned_after)
+    def gathering(**flags: Any) -> int | None:
+        environment.refuse_unknown(click.get_current_context().command)
+        disabled = frozenset(flags.pop("disabled", ()))
+        flags["policy"] = Policy(disabled, flags.pop("abandoned_after", None))
         flags["namespaces"] = tuple(dict.fromkeys(flags["namespaces"]))
         fields = {name: flags.pop(name) for name in Settings.__struct_fields__ if name in flags}
         return command(Settings(**fields), **flags)
@@ -174,24 +167,25 @@ def connect(settings: Settings, spool: "Spool | None" = None) -> "Api":
     from podfinalizer.kube.api import Api
 
     logs.configure(settings.log_format, settings.log_level, spool)
-    for name, nearest in environment.unknown():
-        logs.log.warning("an unknown variable is ignored", resource=name, cure=f"try {nearest}")
     # One for each worker and each watch, and one each for Events and the Lease.
     connections = settings.workers + SPARE_WORKERS + 3 * max(len(settings.namespaces), 1) + 2
     try:
-        return Api(settings.kubeconfig, settings.context, connections)
+        api = Api(settings.kubeconfig, settings.context, connections)
     except config.ConfigError as error:
         raise click.UsageError(str(error)) from None
+    api.retries_reads = True  # until a controller takes it over
+    return api
 
 
 def warn_of_a_leader(api: "Api", settings: Settings) -> None:
     from podfinalizer.cli.logs import log
-    from podfinalizer.kube.errors import ApiError
+    from podfinalizer.kube.errors import ApiError, log_failure
     from podfinalizer.kube.lease import holders
 
-    with contextlib.suppress(ApiError):  # few people may read Leases, and `check` says so
+    risk = "this acts under its own flags, and together they may release a last owner unseen"
+    try:
         for holder in holders(api, *settings.lease):
-            risk = (
-                "this acts under its own flags, and together they may release a last owner unseen"
-            )
             log.warning("a controller is at work too", cause=holder, cost=risk)
+    except ApiError as error:
+        if error.code != 403:  # few people may read Leases, and `check` says so
+            log_failure("cannot tell whether another controller is at work", error)

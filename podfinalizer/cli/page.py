@@ -16,7 +16,8 @@ _LONGEST_COMPLAINT = 2000
 
 
 def width() -> int:
-    return min(max(shutil.get_terminal_size().columns, 60), 120) if sys.stdout.isatty() else 80
+    terminal = sys.stdout is not None and sys.stdout.isatty()
+    return min(max(shutil.get_terminal_size().columns, 60), 120) if terminal else 80
 
 
 def say(text: str = "", indent: int = 0, hang: int = 0, color: str | None = None) -> None:
@@ -38,17 +39,23 @@ def verbatim(line: str, color: str | None = None) -> None:
     line = printable(line)
     if color and not os.environ.get("NO_COLOR"):
         line = click.style(line, bold=True) if color == "bold" else click.style(line, fg=color)
-    click.echo(line)  # which drops the color unless this is a terminal
+    write(line)  # which drops the color unless this is a terminal
+
+
+def write(text: str) -> None:
+    """All of standard output passes through here."""
+    if sys.stdout is None:
+        raise click.UsageError("standard output is closed")
+    with failing_cleanly(OSError):
+        click.echo(text)
 
 
 @contextlib.contextmanager
-def failing_cleanly() -> Iterator[None]:
+def failing_cleanly(kind: type[OSError]) -> Iterator[None]:
     """Makes an input error of output that cannot be written, and of input that does not fit."""
-    if sys.stdout is None:
-        raise click.UsageError("standard output is closed")
     try:
         yield
-    except OSError as error:
+    except kind as error:
         # Or Python would fail again at exit, on what is still in the buffer.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         raise click.UsageError(f"cannot write the output: {error.strerror}") from None

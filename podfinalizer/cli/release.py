@@ -3,12 +3,13 @@
 import json
 import sys
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import click
 from msgspec.structs import replace
 
-from podfinalizer.cli import options, page
+from podfinalizer.cli import names, options, page
 from podfinalizer.controller.settings import Settings
 from podfinalizer.core.model import Pod
 from podfinalizer.explain import costs
@@ -18,8 +19,16 @@ if TYPE_CHECKING:
     from podfinalizer.controller.manual import Offer
 
 
+def _refuse(ctx: click.Context, param: click.Parameter, value: str | None) -> None:
+    if value is not None:
+        raise click.UsageError(
+            f"{param.opts[0]} would protect nothing here: `release` applies no rule, and frees"
+            " the pods that you name"
+        )
+
+
 @click.command()
-@click.argument("names", nargs=-1, metavar="[POD]...")
+@click.argument("arguments", nargs=-1, metavar="[POD]...")
 @click.option(
     "--group",
     "groups",
@@ -27,45 +36,55 @@ if TYPE_CHECKING:
     multiple=True,
     help="Every pod of this group that is not live. Repeats.",
 )
-@options.shared_flags("The one namespace. Default: the context's.", rules_matter=False)
+@options.target_flags("The one namespace. Default: the context's.")
+@click.option("--disable-rule", hidden=True, expose_value=False, callback=_refuse)
+@click.option("--abandoned-after", hidden=True, expose_value=False, callback=_refuse)
 @options.lease_flag
 @options.flag("--dry-run", is_flag=True, help="Show the costs, and write nothing.")
 @click.option("-y", "--yes", is_flag=True, help="Do not ask. Needed without a terminal.")
 @click.option("-o", "--output", type=click.Choice(["table", "json"]), default="table")
 @options.with_settings
 def release(
-    settings: Settings, names: tuple[str, ...], groups: tuple[str, ...], yes: bool, output: str
+    settings: Settings, arguments: tuple[str, ...], groups: tuple[str, ...], yes: bool, output: str
 ) -> int:
     """Lift Kueue's finalizer from pods that no rule frees, after showing what that costs.
 
     It works in the context's namespace unless -n names one, and never touches a live pod.
-    Exits 1 if a pod that was asked for was not released.
+    Exits 1 if a pod that was asked for was not released, and 2 if a name is not found.
     """
     from podfinalizer.controller import manual
     from podfinalizer.kube.errors import ApiError
-    from podfinalizer.kube.identity import who_am_i
+    from podfinalizer.kube.identity import can_i, who_am_i
     from podfinalizer.kueue.cluster import Cluster
 
-    if bool(names) == bool(groups):
+    if bool(arguments) == bool(groups):
         raise click.UsageError("name either pods or --group NAME")
     if len(settings.namespaces) > 1:
         raise click.UsageError("release works in one namespace at a time")
     if not (yes or settings.dry_run or (sys.stdin and sys.stdin.isatty())):
         raise click.UsageError("there is no terminal to ask on: pass --yes, or --dry-run")
-    names = tuple(dict.fromkeys(map(options.pod_name, names)))
+    wanted = tuple(dict.fromkeys(map(names.pod_name, arguments)))
     cluster = Cluster(options.connect(replace(settings, log_format=None, log_level="info")))
     with page.on_stderr(output == "json"):
         page.verbatim(f"Server: {cluster.api.description}")
     namespace = next(iter(settings.namespaces), cluster.api.namespace)
     try:
         pods = list(cluster.list_pods(namespace))
-        chosen, problems = _choose(pods, namespace, names, groups)
+        if not pods:
+            names.insist_on_namespaces(cluster, [namespace])
+        chosen, problems, not_found = _choose(pods, namespace, wanted, groups)
+        may_patch = partial(can_i, cluster.api, "patch", "", "pods", namespace)
+        if settings.dry_run and chosen and not may_patch():
+            forbidden = (pod.name for pod in chosen if not may_patch(pod.name))
+            problems |= dict.fromkeys(forbidden, f"you may not patch pods in {namespace}")
         offers = manual.offers(cluster, pods, chosen)
         user = "" if settings.dry_run else who_am_i(cluster.api).username
     except ApiError as error:
-        raise click.ClickException(f"cannot read pods: {error}; {error.cure}") from None
+        raise click.ClickException(f"nothing was released: {error}; {error.cure}") from None
     offered = {offer.release.pod.name for offer in offers}
     _show(offers, problems, namespace, on_stderr=output == "json")
+    for unread in dict.fromkeys(offer.unread for offer in offers if offer.unread):
+        page.warn(unread)
     if offers and not settings.dry_run:
         options.warn_of_a_leader(cluster.api, settings)
         if yes or click.confirm(f"Release {counted(len(offers), 'pod')}?", err=True):
@@ -76,32 +95,36 @@ def release(
         else:
             problems |= dict.fromkeys(offered, "the answer was no")
     if output == "json":
-        click.echo(json.dumps(_document(offers, problems, namespace, settings.dry_run), indent=2))
+        page.write(json.dumps(_document(offers, problems, namespace, settings.dry_run), indent=2))
     else:
         done = counted(len(offered - problems.keys()), "pod")
         rest = f"; {len(problems)} not released" if problems else ""
         page.say(f"{'Would release' if settings.dry_run else 'Released'} {done}{rest}.")
+    if not_found:
+        raise click.UsageError(problems[not_found[0]])
     return 1 if problems else 0
 
 
 def _choose(
-    pods: Sequence[Pod], namespace: str, names: Sequence[str], groups: Sequence[str]
-) -> tuple[list[Pod], dict[str, str]]:
-    """The pods to offer, and why the others that were named are refused."""
-    if wanted := set(groups):
-        members = [pod for pod in pods if pod.group and pod.group in wanted]
-        for group in sorted(wanted - {pod.group for pod in members}):
-            raise click.ClickException(f"found no group {group!r} in the namespace {namespace}")
-        return [pod for pod in members if pod.has_finalizer and not pod.live], {}
-    held = {pod.name: pod for pod in pods if pod.has_finalizer}
-    refused = {
-        name: "it is live: neither deleted nor terminated"
-        if name in held
-        else f"the namespace {namespace} has no such pod with Kueue's finalizer"
-        for name in names
-        if name not in held or held[name].live
-    }
-    return [held[name] for name in names if name not in refused], refused
+    pods: Sequence[Pod], namespace: str, wanted: Sequence[str], groups: Sequence[str]
+) -> tuple[list[Pod], dict[str, str], list[str]]:
+    """The pods to offer, why the other names are refused, and which of them were not found."""
+    by_name, known_groups = {pod.name: pod for pod in pods}, {pod.group for pod in pods} - {""}
+    for group in sorted(set(groups) - known_groups):
+        raise click.UsageError(f"in {namespace}, {names.no_group(group, by_name, known_groups)}")
+    chosen = [pod for pod in pods if pod.group in groups and pod.has_finalizer and not pod.live]
+    refused = {}
+    for name in wanted:
+        if (pod := by_name.get(name)) is None:
+            among = f"among Kueue's pods in {namespace}"
+            refused[name] = f"{among}, {names.no_pod(name, by_name, known_groups)}"
+        elif not pod.has_finalizer:
+            refused[name] = "it does not have Kueue's finalizer"
+        elif pod.live:
+            refused[name] = "it is live: neither deleted nor terminated"
+        else:
+            chosen.append(pod)
+    return chosen, refused, [name for name in wanted if name not in by_name]
 
 
 def _show(
@@ -117,7 +140,9 @@ def _show(
             cost = costs.spelled(offer.costs) or "nothing that Kueue counts."
             page.say(f"Cost: {cost}", indent=2, hang=2, color="yellow" if offer.costs else None)
         for name, why in refused.items():
-            page.say(f"{namespace}/{name} is refused: {why}.", hang=4, color="red")
+            page.say(
+                f"{namespace}/{name} is refused: {why}{'.' * (why[-1] != '?')}", hang=4, color="red"
+            )
 
 
 def _document(

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from podfinalizer import __version__
-from podfinalizer.cli import options, page
+from podfinalizer.cli import names, options, page
 from podfinalizer.cli.options import flag
 from podfinalizer.controller.settings import Settings
 from podfinalizer.core.policy import duration
@@ -138,13 +138,14 @@ def _sweep(controller: "Controller") -> int:
     if not summary.began:
         raise click.ClickException(summary.error)
     verb = "Would release" if controller.settings.dry_run else "Released"
-    with page.failing_cleanly():
-        released, held = _tally(summary.released), _tally(summary.held)
-        click.echo(f"{verb} {released}, held {held}, {summary.failed} failed.")
-        if summary.last_owners:
-            click.echo(f"That costs {counted(summary.last_owners, 'group')} the Workload.")
+    released, held = _tally(summary.released), _tally(summary.held)
+    page.write(f"{verb} {released}, held {held}, {summary.failed} failed.")
+    if summary.last_owners:
+        page.write(f"That costs {counted(summary.last_owners, 'group')} the Workload.")
     if summary.error:
         raise click.ClickException(summary.error)
+    controller.cluster.api.retries_reads = True
+    names.insist_on_namespaces(controller.cluster, controller.settings.namespaces)
     return 1 if summary.failed else 0
 
 

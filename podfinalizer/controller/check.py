@@ -1,6 +1,5 @@
 """Tests whether the controller could work with these credentials. It changes nothing."""
 
-import contextlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal
@@ -15,14 +14,13 @@ from podfinalizer.core.verdicts import Verdict, decide
 from podfinalizer.explain.census import PATIENCE
 from podfinalizer.kube.api import Api, parse
 from podfinalizer.kube.errors import ApiError
-from podfinalizer.kube.identity import who_am_i
+from podfinalizer.kube.identity import can_i, who_am_i
 from podfinalizer.kube.lease import holders
 from podfinalizer.kueue import decode
 from podfinalizer.kueue.cache import ALL_NAMESPACES
 from podfinalizer.kueue.cluster import Cluster
 from podfinalizer.kueue.wire import KUEUE
 
-_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 _SAMPLE = 3  # of the pods that are due, in each namespace
 _NAMESPACES_ARE_FOR = "the rule namespace-deleted, and for settings on a Namespace"
 _CONTROLLERS_ARE_FOR = (
@@ -41,14 +39,6 @@ class _Server(Struct, rename="camel"):
     git_version: str
 
 
-class _Answer(Struct):
-    allowed: bool = False
-
-
-class _Review(Struct):
-    status: _Answer
-
-
 def check(api: Api, settings: Settings) -> Iterator[Finding]:
     cluster, scopes = Cluster(api), settings.namespaces or [ALL_NAMESPACES]
     lease = (settings.lease[0] or api.namespace, settings.lease[1])
@@ -57,16 +47,21 @@ def check(api: Api, settings: Settings) -> Iterator[Finding]:
         user = who_am_i(api)
         who = f"{user.username} (groups: {', '.join(user.groups)})"
         yield Finding("ok", f"connected to Kubernetes {version} as {who}")
+        if not (settings.namespaces or can_i(api, "list", "", "pods", ALL_NAMESPACES)):
+            cure = f"to check one namespace, name it: `podfinalizer check -n {api.namespace}`."
+            cure += " For all of them, bind the ClusterRole of manifests/rbac/cluster"
+            yield Finding("fail", "may not list pods in all namespaces", cure)
+            return
         yield from _permissions(api, scopes, lease, settings.leader_elect)
     except ApiError as error:
         yield Finding("fail", f"connection: {error}", error.cure)
         return
     yield _workload_api(cluster, scopes[0])
-    try:
-        for scope in scopes:
+    for scope in scopes:
+        try:
             yield from _pods(cluster, scope, settings.policy)
-    except ApiError as error:
-        yield Finding("fail", f"cannot read pods: {error}", error.cure)
+        except ApiError as error:
+            yield Finding("fail", f"cannot read pods {_where(scope)}: {error}", error.cure)
     yield _leader(api, settings)
 
 
@@ -97,10 +92,8 @@ def _permission(
     name: str = "",
     only_for: str = "",
 ) -> Finding:
-    asked = {"verb": verb, "group": group, "resource": resource, "namespace": scope, "name": name}
-    reply = api.request("create", _REVIEWS, body={"spec": {"resourceAttributes": asked}})
     what = f"{verb} {resource} {name if scope is None else _where(scope)}".strip()
-    if parse(reply, _Review).status.allowed:
+    if can_i(api, verb, group, resource, scope or "", name):
         return Finding("ok", f"may {what}")
     cure = f'grant `{verb}` on `{resource}` of the API group "{group}", as manifests/rbac does'
     if only_for:
@@ -140,12 +133,14 @@ def _pods(cluster: Cluster, scope: str, policy: Policy) -> Iterator[Finding]:
         if any_pod.has_finalizer and not any_pod.live:
             stuck[any_pod.key].append(any_pod)
     workloads, left_over, now = dict[GroupKey, Workload](), False, cluster.api.server_time()
-    with contextlib.suppress(ApiError):  # which has been reported
+    try:
         for each in cluster.look(replace(cluster.workloads(scope), decoder=decode.workload)):
             if each.key in stuck:
                 workloads[each.key] = each
             kept = each.progress.kept_since
             left_over |= bool(kept and kept < now - PATIENCE)
+    except ApiError as error:
+        yield Finding("fail", f"cannot read Workloads {_where(scope)}: {error}", error.cure)
     if left_over:
         text = "deleted Workloads have long been waiting for Kueue, so it may be down or gone"
         yield Finding("warn", text, "bring it back, or see `podfinalizer explain --stuck`")
@@ -179,6 +174,8 @@ def _leader(api: Api, settings: Settings) -> Finding:
     try:
         held = holders(api, *settings.lease)
     except ApiError as error:
+        if error.code != 403:
+            return Finding("fail", f"cannot read the Lease: {error}", error.cure)
         cure = "let it list Leases, or a `run` without --leader-elect cannot stand by for another"
         return Finding("warn", f"cannot tell whether a controller holds the Lease: {error}", cure)
     if held:

@@ -1,5 +1,6 @@
 """Wires informers, tracker, workers and the Lease into threads, and starts and stops them."""
 
+import contextlib
 import math
 import threading
 import time
@@ -46,8 +47,8 @@ class Controller:
         )
         self.on_released: Callable[[Release], None] = lambda release: None
         self.on_failed: Callable[[GroupKey, Exception, Outcome | None], None] = lambda *_: None
-        api.on_request = metrics.count_request
-        self._cluster = Cluster(api, settings.managed_only)
+        api.on_request, api.retries_reads = metrics.count_request, False
+        self.cluster = Cluster(api, settings.managed_only)
         self._stopping = threading.Event()
         self.threads = Threads(self._stopping)
         self._throttle = Throttle(settings.qps, self._stopping.wait)
@@ -55,7 +56,7 @@ class Controller:
             self.cache, api.server_time, dry_run=settings.dry_run, acts_until=self._acts_until
         )
         self.dispatcher = Dispatcher(self.tracker, self.queue, time.monotonic)
-        planner = Planner(self._cluster, settings.policy, settings.head_start, time.monotonic)
+        planner = Planner(self.cluster, settings.policy, settings.head_start, time.monotonic)
         self._workers = Workers(
             self.dispatcher,
             planner,
@@ -67,7 +68,7 @@ class Controller:
         self.informers = [
             Informer(api, resource, scope.stores[resource.name], metrics.count_restart)
             for namespace, scope in self.cache.scopes.items()
-            for resource in self._cluster.resources(namespace)
+            for resource in self.cluster.resources(namespace)
         ]
         self._in_flight: dict[str, Pod] = {}  # by UID
         self.events = events.Recorder(
@@ -115,6 +116,8 @@ class Controller:
         self.threads.spawn("events", self.events.run)
         self.threads.spawn("inspector", partial(self.inspector.run, self._stopping))
         self.threads.spawn("watchdog", self._warn_of_no_progress)
+        if not self.settings.once:
+            self.threads.spawn("watchdog", self._warn_of_missing_namespaces)
         if self._election:
             run = partial(self._election.run, self._stopping, self._can_make_progress)
             self.threads.spawn("election", run)
@@ -153,6 +156,15 @@ class Controller:
                 example = key and f"{key.namespace}/{key.group or key.single_pod}"
                 log.warning("due pods are not being released", cause=how, group=example, cure=cure)
 
+    def _warn_of_missing_namespaces(self) -> None:
+        with contextlib.suppress(ApiError):  # the informers report that
+            while not (self.cache.synced or self._stopping.wait(0.1)):
+                pass
+            for name, scope in self.cache.scopes.items():
+                if name and not len(scope.pods) and self.cluster.lacks_namespace(name):
+                    cure = "check its spelling; if it is created later, it is watched from then on"
+                    log.warning("the namespace does not exist", resource=name, cure=cure)
+
     def _work(self) -> None:
         while request := self._workers.next_request(self.queue.get):
             request()
@@ -160,9 +172,7 @@ class Controller:
     def _send(self, patch: Patch) -> None:
         pod = self._in_flight[patch.release.pod.uid] = patch.release.pod
         try:
-            found = release.write(
-                self._cluster, patch.release, patch.send_by, self.settings.dry_run
-            )
+            found = release.write(self.cluster, patch.release, patch.send_by, self.settings.dry_run)
         except Exception as error:
             self._failed(pod.key, error, None)
             self.dispatcher.failed(patch, getattr(error, "retry_after", 0.0))

@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from podfinalizer.controller import events
-from podfinalizer.controller.planner import good_until
+from podfinalizer.controller.planner import good_until, still_has_finalizer
 from podfinalizer.core import manual
 from podfinalizer.core.costs import Cost
 from podfinalizer.core.model import Group, GroupKey, Pod, Workload
@@ -31,6 +31,7 @@ class Offer(Struct, frozen=True):
 
     release: Release
     costs: list[Cost]
+    unread: str = ""  # why its Workload could not be read
 
 
 def offers(cluster: Cluster, listed: Iterable[Pod], chosen: Sequence[Pod]) -> list[Offer]:
@@ -65,8 +66,10 @@ def carry_out(
                 if (offer := now.get(shown.release.pod.uid)) is None:
                     yield shown, "it has gone or lost the finalizer since it was shown"
                     continue
-                if not set(offer.costs) <= set(shown.costs):
-                    problem: str | None = "its release would now cost more than was shown"
+                if offer.unread and not shown.unread:
+                    problem: str | None = offer.unread
+                elif not set(offer.costs) <= set(shown.costs):
+                    problem = "its release would now cost more than was shown"
                 else:
                     its = offer.release
                     its = replace(its, user=user, last_owner=its.last_owner and not kept)
@@ -89,13 +92,14 @@ def _offers_in(
     cluster: Cluster, members: Members, key: GroupKey, pods: Iterable[Pod]
 ) -> list[Offer]:
     try:
-        namesake = cluster.read_workload(key) if key.group else None
-    except ApiError:  # a person may release its pods all the same, once told that
+        namesake, unread = cluster.read_workload(key) if key.group else None, ""
+    except ApiError as error:  # a person may release its pods all the same, once told that
+        unread = f"cannot read the Workload {key.group}: {error}; {error.cure}"
         namesake = Workload(key.namespace, key.group, readable=False)
     group = Group(key, tuple(members.get(key, ())), namesake)
     decision = Decision(Facts(group, Policy(), cluster.api.server_time()))
     due = manual.releases(group, {pod.uid for pod in pods})
-    return [Offer(each, manual.costs(decision, each.pod, each.last_owner)) for each in due]
+    return [Offer(each, manual.costs(decision, each.pod, each.last_owner), unread) for each in due]
 
 
 def _send(cluster: Cluster, its: Release, send_by: float) -> str | None:
@@ -103,7 +107,12 @@ def _send(cluster: Cluster, its: Release, send_by: float) -> str | None:
         if not release.write(cluster, its, send_by, dry_run=False):
             return "it has gone since it was shown"
     except ApiError as error:
-        return f"{error}; {error.cure}"
+        try:  # only the reply may have been lost
+            if not error.may_pass or error.webhook or still_has_finalizer(cluster, its.pod):
+                return f"{error}; {error.cure}"
+        except ApiError as also:
+            return f"cannot tell whether the patch has landed: {error}; and then: {also}"
+        release.record(cluster, its)
     try:
         events.send(cluster.api, events.released(its))
     except ApiError as error:

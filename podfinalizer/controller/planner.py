@@ -75,6 +75,11 @@ class Plan(Struct, frozen=True):
     error: ApiError | None = None  # of a read that it has done without
 
 
+def still_has_finalizer(reader: Reader, pod: Pod) -> bool:
+    found = reader.read_pod(pod.namespace, pod.name)
+    return found is not None and found.uid == pod.uid and found.has_finalizer
+
+
 def next_to_read(group: Group, plan: Plan, known: Collection[object] = ()) -> Fact | None:
     """`known` has the facts that were read, and the pods that were read as keepers."""
     if not group.key.group:
@@ -148,7 +153,7 @@ class Planner(Struct, frozen=True):
                 on_request()
             if fact is Fact.KEEPER:
                 keeper = next(each.grounds.keeper for each in plan.releases if each.grounds.keeper)
-                if self._has_finalizer(keeper):
+                if still_has_finalizer(self.reader, keeper):
                     known.add(keeper.uid)
                     continue
                 fact = Fact.EVERY_POD  # one stale pod discredits the others
@@ -188,7 +193,3 @@ class Planner(Struct, frozen=True):
         """Too long for `--once` to sit out."""
         can_take_minutes = timer.block is not None and timer.block.lasts >= LONGEST_BLOCK
         return can_take_minutes and timer.ends_at > now + self.head_start
-
-    def _has_finalizer(self, pod: Pod) -> bool:
-        found = self.reader.read_pod(pod.namespace, pod.name)
-        return found is not None and found.uid == pod.uid and found.has_finalizer

@@ -12,12 +12,13 @@ from typing import Any
 
 import structlog
 from prometheus_client import generate_latest
+from tenacity import RetryCallState
 
 from podfinalizer.controller import metrics
 from podfinalizer.controller.gauges import Gauges
 from podfinalizer.controller.manager import Controller
-from podfinalizer.kube.backoff import backoff
 from podfinalizer.kube.errors import log_failure
+from podfinalizer.kube.retry_policies import until_set
 
 DEADLINE = 10.0  # for a request and its answer; Prometheus gives up then too
 _MOST_CONNECTIONS = 16
@@ -31,16 +32,14 @@ def serve(host: str, port: int, controller: Controller) -> None:
     """Listens in the background. A port that is taken is tried again, and stops no release."""
     metrics.REGISTRY.register(Gauges(controller))
 
+    def report(state: RetryCallState) -> None:
+        cause = str(state.outcome and state.outcome.exception())
+        cure = "free the port or change --listen; releases go on meanwhile"
+        log.warning("cannot listen", host=host, port=port, cause=cause, cure=cure)
+
     def listen() -> None:
-        failures = 0
-        while True:
-            try:
-                server = _Server(host, port, controller)
-            except OSError as error:
-                cure = "free the port or change --listen; releases go on meanwhile"
-                log.warning("cannot listen", host=host, port=port, cause=str(error), cure=cure)
-                time.sleep(backoff(failures := failures + 1))
-                continue
+        retrying = until_set(controller.threads.stopping).copy(before_sleep=report)
+        if server := retrying(_Server, host, port, controller):
             with server:
                 log.info("listening", host=host, port=server.socket.getsockname()[1])
                 server.serve_forever(poll_interval=1)

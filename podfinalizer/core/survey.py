@@ -14,13 +14,20 @@ Found = Pod | Workload | Namespace | Owner | Node
 T = TypeVar("T", Pod, Workload, Owner)
 
 
+class Gap(Struct, frozen=True):
+    """What a look lacks, in words."""
+
+    text: str
+    failed: bool = False  # a read has failed, and not because it is forbidden
+
+
 class Survey(Struct, frozen=True, dict=True):
     """Of two objects with one name, the later counts."""
 
     objects: Sequence[Found]  # every pod is among them, Kueue's or not
     # Each resource that could not be read, with the namespace; empty for all of them.
     unknown: frozenset[tuple[str, str]] = frozenset()
-    warnings: Sequence[str] = ()
+    gaps: Sequence[Gap] = ()
     has_every_node: bool = False
     # Each kind of owner, such as "replicaset", with a namespace of which it has them all.
     has_every_owner: frozenset[tuple[str, str]] = frozenset()
@@ -67,6 +74,10 @@ class Survey(Struct, frozen=True, dict=True):
     def namespace(self, name: str) -> Namespace | None:
         return self._namespaces.get(name)
 
+    def node(self, name: str) -> Node | None:
+        """None if nothing is known of it."""
+        return self._nodes.get(name, Node(name) if self.has_every_node else None)
+
     def knows(self, resource: str, namespace: str) -> bool:
         return self.unknown.isdisjoint({(resource, namespace), (resource, "")})
 
@@ -88,8 +99,7 @@ class Survey(Struct, frozen=True, dict=True):
 
     def _nodes_of(self, group: Group) -> tuple[Node, ...]:
         names = sorted({pod.node for pod in group.pods if pod.deleting and pod.node})
-        known = (name for name in names if self.has_every_node or name in self._nodes)
-        return tuple(self._nodes.get(name, Node(name)) for name in known)
+        return tuple(filter(None, map(self.node, names)))
 
     @cached_property
     def _every_owner(self) -> dict[tuple[str, str], Owner]:

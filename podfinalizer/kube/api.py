@@ -1,16 +1,19 @@
 """Raw requests, with the official client's authentication and TLS but none of its models.
 
-Each request has a timeout, and each failure is an ApiError. Retrying is the caller's job.
+Each request has a timeout, and each failure is an ApiError. A command's reads are retried here; the
+controller retries through its queue instead, so that no worker sleeps.
 """
 
 import contextlib
 import io
 import math
+import ssl
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
 
@@ -21,6 +24,7 @@ from podfinalizer import __version__
 from podfinalizer.kube import config, parsing
 from podfinalizer.kube.config import ConfigError, Connection
 from podfinalizer.kube.errors import ApiError
+from podfinalizer.kube.retry_policies import BRIEFLY
 from podfinalizer.kube.transport import Pool, cut_off_at
 
 T = TypeVar("T")
@@ -65,6 +69,7 @@ class Api:
     def __init__(self, kubeconfig: str | None, context: str | None, connections: int) -> None:
         """Raises ConfigError."""
         self.on_request: Callable[[str, str], None] = lambda verb, code: None
+        self.retries_reads = False
         self._kubeconfig = kubeconfig
         self._connections = connections
         self._renewing = threading.Lock()
@@ -96,12 +101,28 @@ class Api:
         timeout: float = _READ_TIMEOUT,
         limit: float = math.inf,
         send_by: float | None = None,
+        changes_nothing: bool = False,
     ) -> bytes:
         """`verb` is Kubernetes' own: get, list, create, update, patch or delete.
 
         The whole reply must come within `timeout`. Past `limit` bytes it is TooLarge. With
         `send_by`, a monotonic time, it waits for no credentials, and no body is sent after that.
         """
+        once = partial(self._once, verb, target, query, body, content_type, timeout, limit, send_by)
+        reads = changes_nothing or verb in ("get", "list")
+        return BRIEFLY(once) if self.retries_reads and reads else once()
+
+    def _once(
+        self,
+        verb: str,
+        target: str,
+        query: Query | None,
+        body: object,
+        content_type: str,
+        timeout: float,
+        limit: float,
+        send_by: float | None,
+    ) -> bytes:
         if send_by is None:
             self.renew_credentials()
         deadline, whole = time.monotonic() + timeout, io.BytesIO()
@@ -189,7 +210,9 @@ class Api:
             self._pool.clear()  # idle connections have probably gone silent too
             raise ApiError(0, f"{self.host} did not answer in time") from None
         except (urllib3.exceptions.HTTPError, OSError) as error:
-            raise ApiError(0, f"cannot reach {self.host}: {error.__cause__ or error}") from None
+            failure = ApiError(0, f"cannot reach {self.host}: {error.__cause__ or error}")
+            failure.lasting = any(isinstance(it, ssl.SSLCertVerificationError) for it in error.args)
+            raise failure from None
 
     def renew_credentials(self) -> None:
         """If they have expired. An exec plugin can take any time."""

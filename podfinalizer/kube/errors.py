@@ -42,6 +42,7 @@ class ApiError(Exception):
         super().__init__(f"{code}: {message}" if code else message)
         self.code = code
         self.message = message
+        self.lasting = False  # as a certificate that is refused
         self._details = details or _Details()
         asked = max(retry_after, self._details.retry_after_seconds)
         self.retry_after = min(asked, _LONGEST_RETRY_AFTER)
@@ -64,7 +65,7 @@ class ApiError(Exception):
     @property
     def may_pass(self) -> bool:
         """The server is busy or restarting, or the connection was dropped."""
-        return self.code in (0, 429) or self.code >= 500
+        return (self.code in (0, 429) or self.code >= 500) and not self.lasting
 
     def says_missing(self, resource: str, name: str) -> bool:
         """Whether this very object is missing, rather than its namespace or its API version."""

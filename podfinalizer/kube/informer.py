@@ -14,11 +14,13 @@ from typing import Generic, TypeVar
 
 import structlog
 from msgspec import Struct
+from tenacity import RetryCallState, retry_if_exception_type
 
 from podfinalizer.kube import watch
 from podfinalizer.kube.api import Api, Query
 from podfinalizer.kube.backoff import backoff
 from podfinalizer.kube.errors import RECOVERED, ApiError, log_failure
+from podfinalizer.kube.retry_policies import until_set
 from podfinalizer.kube.store import Store
 from podfinalizer.kube.watch import (
     Bookmark,
@@ -73,12 +75,14 @@ class Informer(Generic[T]):
         self._forbidden = False
 
     def run(self, stop: threading.Event) -> None:
+        def back_off(state: RetryCallState) -> float:
+            error = state.outcome.exception() if state.outcome else None
+            self._interrupted(error)
+            return backoff(self.failures, getattr(error, "retry_after", 0.0))
+
+        retrying = until_set(stop).copy(retry=retry_if_exception_type(), wait=back_off)
         while not stop.is_set():
-            try:
-                self._follow_if_allowed(stop)
-            except Exception as error:
-                self._interrupted(error)
-                stop.wait(backoff(self.failures, getattr(error, "retry_after", 0.0)))
+            retrying(self._follow_if_allowed, stop)
 
     def _follow_if_allowed(self, stop: threading.Event) -> None:
         try:
@@ -166,7 +170,7 @@ class Informer(Generic[T]):
             self.store.apply(InSync())
             log.info(event, resource=self.resource.name, cached=len(self.store))
 
-    def _interrupted(self, error: Exception) -> None:
+    def _interrupted(self, error: BaseException | None) -> None:
         self.store.apply(Interrupted())
         self.failures += 1
         self.error = error

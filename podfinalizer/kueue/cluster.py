@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, TypeVar
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from podfinalizer.core.model import FINALIZER, GroupKey, Namespace, Owner, Pod, Workload
 from podfinalizer.kube.api import STRATEGIC_MERGE, Api, Query, parse, path
@@ -43,6 +43,10 @@ class _ApiResource(Struct):
 
 class _ApiResources(Struct):
     resources: list[_ApiResource]
+
+
+class _Items(Struct):
+    items: list[Raw] | None = None
 
 
 class _Finalizers(Struct):
@@ -131,6 +135,23 @@ class Cluster:
         """Reads past the cache. One that we may not read has no settings for us."""
         return next(self.look(self.namespaces(name)), None)
 
+    def lacks_namespace(self, name: str) -> bool:
+        """Whether it is known not to exist, and to hold nothing. Raises ApiError."""
+        try:
+            if self._has_any(self.namespaces(name)):
+                return False
+            return not (self._has_any(self.pods(name)) or self._has_any(self.workloads(name)))
+        except ApiError as error:
+            if error.code == 403:
+                return False
+            raise
+
+    def _has_any(self, resource: Resource[Any]) -> bool:
+        if (target := resource.locate()) is None:
+            return False
+        reply = self.api.request("list", target, {**resource.query, "limit": 1})
+        return bool(parse(reply, _Items).items)
+
     def read_controller(self, pod: Pod) -> Owner:
         """Its ReplicaSet or StatefulSet, which no cache has. Any doubt is an ApiError."""
         unread = partial(Owner, pod.namespace, pod.traits.controller)
@@ -174,10 +195,16 @@ class Cluster:
     def release(self, pod: Pod, dry_run: bool = False, send_by: float | None = None) -> bool:
         """Lifts Kueue's finalizer from this very pod. False if the pod had already vanished."""
         query: Query = {"dryRun": "All"} if dry_run else {}
-        target = path(CORE, pod.namespace, "pods", pod.name)
+        target, body = path(CORE, pod.namespace, "pods", pod.name), release_patch(pod)
         try:
             reply = self.api.request(
-                "patch", target, query, release_patch(pod), STRATEGIC_MERGE, send_by=send_by
+                "patch",
+                target,
+                query,
+                body,
+                STRATEGIC_MERGE,
+                send_by=send_by,
+                changes_nothing=dry_run,
             )
         except ApiError as error:
             if error.says_missing("pods", pod.name) or error.says_other_uid():

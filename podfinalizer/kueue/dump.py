@@ -11,7 +11,7 @@ import yaml
 from msgspec import Raw, Struct, field
 
 from podfinalizer.core.model import Owner, Pod, Workload
-from podfinalizer.core.survey import Found, Survey
+from podfinalizer.core.survey import Found, Gap, Survey
 from podfinalizer.kube import parsing
 from podfinalizer.kueue import decode, yaml_items
 
@@ -117,7 +117,7 @@ class Dump:
                 if getattr(o, "namespace", "") in (*namespaces, "") or not namespaces
             ],
             frozenset(() if alike else (("workloads", each) for each in lacking)),
-            warnings,
+            list(map(Gap, warnings)),
             has_every_node="Node" in self._kinds,
             has_every_owner=frozenset(
                 (o.name.partition("/")[0], o.namespace) for o in self.objects if type(o) is Owner

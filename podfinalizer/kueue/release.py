@@ -17,6 +17,11 @@ def write(cluster: Cluster, release: Release, send_by: float, dry_run: bool) -> 
     if not dry_run and not cluster.release(release.pod, send_by=send_by):
         log.debug("already gone", **about(release.pod))
         return False
+    record(cluster, release, dry_run)
+    return True
+
+
+def record(cluster: Cluster, release: Release, dry_run: bool = False) -> None:
     pod, workload = release.pod, release.workload
     stuck = stuck_for(pod, cluster.api.server_time())
     log.info(
@@ -33,7 +38,6 @@ def write(cluster: Cluster, release: Release, send_by: float, dry_run: bool) -> 
         user=release.user or None,
         **({"cost": LAST_OWNER_COST} if release.last_owner else {}),
     )
-    return True
 
 
 def about(pod: Pod) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """One look at a cluster, for `explain`."""
 
+import contextlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 
 from podfinalizer.core.model import Group, Node, Owner
 from podfinalizer.core.policy import Policy
-from podfinalizer.core.survey import Found, Survey
+from podfinalizer.core.survey import Found, Gap, Survey
 from podfinalizer.core.verdicts import decide
 from podfinalizer.kube import parsing
 from podfinalizer.kube.api import path
@@ -32,10 +33,22 @@ class PastRelease(Struct, rename="camel"):
     event_time: str | None = None
 
 
+@contextlib.contextmanager
+def noting(gaps: list[Gap], what: str, unless_forbidden: bool = False) -> Iterator[None]:
+    """Turns a read that fails into a gap, so that it cannot pass for an empty answer."""
+    try:
+        yield
+    except ApiError as error:
+        if error.code != 403:
+            gaps.append(Gap(f"cannot read {what}: {error}; {error.cure}", failed=True))
+        elif not unless_forbidden:
+            gaps.append(Gap(f"cannot read {what}: {error}; so some causes cannot be told"))
+
+
 def from_cluster(cluster: Cluster, namespaces: Sequence[str]) -> Survey:
-    """Pods that cannot be read are an ApiError, and anything else is a warning."""
+    """Pods that cannot be read are an ApiError, and anything else is a gap."""
     objects: list[Found] = []
-    unknown, warnings = set(), []
+    unknown, gaps = set(), list[Gap]()
     for namespace in namespaces or [ALL_NAMESPACES]:
         pods, workloads, *others = cluster.resources(namespace)
         # Both with what the controller drops: it shows which pods have vanished.
@@ -44,15 +57,20 @@ def from_cluster(cluster: Cluster, namespaces: Sequence[str]) -> Survey:
         labelled = _owners("replicaset", namespace, {"labelSelector": f"{KUEUE}/pod-group-name"})
         others.append(replace(labelled, optional=True))
         for resource in [replace(workloads, decoder=decode.workload), *others]:
-            try:
+            unknown.add((resource.name, namespace))
+            with noting(gaps, resource.name.title()):
                 objects += list(cluster.look(resource))
-            except ApiError as error:
-                unknown.add((resource.name, namespace))
-                warnings.append(f"cannot read {resource.name.title()}: {error}; {error.cure}")
-    return Survey(objects, frozenset(unknown), warnings)
+                unknown.remove((resource.name, namespace))
+    return Survey(objects, frozenset(unknown), gaps)
 
 
-def look_closer(cluster: Cluster, survey: Survey, at: Sequence[Group], everywhere: bool) -> Survey:
+def look_closer(
+    cluster: Cluster,
+    survey: Survey,
+    at: Sequence[Group],
+    everywhere: bool,
+    also_nodes: Sequence[str] = (),
+) -> Survey:
     """With the owners and the Nodes of these groups, as far as they may be read."""
     pods = [pod for group in at for pod in group.pods]
     parents = {(pod.namespace, pod.traits.parent) for pod in pods if pod.group}
@@ -64,15 +82,13 @@ def look_closer(cluster: Cluster, survey: Survey, at: Sequence[Group], everywher
         for kind in ("deployment", "replicaset", "statefulset")
     }
     objects: list[Found] = []
-    warnings = []
-    for what, read in {**reads, "Nodes": _nodes(cluster, nodes - {""})}.items():
-        try:
+    gaps: list[Gap] = []
+    for what, read in {**reads, "Nodes": _nodes(cluster, {*nodes, *also_nodes} - {""})}.items():
+        with noting(gaps, what):
             objects += list(read)
-        except ApiError as error:
-            warnings.append(f"cannot read {what}, so some causes cannot be told: {error}")
-    if not (objects or warnings):
+    if not (objects or gaps):
         return survey
-    return Survey([*survey.objects, *objects], survey.unknown, [*survey.warnings, *warnings])
+    return Survey([*survey.objects, *objects], survey.unknown, [*survey.gaps, *gaps])
 
 
 def with_controller(cluster: Cluster, group: Group, policy: Policy, now: float) -> Group:
@@ -88,11 +104,15 @@ def with_controller(cluster: Cluster, group: Group, policy: Policy, now: float) 
 
 def past_releases(cluster: Cluster, namespaces: Sequence[str], pod: str) -> Iterator[PastRelease]:
     """Of pods of this name, for as long as their Events last. Raises ApiError."""
-    if set(pod).isdisjoint(",=!\\"):  # which no name has, and a selector would act on
+    if _is_a_name(pod):
         query = {"fieldSelector": f"involvedObject.name={pod},reason={RELEASED}"}
         for namespace in namespaces or [ALL_NAMESPACES]:
             locate = partial(path, CORE, namespace, "events")
             yield from cluster.look(Resource("events", locate, _past_release, query))
+
+
+def _is_a_name(text: str) -> bool:
+    return set(text).isdisjoint(",=!\\")  # which no name has, and a selector would act on
 
 
 def _past_release(source: Raw | bytes) -> tuple[parsing.Identity, PastRelease]:
@@ -118,7 +138,7 @@ def _owners_among(
 
 def _nodes(cluster: Cluster, names: Collection[str]) -> Iterator[Node]:
     yield from map(Node, names)  # missing, unless a list has it
-    queries = [{"fieldSelector": f"metadata.name={name}"} for name in names]
+    queries = [{"fieldSelector": f"metadata.name={name}"} for name in filter(_is_a_name, names)]
     for query in queries if len(queries) <= _MOST_READS else [{}]:
         yield from cluster.look(
             Resource("nodes", partial(path, CORE, "", "nodes"), decode.node, query)

@@ -1,8 +1,11 @@
 """A real local control plane, and the stories played on it. The controller never imports this."""
 
-import time
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TypeVar, cast
+
+from tenacity import RetryError, stop_after_delay
+
+from podfinalizer.kube.retry_policies import POLLING
 
 T = TypeVar("T")
 
@@ -13,9 +16,7 @@ class SandboxError(Exception):
 
 def wait_for(condition: Callable[[], T | None], what: str, timeout: float = 60.0) -> T:
     """Polls until the condition gives something true, and returns that."""
-    deadline = time.monotonic() + timeout
-    while not (result := condition()):
-        if time.monotonic() > deadline:
-            raise SandboxError(f"waited {timeout:g} s in vain for {what}")
-        time.sleep(0.03)
-    return result
+    try:
+        return cast(T, POLLING.copy(stop=stop_after_delay(timeout))(condition))
+    except RetryError:
+        raise SandboxError(f"waited {timeout:g} s in vain for {what}") from None

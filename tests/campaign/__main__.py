@@ -79,8 +79,8 @@ def _needs(life):
 
 def play_all(arena, lives, way, at_once):
     lives, endings = [life for life in lives if way == "podfinalizer" or not life.obstacle], []
-    for needs, alike in itertools.groupby(sorted(lives, key=_needs), _needs):
-        (removes, times_out, _, late), alike = needs, list(alike)
+    for needs, batch in itertools.groupby(sorted(lives, key=_needs), _needs):
+        (removes, times_out, _, late), alike = needs, list(batch)
         arena.prepare(way, f"{events.READY_TIMEOUT}s" if times_out else "1h", late)
         # An outage begins once all the lives of a wave have started.
         size = at_once if late in OUTAGES else len(alike)
