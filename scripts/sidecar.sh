@@ -109,7 +109,9 @@ show_last_words() {
   for pod in $(new_pods --output name); do
     echo "The last lines of the sidecar in $pod:"
     set -- logs "$pod" --namespace "$namespace" --container podfinalizer --tail 15
-    kubectl "$@" --previous 2>/dev/null || kubectl "$@"
+    # The error is in the container that has exited: the present one until it is restarted, and
+    # the previous one afterwards. kubectl exits 0 even when that one's log has been removed.
+    { kubectl "$@" --previous; kubectl "$@"; } 2>/dev/null | grep -v '^unable to retrieve' | uniq
   done
 }
 

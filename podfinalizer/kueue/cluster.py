@@ -9,7 +9,7 @@ from msgspec import Raw, Struct
 
 from podfinalizer.core.model import FINALIZER, GroupKey, Namespace, Owner, Pod, Workload
 from podfinalizer.kube.api import STRATEGIC_MERGE, Api, Query, parse, path
-from podfinalizer.kube.errors import ApiError
+from podfinalizer.kube.errors import ApiError, log_failure
 from podfinalizer.kube.informer import Resource
 from podfinalizer.kube.watch import snapshot
 from podfinalizer.kueue import decode
@@ -164,6 +164,7 @@ class Cluster:
             if error.says_missing(f"{kind}s", name):
                 return unread(exists=False)
             if error.code == 403:
+                log_failure("going on without an optional permission", error, resource=f"{kind}s")
                 return unread(readable=False)
             raise
         if (found := decode.owner(kind, reply)[1]) is None:

@@ -81,6 +81,7 @@ def sidecar(request, cluster, tmp_path_factory):
         return
     code, output = install.make(cluster, "deploy", f"IMAGE={install.IMAGE}", "TIMEOUT=5m")
     assert code == 0, output
+    install.await_webhook(cluster)
     yield
     if request.session.testsfailed:
         LOGS.mkdir(parents=True, exist_ok=True)
@@ -105,6 +106,7 @@ def _as_a_process(plane, image, directory):
     finally:
         running.process.terminate()
         running.process.wait()
+        running.end()
         print(*running.lines, sep="")
 
 

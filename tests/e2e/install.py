@@ -1,5 +1,6 @@
 """Puts Kueue and podfinalizer into a cluster that has a kubelet, as an operator would."""
 
+import contextlib
 import os
 import shutil
 import subprocess
@@ -8,7 +9,8 @@ from pathlib import Path
 
 import yaml
 
-from podfinalizer.sandbox import SandboxError
+from podfinalizer.kube.errors import ApiError
+from podfinalizer.sandbox import SandboxError, objects, wait_for
 from podfinalizer.sandbox.control_plane import workload_crd
 from podfinalizer.sandbox.objects import IMAGE as BUSYBOX
 from tests.support import shipped
@@ -46,6 +48,27 @@ def kueue(cluster):
     else:
         cluster.client.create("customresourcedefinitions", "", workload_crd())
         shipped.apply(cluster.kubeconfig, yaml.safe_load_all(shipped.KUEUE_FILE.read_text()))
+    if REAL_KUEUE:
+        # kind's own pods ask for 950m of two CPUs, and a rollout runs two Kueues of 500m each.
+        manager = ("-n", "kueue-system", "deployment/kueue-controller-manager", "-c", "manager")
+        shipped.kubectl(cluster.kubeconfig, "set", "resources", *manager, "--requests=cpu=100m")
+        shipped.kubectl(cluster.kubeconfig, "rollout", "status", *manager[:3], "--timeout=5m")
+        await_webhook(cluster)
+
+
+def await_webhook(cluster):
+    """A real Kueue's pod is ready a moment before its Service leads to it."""
+    pod = objects.named("probe", objects.pod_template("probe", 1))
+
+    def answers():
+        target = cluster.client.path("pods", "default")
+        with contextlib.suppress(ApiError):
+            return b"finalizers" in cluster.client.api.request(
+                "create", target, {"dryRun": "All"}, pod
+            )
+
+    if REAL_KUEUE:
+        wait_for(answers, "Kueue's webhook", 180)
 
 
 def _from_binary(cluster):
@@ -53,12 +76,12 @@ def _from_binary(cluster):
         raise SandboxError("KUEUE_BIN and KUEUE_CONFIG go together")
     load(cluster, "kueue:e2e", "FROM scratch\nCOPY manager /\nUSER 65532", manager=KUEUE_BIN)
     # The visibility API needs an aggregation layer, which the node's API server lacks.
-    objects = [o for o in shipped.render(f"{KUEUE_CONFIG}/default") if o["kind"] != "APIService"]
-    [manager] = shipped.one(objects, "Deployment")["spec"]["template"]["spec"]["containers"]
+    rendered = [o for o in shipped.render(f"{KUEUE_CONFIG}/default") if o["kind"] != "APIService"]
+    [manager] = shipped.one(rendered, "Deployment")["spec"]["template"]["spec"]["containers"]
     manager |= {"image": "kueue:e2e", "imagePullPolicy": "Never"}
     manager["args"].append("--feature-gates=VisibilityOnDemand=false")
     flags = ("--server-side", "--filename=-")
-    shipped.kubectl(cluster.kubeconfig, "apply", *flags, stdin=yaml.safe_dump_all(objects))
+    shipped.kubectl(cluster.kubeconfig, "apply", *flags, stdin=yaml.safe_dump_all(rendered))
 
 
 def start_make(cluster, *args):

@@ -1,13 +1,12 @@
 """`check` and `explain` against a cluster."""
 
 import json
-import sys
 
 import pytest
 
 from podfinalizer.sandbox.control_plane import free_ports
 from tests.support import cases
-from tests.support.command import podfinalizer
+from tests.support.command import podfinalizer, skewed
 from tests.support.stage import POD_RULE
 from tests.support.webhook import NAME, refusing, webhook
 
@@ -94,12 +93,11 @@ def test_explain_without_access_to_workloads_holds_and_says_why(stage, tmp_path)
 @pytest.mark.parametrize("skew", [600, -600])
 def test_a_wrong_clock_misleads_neither_check_nor_explain(stage, run, skew):
     lease = f"--lease={stage.namespace}/l"
-    run("--leader-elect", lease).await_log("leading")
+    stage.add_free_lease("l")
+    run("--leader-elect", lease, program=skewed(-skew)).await_log("leading")
     stage.add_group("a", "b", serving=False)
     stage.kubelet.fail(stage.namespace, "a", seconds_ago=0 if skew > 0 else 300)
-    wrong = f"import time; now = time.time; time.time = lambda: now() + {skew}"
-    program = (sys.executable, "-c", f"{wrong}; import podfinalizer.__main__")
-    options = {"program": program, "KUBECONFIG": stage.plane.kubeconfig}
+    options = {"program": skewed(skew), "KUBECONFIG": stage.plane.kubeconfig}
     assert (
         "a controller is at work"
         in podfinalizer("check", lease, "-n", stage.namespace, **options).stdout

@@ -32,7 +32,7 @@ def test_an_hours_churn_leaves_memory_threads_and_sockets_flat(stage, run):
     bytes_more, threads_more, files_more = (
         a - b for a, b in zip(churn(groups[150:]), warm, strict=True)
     )
-    assert controller.metric("releases_total") == PODS_AN_HOUR
+    controller.await_metric("releases_total", PODS_AN_HOUR)
     assert bytes_more < 2 << 20  # the backlog of Events may fill; the simulation checks exactly
     assert threads_more <= 1  # the scrape's own may linger
     assert files_more <= WORKERS  # the pool opens connections as it first needs them

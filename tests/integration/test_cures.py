@@ -59,4 +59,4 @@ def test_the_controller_counts_groups_by_diagnosis(stage, run):
     assert controller.metric("groups_diagnosed") == 0
     stage.kubelet.fail(stage.namespace, "a", seconds_ago=600)
     controller.await_metric("groups_diagnosed", 1, diagnosis="no-replacement")
-    assert controller.metric("stuck_quota") == 8
+    controller.await_metric("stuck_quota", 8)

@@ -6,7 +6,8 @@ from tests.support.command import podfinalizer, tuned
 
 @pytest.fixture
 def flags(stage):
-    return ("--leader-elect", f"--lease={stage.namespace}/podfinalizer")
+    stage.add_free_lease("l")
+    return ("--leader-elect", f"--lease={stage.namespace}/l")
 
 
 @pytest.fixture
@@ -18,7 +19,7 @@ def pair(run, proxy, flags):
 
 
 def holder(stage):
-    return stage.client.get("leases", stage.namespace, "podfinalizer")["spec"]["holderIdentity"]
+    return stage.client.get("leases", stage.namespace, "l")["spec"]["holderIdentity"]
 
 
 def test_only_the_leader_writes_and_sigterm_hands_the_lease_over(stage, pair):
@@ -62,3 +63,34 @@ def test_once_does_not_wait_for_ever_behind_a_leader(stage, run, flags):
     )
     assert result.returncode == 1
     assert "cannot take the Lease" in result.stderr
+
+
+def test_a_run_that_takes_no_lease_stands_by_for_its_holder(stage, run):
+    name = stage.namespace  # found in whichever namespace has it
+    stage.add_free_lease(name)
+    leader = run("--leader-elect", f"--lease={name}/{name}", "--disable-rule=single-pod")
+    identity = leader.await_log("leading")["identity"]
+    laptop, rehearsal = run(f"--lease={name}").await_ready(), run(f"--lease={name}", "--dry-run")
+    assert identity in laptop.await_log("another controller is at work, standing by")["cause"]
+    stage.add_single("swept")
+    rehearsal.await_log("would release", pod="swept")
+    assert (laptop.metric("leader"), stage.held()) == (0, {"swept"})
+    swept = podfinalizer("--once", "-n", name, f"--lease={name}", KUBECONFIG=stage.plane.kubeconfig)
+    assert (swept.returncode, stage.held()) == (0, set())
+    stage.add_single("later")
+    leader.process.terminate()
+    laptop.await_log("released", pod="later")
+    assert laptop.released() == [("later", "single-pod")]
+
+
+def test_a_lost_reply_to_a_renewal_does_not_make_the_holder_stand_by(stage, run, proxy, flags):
+    def lose_the_reply(exchange):
+        with exchange.upstream():
+            exchange.hang_up()
+
+    leader = run(*flags, kubeconfig=proxy.kubeconfig)
+    leader.await_log("leading")
+    proxy.inject(lose_the_reply, times=1, verb="update")
+    leader.await_log("cannot take or renew the Lease")
+    proxy.await_requests(len(proxy.seen(verb="update")) + 3, verb="update")
+    assert (leader.metric("leader"), leader.logged("lost the Lease, standing by")) == (1, [])

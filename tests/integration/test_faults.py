@@ -56,8 +56,8 @@ def test_after_a_410_it_lists_again_and_sees_what_was_deleted_meanwhile(stage, s
     proxy.inject(gone, times=1, verb="watch", resource="pods")
     proxy.cut_watches()
     stage.await_released("a")
-    assert controller.metric("pods_held", reason="live") == 2  # `stays`, and a bystander
-    assert controller.metric("watch_restarts_total", resource="pods", recovery="relist") == 1
+    controller.await_metric("pods_held", 2, reason="live")  # `stays`, and a bystander
+    controller.await_metric("watch_restarts_total", 1, resource="pods", recovery="relist")
 
 
 def test_nothing_is_decided_on_half_a_list_whose_continue_token_expired(stage, start, proxy):
@@ -240,7 +240,7 @@ def test_events_that_hang_or_fail_delay_no_release(stage, start, proxy):
     proxy.await_requests(2, resource="events")
     stage.add_stuck("c", group="later")
     stage.await_released("c")
-    assert controller.metric("events_dropped_total") == 1
+    controller.await_metric("events_dropped_total", 1)
 
 
 def test_a_namespace_that_is_being_deleted_gets_to_finish(stage, run):

@@ -16,7 +16,7 @@ def changes():
 
 
 @pytest.fixture
-def pair(stage, now, changes):
+def replica(stage, now, changes):
     def replica(name):
         election = Election(
             stage.client.api, stage.namespace, "l", lambda: changes.append(name), lambda: now[0]
@@ -24,6 +24,12 @@ def pair(stage, now, changes):
         election.contend()
         return election
 
+    return replica
+
+
+@pytest.fixture
+def pair(stage, replica):
+    stage.add_free_lease("l")
     return replica("first"), replica("second")
 
 
@@ -46,3 +52,13 @@ def test_a_lease_that_is_handed_over_is_taken_at_once(pair):
     pair[0].resign()
     pair[1].contend()
     assert [election.leading for election in pair] == [False, True]
+
+
+@pytest.mark.parametrize("next_up", ["the standby", "a new replica", "the leader"])
+def test_a_deleted_lease_never_makes_two_leaders(stage, pair, replica, now, next_up):
+    stage.client.delete("leases", stage.namespace, "l")
+    taker = pair[next_up == "the standby"] if next_up != "a new replica" else replica("third")
+    for now[0] in range(1001, 1014):
+        taker.contend()
+        assert sum(each.leading for each in {*pair, taker}) <= 1
+    assert taker.leading

@@ -1,8 +1,13 @@
 """Settings on a Namespace, and going without the permission to read them."""
 
+import threading
+
+import pytest
+
 from podfinalizer.sandbox import wait_for
 from tests.support.command import podfinalizer, tuned
-from tests.support.stage import ALL_RULES, NAMESPACE_RULE
+from tests.support.stage import ALL_RULES, NAMESPACE_RULE, Stage
+from tests.support.webhook import webhook
 
 
 def annotate(stage, **settings):
@@ -83,3 +88,27 @@ def test_the_record_says_why_and_what_it_cost(stage, run):
     assert told == {"a": False, "b": True}
     controller.process.terminate()
     controller.await_log("stopped")
+
+
+@pytest.mark.parametrize("obstacle", ["slow", "429"])
+def test_one_namespaces_webhook_keeps_no_other_waiting(stage, plane, run, obstacle):
+    other, asked, over = Stage(plane, f"{stage.namespace}-other"), [], threading.Event()
+    stage.add_single("probe", *(f"pod-{number}" for number in range(12)))
+
+    def review(pod):
+        if pod["metadata"].get("finalizers"):
+            return {"allowed": False}  # the probe
+        asked.append(pod)
+        if obstacle == "slow":
+            over.wait(60)
+        later = {"code": 429, "message": "later", "details": {"retryAfterSeconds": 60}}
+        return {"allowed": False, "status": later}
+
+    with webhook(stage, "probe", review):
+        controller = run("-n", other.namespace)
+        wait_for(lambda: len(asked) >= (8 if obstacle == "slow" else 1), "the first patches")
+        other.add_single("urgent")
+        other.await_released("urgent", timeout=30)  # which is less than it was told to wait
+        failures = controller.metric("release_failures_total")
+        over.set()
+    assert obstacle != "slow" or failures == 0  # none has timed out

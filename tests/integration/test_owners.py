@@ -33,7 +33,7 @@ def test_describe_shows_the_trouble_and_the_metrics_name_the_namespace(stage, ru
     shown = kubectl(stage.plane.kubeconfig, "describe", "pod", "a", "-n", stage.namespace)
     assert "Warning  GroupInTrouble" in shown
     assert f"podfinalizer explain --group=gang -n {stage.namespace}" in shown
-    assert controller.metric("namespace_stuck_quota", resource="nvidia.com/gpu", **labels) == 8
+    controller.await_metric("namespace_stuck_quota", 8, resource="nvidia.com/gpu", **labels)
     assert dry.metric("api_requests_total", verb="create") == 0
     stage.kueue.finish(stage.namespace, "gang")
     wait_for(lambda: stage.namespace not in controller.get("/metrics")[1], "the series to go")

@@ -10,7 +10,7 @@ import pytest
 
 from podfinalizer.core.model import FINALIZER
 from tests.support.command import MODULE, environment, podfinalizer
-from tests.support.stage import POD_RULE
+from tests.support.stage import POD_RULE, WORKLOAD_RULE
 from tests.support.webhook import refusing, webhook
 
 
@@ -78,10 +78,11 @@ def test_a_group_loses_only_kueues_finalizer_and_keeps_its_live_pods(stage):
 @pytest.mark.usefixtures("group")
 def test_a_live_or_unknown_pod_is_refused_and_the_rest_is_done(stage):
     result = release(stage, "live", "pod/failed", "nobody", "--yes")
-    assert (result.returncode, stage.held()) == (1, {"done", "live"})
+    assert (result.returncode, stage.held()) == (2, {"done", "live"})
     assert "live is refused: it is live" in result.stdout
     assert "Released 1 pod; 2 not released." in result.stdout
-    assert release(stage, "--group=nobody", "--yes").returncode == 1
+    assert release(stage, "--group=nobody", "--yes").returncode == 2
+    assert release(stage, "live", "--yes").returncode == 1
 
 
 def test_a_dry_run_shows_the_cost_of_a_last_owner_and_writes_nothing(stage, proxy):
@@ -91,10 +92,8 @@ def test_a_dry_run_shows_the_cost_of_a_last_owner_and_writes_nothing(stage, prox
     result = release(stage, "--group=g", "--dry-run", "-ojson", kubeconfig=proxy.kubeconfig)
     assert outcomes(result) == {"a": (False, []), "b": (False, ["workload", "deactivation"])}
     assert "its place in the queue" in " ".join(result.stderr.split())
-    assert (result.returncode, {request["verb"] for request in proxy.requests}) == (
-        0,
-        {"get", "list"},
-    )
+    assert result.returncode == 0
+    assert {each["verb"] for each in proxy.requests if each["resource"]} == {"get", "list"}
 
 
 @pytest.mark.usefixtures("group")
@@ -149,7 +148,32 @@ def test_check_names_the_leader_and_what_acts_beside_it_warns(stage, run):
 
     assert "no controller holds" in said("check")
     assert "at work" not in said("--once")
+    stage.add_free_lease(stage.namespace)
     controller = run("--leader-elect", f"--lease={stage.namespace}/{stage.namespace}")
     identity = controller.await_log("leading")["identity"]
     for command in (["check"], ["--once"], ["release", "failed", "--yes"]):
         assert f"{identity} holds the Lease" in said(*command)
+
+
+@pytest.mark.usefixtures("group")
+def test_after_a_lost_reply_it_looks_whether_the_pod_has_gone(stage, proxy):
+    def lose_the_reply(exchange):
+        with exchange.upstream():
+            exchange.hang_up()
+
+    proxy.inject(lose_the_reply, verb="patch", name="failed")
+    proxy.inject(lambda exchange: exchange.hang_up(), verb="patch", name="done")
+    result = release(stage, "--group=g", "--yes", "-ojson", kubeconfig=proxy.kubeconfig)
+    assert {name: went for name, (went, _) in outcomes(result).items()} == {
+        "done": False,
+        "failed": True,
+    }
+    assert [event["involvedObject"]["name"] for event in stage.events()] == ["failed"]
+
+
+@pytest.mark.usefixtures("group")
+def test_a_dry_run_tells_one_who_may_not_patch(stage, tmp_path):
+    kubeconfig = stage.kubeconfig_with([POD_RULE | {"verbs": ["list"]}, WORKLOAD_RULE], tmp_path)
+    result = release(stage, "failed", "--dry-run", kubeconfig=kubeconfig)
+    assert (result.returncode, "may not patch pods" in result.stdout) == (1, True)
+    assert "Would release 0 pods" in result.stdout

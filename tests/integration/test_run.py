@@ -36,7 +36,7 @@ def test_a_release_is_one_patch_one_line_and_one_event(stage, run, proxy):
     [event] = wait_for(stage.events, "the Event")
     assert "serving-gone" in event["message"]
     assert stage.pod("a")["metadata"]["finalizers"] == [other]
-    [line] = controller.logged("released")
+    [line] = wait_for(lambda: controller.logged("released"), "the log line")
     about = {"pod": "a", "uid": pod["metadata"]["uid"], "group": "g", "rule": "serving-gone"}
     assert about.items() <= line.items()
     named = [(r["verb"], r["name"]) for r in proxy.requests if r["name"] or r["verb"] == "create"]

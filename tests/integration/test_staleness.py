@@ -5,7 +5,6 @@ import threading
 
 import pytest
 
-from podfinalizer.sandbox import wait_for
 from tests.support.command import tuned
 
 SHORT_WATCHES = tuned(kube__watch__WATCH_SECONDS=2)
@@ -116,7 +115,6 @@ def test_after_sigterm_no_patch_starts_and_each_is_logged_before_the_lease_goes(
     signalled, logged_at_handover = threading.Event(), []
 
     def handover(exchange):
-        wait_for(lambda: controller.released(), "the log to arrive", 0.2)
         logged_at_handover.extend(controller.released())
         exchange.forward()
 

@@ -67,11 +67,11 @@ def test_a_thread_that_dies_is_started_again_and_counted(stage, run):
     stage.add_single("a")
     controller = run("--workers=1", program=(sys.executable, "-c", CRASHES_TWICE))
     stage.await_released("a")
-    assert controller.metric("thread_restarts_total", thread="worker") == 2
+    controller.await_metric("thread_restarts_total", 2, thread="worker")
     assert controller.get("/healthz")[0] == 200
     assert (
         "MemoryError"
-        in controller.logged("a thread has failed, and is started again")[0]["traceback"]
+        in controller.await_log("a thread has failed, and is started again")["traceback"]
     )
     controller.lines.clear()  # the fixture takes a traceback for a failure
 

@@ -87,10 +87,13 @@ def test_each_granted_verb_is_needed(rule, verb, stage, run, tmp_path):
     await_access(stage.client, user, stage.namespace, "", "pods", others[0]["verbs"][0], True)
     stage.add_pod("orphan")
     stage.fail_and_delete("orphan")
+    if rule["apiGroups"] == ["apps"]:
+        stage.add_orphans(rule["resources"][0], "a", "b")
     kubeconfig = stage.plane.write_kubeconfig(tmp_path / "config", {"token": token})
-    controller = run(
-        "--leader-elect", f"--lease={stage.namespace}/podfinalizer", kubeconfig=kubeconfig
-    )
+    lease = ("--leader-elect", f"--lease={stage.namespace}/podfinalizer")
+    if verb != "create":
+        stage.add_free_lease("podfinalizer")
+    controller = run(*lease, kubeconfig=kubeconfig)
 
     def refusals():
         return [entry["cause"] for entry in controller.entries() if entry.get("code") == 403]
@@ -108,7 +111,7 @@ def test_alerts_dashboard_and_docs_name_the_real_metrics(stage, run):
     controller = run()
     controller.await_metric("releases_total", 1, rule="serving-gone")
     controller.await_metric("api_requests_total", 1, verb="patch", code="200")
-    assert controller.metric("release_latency_seconds_count") == 1
+    controller.await_metric("release_latency_seconds_count", 1)
     wait_for(lambda: controller.metric("oldest_stuck_pod_age_seconds") > 0, "the pod to age")
     controller.await_metric("stuck_quota", 4, queue="gpus", resource="nvidia.com/gpu")
     assert "secret-name" not in controller.get("/metrics")[1]

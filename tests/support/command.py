@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import threading
 import urllib.error
 import urllib.request
@@ -61,17 +62,23 @@ class Running:
     """A controller process, with its log as a list of dicts."""
 
     def __init__(self, command, env, cwd=None):
-        self.process = subprocess.Popen(
-            command, env=env, cwd=cwd, stderr=subprocess.PIPE, text=True
-        )
-        self.lines = []
-        self._reader = threading.Thread(target=self._read, daemon=True)
-        self._reader.start()
+        # A file, so that what it has written can be read at once, however busy this process is.
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        self.process = subprocess.Popen(command, env=env, cwd=cwd, stderr=self._log)
+        self._lines, self._read_to, self._lock = [], 0, threading.Lock()
 
-    def _read(self):
-        with self.process.stderr:
-            for line in self.process.stderr:
-                self.lines.append(line)
+    @property
+    def lines(self):
+        with self._lock:
+            if not self._log.closed:
+                text = os.pread(self._log.fileno(), self._unread(), self._read_to)
+                whole, newline, _ = text.rpartition(b"\n")
+                self._read_to += len(whole + newline)
+                self._lines += (whole + newline).decode().splitlines(keepends=True)
+            return self._lines
+
+    def _unread(self):
+        return os.fstat(self._log.fileno()).st_size - self._read_to
 
     def entries(self):
         return [json.loads(line) for line in self.lines[:]]
@@ -117,7 +124,9 @@ class Running:
     def end(self):
         self.process.kill()
         self.process.wait()
-        self._reader.join()
+        self._lines = self.lines
+        with self._lock:
+            self._log.close()
 
 
 def diagnosed(kubeconfig, namespace):

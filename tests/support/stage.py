@@ -18,7 +18,8 @@ WORKLOAD_RULE = {
 }
 EVENT_RULE = {"apiGroups": ["events.k8s.io"], "resources": ["events"], "verbs": ["create"]}
 NAMESPACE_RULE = {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["list", "watch"]}
-# All that the first release granted.
+OWNER_RULE = {"apiGroups": ["apps"], "resources": ["replicasets", "statefulsets"], "verbs": ["get"]}
+# All that it cannot do without, and Events.
 ALL_RULES = [POD_RULE, WORKLOAD_RULE, EVENT_RULE]
 
 
@@ -57,6 +58,27 @@ class Stage:
         pods = each(lambda name: self.add_pod(name, group, len(names), serving), names)
         self.kueue.admit(self.namespace, group, pods)
         each(self.kubelet.start, pods)
+
+    def add_orphans(self, resource, *names, group="g"):
+        """Serving pods that have exited. Their owner wants new ones, and cannot make them yet."""
+        self.add_group(*names, group=group)
+        self.exit(*names)
+        template = objects.pod_template(group, len(names), serving=True)
+        template["spec"]["priorityClassName"] = "missing"
+        body = objects.statefulset(group, template, len(names))
+        body["spec"] = {key: body["spec"][key] for key in ("replicas", "selector", "template")}
+        body = {"metadata": body["metadata"], "spec": body["spec"]}
+        owner = self.client.create(resource, self.namespace, body)
+        reference = {key: owner[key] for key in ("apiVersion", "kind")} | {"controller": True}
+        reference |= {key: owner["metadata"][key] for key in ("name", "uid")}
+        for name in names:  # a controller lets go of no pod that is being deleted
+            change = {"metadata": {"ownerReferences": [reference]}}
+            self.client.patch("pods", self.namespace, name, change)
+
+    def add_free_lease(self, name):
+        """One that was handed over, and so can be taken at once."""
+        spec = {"holderIdentity": "", "acquireTime": "2026-01-05T10:00:00.000000Z"}
+        self.client.create("leases", self.namespace, {"metadata": {"name": name}, "spec": spec})
 
     def add_stuck(self, *names, group="g"):
         """Serving pods that have exited, beside a live one that keeps their Workload."""

@@ -32,6 +32,12 @@ from tests.support.command import ROOT, podfinalizer
         (["release", "a", "--group=g"], {}, "--group"),
         (["release", "a"], {"PODFINALIZER_YES": "true"}, "--yes"),
         (["release", "a", "-y", "-n", "one", "-n", "two"], {}, "one namespace"),
+        (["release", "a", "-y", "--disable-rule=drained"], {}, "applies no rule"),
+        (["release", "a", "-y", "--abandoned-after=1h"], {}, "applies no rule"),
+        (["release", "a", "-y"], {"PODFINALIZER_DISABLE_RULE": "nonsense"}, "--kubeconfig"),
+        (["release", "a", "-y"], {"PODFINALIZER_ABANDONED_AFTER": "10"}, "--kubeconfig"),
+        (["explain", "ml/web"], {}, "-n ml --group web"),
+        (["explain", "saved/dump.json"], {}, "explain -f saved/dump.json"),
         (["explain", "-f", "/none"], {}, "/none: No such file"),
     ],
 )
@@ -58,12 +64,14 @@ def test_flags_may_come_first_or_from_the_environment_and_a_dump_from_a_pipe():
     assert cases.given(json.loads(result.stdout)) == cases.answers(path)
 
 
-def test_an_unknown_variable_is_named_with_the_nearest_but_not_one_of_a_service():
+@pytest.mark.parametrize("command", ["run", "check", "explain", "release -y a"])
+def test_an_unknown_variable_is_refused_with_the_nearest_but_not_one_of_a_service(command):
     of_services = "PORT PORT_9464_TCP_ADDR SERVICE_HOST SERVICE_PORT_HTTP METRICS_SERVICE_PORT"
-    variables = {f"PODFINALIZER_{name}": "x" for name in ["DRYRUN", *of_services.split()]}
-    for command in (["run"], ["explain", "-f", cases.case("cancelled")]):
-        [line] = [t for t in podfinalizer(*command, **variables).stderr.splitlines() if "unk" in t]
-        assert ("PODFINALIZER_DRYRUN" in line, "try PODFINALIZER_DRY_RUN" in line) == (True, True)
+    variables = {f"PODFINALIZER_{name}": "x" for name in of_services.split()}
+    assert "PODFINALIZER" not in podfinalizer(*command.split(), **variables).stderr
+    result = podfinalizer(*command.split(), PODFINALIZER_DRYRUN="true")
+    assert result.returncode == 2
+    assert "PODFINALIZER_DRYRUN is unknown; try PODFINALIZER_DRY_RUN" in result.stderr
 
 
 def test_a_target_that_is_given_twice_counts_twice_or_is_warned_of(explain):

@@ -236,7 +236,8 @@ def test_a_release_ends_with_the_owner_that_it_counted_on(change):
     rig = rollout(exited("a"), exited("b"))
     assert rig.take()
     rig.put(change)
-    assert (rig.drain(), rig.drain(after=305)) == ([], ["b"])
+    assert rig.drain() == []
+    assert rig.drain(after=300) + rig.drain(after=5) == ["b"]
 
 
 def test_a_release_that_rests_on_the_whole_group_ends_with_any_change_in_it():
@@ -332,7 +333,7 @@ def test_a_kubelet_that_started_the_pod_is_awaited_for_five_minutes(final_delete
     assert rig.outcomes[-1] == Outcome({"kubelet": 1}, left=0)  # a sweep leaves it
     if final_delete:
         rig.put(exited("a", started=True))
-    assert rig.drain(after=0 if final_delete else 6) == ["a"]
+    assert rig.drain(after=not final_delete) + rig.drain(after=5 * (not final_delete)) == ["a"]
 
 
 def test_no_head_start_waits_for_nobody():

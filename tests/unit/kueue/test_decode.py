@@ -3,8 +3,11 @@ import math
 
 import pytest
 
-from podfinalizer.core.model import FINALIZER
+from podfinalizer.core.model import FINALIZER, Group
+from podfinalizer.core.policy import Policy
+from podfinalizer.core.verdicts import decide
 from podfinalizer.kueue import decode
+from tests.support import cases
 
 K = "kueue.x-k8s.io/"
 
@@ -121,3 +124,18 @@ def test_a_setting_that_is_not_valid_gets_the_safe_value_and_a_complaint(after, 
 def test_only_the_eviction_api_is_a_drain(reason):
     found = pod({"conditions": [{"type": "DisruptionTarget", "status": "True", "reason": reason}]})
     assert found.drained is (reason == "EvictionByEvictionAPI")
+
+
+def test_the_cache_judges_a_prebuilt_workload_of_another_owner_as_explain_does():
+    *pods, workload = cases.items(cases.case("replaced-earliest-first"))
+    workload["metadata"] |= {"annotations": {}, "ownerReferences": [{"kind": "Job", "uid": "j"}]}
+    for each in pods:
+        each["metadata"]["labels"]["kueue.x-k8s.io/prebuilt-workload-name"] = "g"
+    members = tuple(decode.pod(json.dumps(each).encode())[1] for each in pods)
+
+    def reasons(decoder):
+        group = Group(members[0].key, members, decoder(json.dumps(workload).encode())[1])
+        return [verdict.reason for verdict in decide(group, Policy(), 0)]
+
+    assert "replaced" in reasons(decode.workload)
+    assert reasons(decode.group_workload) == reasons(decode.workload)
