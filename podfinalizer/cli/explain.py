@@ -6,16 +6,16 @@ import click
 from msgspec.structs import replace
 
 from podfinalizer.cli import names, options, page
+from podfinalizer.cli.focus import Focus
 from podfinalizer.controller.settings import Settings
-from podfinalizer.core.model import Pod
+from podfinalizer.core.survey import OTHER_KINDS
 
 if TYPE_CHECKING:
     from podfinalizer.cli.explain_look import Look
-    from podfinalizer.cli.explain_table import Focus
 
 
 @click.command()
-@click.argument("pod", required=False)
+@click.argument("pod", required=False, metavar="[POD | deployment/NAME | statefulset/NAME]")
 @click.option(
     "--group",
     "groups",
@@ -64,14 +64,23 @@ def explain(
     With POD (`name` or `pod/name`), show that pod and its group. It changes nothing.
     """
     from podfinalizer.cli import explain_json, explain_look, explain_table
-    from podfinalizer.explain.report import Report
+    from podfinalizer.explain.report import reports_on
     from podfinalizer.explain.wording import Commands
 
     if no_workloads and not files:
         raise click.UsageError("--no-workloads speaks of a dump, so it needs -f")
     if all_namespaces:
         settings = replace(settings, namespaces=())
-    focus = explain_table.Focus(pod and names.pod_name(pod), groups, nodes, stuck, show_live)
+    owner = pod and names.owner_name(pod)
+    focus = Focus(
+        namespaces=settings.namespaces,
+        pod=None if owner else pod and names.pod_name(pod),
+        owner=owner or None,
+        groups=groups,
+        nodes=nodes,
+        stuck=stuck,
+        show_live=show_live,
+    )
     if files:
         look = explain_look.at_files(files, settings, no_workloads, focus)
     else:
@@ -82,8 +91,8 @@ def explain(
         raise click.UsageError(names.no_namespace(look.missing_namespaces))
     if not (look.releases or look.failures):
         _insist(look, focus)
-    shown = filter(focus.is_on_the_nodes, look.groups)
-    reports = [Report.of(each, settings.policy, look.now) for each in shown]
+    shown = filter(focus.is_on_the_nodes, look.chosen)
+    reports = reports_on(shown, look.survey, look.groups, settings.policy, look.now)
     reports = [report for report in reports if report.troubles or not stuck]
     chosen = {"--kubeconfig": settings.kubeconfig, "--context": settings.context}
     commands = Commands(tuple(f"{k}={v}" for k, v in chosen.items() if v), bool(files))
@@ -99,17 +108,19 @@ def explain(
         raise click.UsageError(names.no_namespace(look.missing_namespaces))
 
 
-def _insist(look: "Look", focus: "Focus") -> None:
+def _insist(look: "Look", focus: Focus) -> None:
     """That what was asked for exists."""
+    if focus.owner and not look.chosen:
+        raise click.UsageError(f"found no pod of {focus.owner} that Kueue manages")
     if not (focus.pod is not None or focus.groups or focus.nodes):
         return
-    survey, found = look.survey, {group.key.group for group in look.groups}
-    pods = survey.named(Pod).values()
+    survey, found = look.survey, {group.key.group for group in look.chosen}
+    pods = [pod for pod in survey.pods if focus.covers(pod.namespace)]
     pod_names, group_names = {pod.name for pod in pods}, {pod.group for pod in pods} - {""}
-    if focus.pod is not None and not look.groups:
+    if focus.pod is not None and not look.chosen:
         if focus.pod in pod_names and not focus.groups:
             raise click.UsageError(
-                f"the pod {focus.pod!r} has neither Kueue's finalizer nor a group"
+                f"Kueue does not manage the pod {focus.pod!r} as a pod. {OTHER_KINDS}"
             )
         raise click.UsageError(names.no_pod(focus.pod, pod_names - {focus.pod}, group_names))
     for name in sorted(set(focus.groups) - found):

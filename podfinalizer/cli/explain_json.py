@@ -10,7 +10,8 @@ from podfinalizer.core.model import stuck_for
 from podfinalizer.core.timers import first_look
 from podfinalizer.core.verdicts import Verdict
 from podfinalizer.explain.advice import Adviser
-from podfinalizer.explain.report import Report, total_booked
+from podfinalizer.explain.diagnosis import State
+from podfinalizer.explain.report import Report, total_asked_for, total_booked
 from podfinalizer.explain.wording import Advice, Commands
 
 Entry = dict[str, object]
@@ -22,7 +23,10 @@ def show(reports: Sequence[Report], commands: Commands, look: Look) -> None:
     diagnoses: list[Entry] = []
     for report in reports:
         adviser, key = Adviser(report, commands), report.group.key
-        pods += [_pod(v, adviser.on(v, [v.pod.name]), report.census.now) for v in report.verdicts]
+        pods += [
+            _pod(v, adviser.on(v, [v.pod.name]), report.census.now) | {"state": report.state}
+            for v in report.verdicts
+        ]
         notes = [
             {
                 "name": name,
@@ -36,20 +40,25 @@ def show(reports: Sequence[Report], commands: Commands, look: Look) -> None:
             "namespace": key.namespace,
             "group": key.group or None,
             "pod": key.single_pod or None,
+            "state": report.state,
             "workloads": [workload.name for workload in report.workloads],
         }
         diagnoses += [about | note for note in notes]
-        if key.group and (report.stuck_for is not None or notes):
+        if key.group and (report.stuck_for is not None or notes or report.state is not State.FINE):
             groups.append(_group(report) | {"notes": notes})
     document = {
         "pods": pods,
         "groups": groups,
         "diagnoses": diagnoses,
         "quota": _quota(total_booked(reports)),
+        "waiting": {
+            "groups": sum(report.state is State.WAITING for report in reports),
+            "quota": _quota(total_asked_for(reports)),
+        },
         "complete": look.is_whole,
         "warnings": [gap.text for gap in look.gaps],
         "releases": [
-            {"namespace": each.metadata.namespace, "time": each.event_time, "note": each.message}
+            {"namespace": each.namespace, "time": each.time, "note": each.message}
             for each in look.releases
         ],
     }
@@ -61,6 +70,7 @@ def _group(report: Report) -> Entry:
     return {
         "namespace": key.namespace,
         "name": key.group,
+        "state": report.state,
         "inTrouble": bool(report.troubles),
         "queue": (workload and workload.queue) or None,
         "clusterQueue": report.cluster_queue or None,

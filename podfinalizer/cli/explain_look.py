@@ -3,31 +3,29 @@
 import sys
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import click
 from msgspec import Struct
 from msgspec.structs import replace
 
 from podfinalizer.cli import options
-from podfinalizer.cli.explain_table import Focus
+from podfinalizer.cli.focus import Focus
 from podfinalizer.controller.settings import Settings
-from podfinalizer.core.model import Group, Workload
-from podfinalizer.core.survey import Gap, Survey
+from podfinalizer.core.model import Group, Remark
+from podfinalizer.core.survey import OTHER_KINDS, Gap, Survey
 from podfinalizer.explain import census
 from podfinalizer.kueue import dump
-
-if TYPE_CHECKING:
-    from podfinalizer.kueue.sources import PastRelease
 
 
 class Look(Struct, frozen=True):
     survey: Survey
     now: float
-    groups: Sequence[Group]  # those that were named, or all
+    groups: Sequence[Group]  # all that were seen
+    chosen: Sequence[Group]  # those that were asked about
     gaps: Sequence[Gap]
     missing_namespaces: Sequence[str] = ()
-    releases: Sequence["PastRelease"] = ()  # of the pod that was named
+    releases: Sequence[Remark] = ()  # of the pod that was named
+    lacks_workloads: bool = False
 
     @property
     def failures(self) -> list[str]:
@@ -36,8 +34,7 @@ class Look(Struct, frozen=True):
     @property
     def is_whole(self) -> bool:
         """Only then can it be said that nothing is wrong."""
-        lacks_workloads = any(resource == "workloads" for resource, _ in self.survey.unknown)
-        return not (self.failures or self.missing_namespaces or lacks_workloads)
+        return not (self.failures or self.missing_namespaces or self.lacks_workloads)
 
 
 def at_files(files: Sequence[str], settings: Settings, no_workloads: bool, focus: Focus) -> Look:
@@ -78,27 +75,43 @@ def at_cluster(settings: Settings, focus: Focus, may_narrow: bool) -> Look:
         narrowed = gaps and error.code == 403
         cure = "name a namespace that you may read with -n" if narrowed else error.cure
         raise click.ClickException(f"cannot read pods: {error}; {cure}") from None
+    focus = replace(focus, namespaces=namespaces)
     look = _look(survey, cluster.api.server_time(), focus)
-    unsettled = [group for group in look.groups if not census.plainly_runs(group)]
-    closer = sources.look_closer(cluster, survey, unsettled, not namespaces, focus.nodes)
-    if closer is not survey:
-        look = _look(closer, look.now, focus)
-    groups, releases, missing = list(look.groups), [], []
+    unsettled = [group for group in look.chosen if not census.plainly_runs(group)]
+    if waiting := [
+        g for g in unsettled if any(not w.holds_quota and w.in_use for w in g.workloads)
+    ]:
+        survey += sources.read_queues(cluster, {group.key.namespace for group in waiting})
+        if namespaces:
+            survey += sources.read_neighbours(cluster, survey, waiting)
+        # Those that book the quota may be in trouble, so they get the closer look too.
+        seen = _look(survey, look.now, focus).groups if namespaces else look.groups
+        unsettled = [group for group in seen if not census.plainly_runs(group)]
+    closer = sources.look_closer(cluster, unsettled, not namespaces, focus.nodes)
+    if waiting or closer.objects or closer.gaps:
+        look = _look(survey + closer, look.now, focus)
+    chosen, releases, missing = list(look.chosen), [], []
     with sources.noting(gaps, "the ReplicaSet or StatefulSet of a pod"):
-        for at, group in enumerate(groups):
-            groups[at] = sources.with_controller(cluster, group, settings.policy, look.now)
+        for at, group in enumerate(chosen):
+            chosen[at] = sources.with_controller(cluster, group, settings.policy, look.now)
     if focus.pod:
         with sources.noting(gaps, "Events", unless_forbidden=True):  # few troubles hang on them
             releases = list(sources.past_releases(cluster, namespaces, focus.pod))
     with sources.noting(gaps, "the Namespace"):
-        used = {group.key.namespace for group in groups}
+        used = {pod.namespace for pod in look.survey.pods}
         missing = [n for n in settings.namespaces if n not in used and cluster.lacks_namespace(n)]
-    return Look(look.survey, look.now, groups, [*gaps, *look.gaps], missing, releases)
+    gaps += look.gaps
+    return replace(look, chosen=chosen, gaps=gaps, missing_namespaces=missing, releases=releases)
 
 
 def _look(survey: Survey, now: float, focus: Focus) -> Look:
     groups = survey.groups(now - census.PATIENCE)
-    gaps = [*survey.gaps, *map(Gap, survey.complaints())]
-    if not groups and any(each.has_other_owners for each in survey.named(Workload).values()):
-        gaps.append(Gap(f"no Workload here is a pod's or a pod group's. {dump.OTHER_KINDS}"))
-    return Look(survey, now, list(filter(focus.names, groups)), gaps)
+    gaps = [*survey.gaps, *map(Gap, survey.complaints(focus.namespaces))]
+    ours = (each for each in survey.workloads if focus.covers(each.namespace))
+    none_here = not any(focus.covers(group.key.namespace) for group in groups)
+    if none_here and any(each.has_other_owners for each in ours):
+        gaps.append(Gap(f"no Workload here is a pod's or a pod group's. {OTHER_KINDS}"))
+    chosen = list(filter(focus.names, groups))
+    unknown = (name for resource, name in survey.unknown if resource == "workloads")
+    lacks_workloads = any(not name or focus.covers(name) for name in unknown)
+    return Look(survey, now, groups, chosen, gaps, lacks_workloads=lacks_workloads)

@@ -2,69 +2,48 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
-
-from msgspec import Struct
 
 from podfinalizer.cli import page
+from podfinalizer.cli.focus import Focus
 from podfinalizer.core import quota
-from podfinalizer.core.model import Group, stuck_for
+from podfinalizer.core.model import Remark, stuck_for
 from podfinalizer.core.verdicts import Hold, Verdict
 from podfinalizer.explain.advice import Adviser
-from podfinalizer.explain.report import Report, total_booked
+from podfinalizer.explain.diagnosis import State
+from podfinalizer.explain.report import Report, total_asked_for, total_booked
 from podfinalizer.explain.wording import Advice, Commands
-from podfinalizer.text import counted, printable
+from podfinalizer.text import age, counted, printable
 
-if TYPE_CHECKING:
-    from podfinalizer.kueue.sources import PastRelease
-
-_BESIDE_NAME = len("    Terminating  STUCK  hold awaiting-replacement")
-
-
-class Focus(Struct, frozen=True):
-    """What was asked for."""
-
-    pod: str | None
-    groups: Sequence[str]
-    nodes: Sequence[str]
-    stuck: bool
-    show_live: bool
-
-    def names(self, group: Group) -> bool:
-        has_the_pod = self.pod is None or any(pod.name == self.pod for pod in group.pods)
-        return has_the_pod and (not self.groups or group.key.group in self.groups)
-
-    def is_on_the_nodes(self, group: Group) -> bool:
-        return not self.nodes or any(pod.node in self.nodes for pod in group.pods)
+_BESIDE_NAME = len("    Terminating  STUCK  held: awaiting-replacement")
+_STATES = {State.TROUBLE: "in trouble", State.WAITING: "waiting", State.FINE: "fine"}
 
 
 def show(
     reports: Sequence[Report],
     commands: Commands,
     focus: Focus,
-    releases: Sequence["PastRelease"],
+    releases: Sequence[Remark],
     whole: bool,
 ) -> None:
-    for each in sorted(releases, key=lambda each: each.event_time or ""):
-        when = f" at {each.event_time[:19]}Z" if each.event_time else ""
-        page.say(f"A pod {each.metadata.namespace}/{focus.pod} was released{when}:", color="bold")
+    for each in sorted(releases, key=lambda each: each.time or ""):
+        when = f" at {each.time[:19]}Z" if each.time else ""
+        page.say(f"A pod {each.namespace}/{focus.pod} was released{when}:", color="bold")
         page.say(each.message, indent=2)
         page.say()
     if releases and not reports:
         return
-    asked_for = bool(focus.pod or focus.groups)
-    fine = 0
-    for report in sorted(reports, key=lambda report: not report.troubles):
+    for report in sorted(reports, key=lambda report: list(State).index(report.state)):
         rows = [
             verdict
             for verdict in report.verdicts
             if verdict.reason is not Hold.LIVE
-            or (focus.show_live or asked_for or verdict.pod.node in focus.nodes)
+            or (focus.show_live or focus.is_by_name or verdict.pod.node in focus.nodes)
         ]
-        if rows or asked_for or report.diagnoses.keys() - {"queued"}:
+        # A busy cluster has thousands that only wait for their turn, so those are counted.
+        if rows or focus.is_by_name or report.diagnoses.keys() - {"queued"}:
             _group(report, commands, rows, focus)
-            fine += not report.troubles
-    _totals(reports, fine, focus, whole)
+    _pod_totals(reports, focus)
+    _group_totals(reports, focus, whole)
 
 
 def show_briefly(reports: Sequence[Report]) -> None:
@@ -75,24 +54,32 @@ def show_briefly(reports: Sequence[Report]) -> None:
         booked = report.booked
         return not report.troubles, *(-booked.get(resource, 0) for resource in resources)
 
-    rows = [("NAMESPACE", "NAME", "DIAGNOSIS", "FOR", "QUOTA")]
-    for report in sorted((each for each in reports if each.diagnoses), key=rank):
-        key, cause = report.group.key, next(iter(report.diagnoses))
+    rows = [("NAMESPACE", "NAME", "STATE", "DIAGNOSIS", "FOR", "QUOTA")]
+    for report in sorted(
+        (r for r in reports if r.diagnoses or r.state is not State.FINE), key=rank
+    ):
+        key, cause = report.group.key, next(iter(report.diagnoses), "")
         name = key.group or (key.single_pod and f"pod/{key.single_pod}")
-        name = name or f"({counted(len(report.workloads), 'Workload').replace(' ', '-')})"
-        diagnosis = cause if report.troubles else f"{cause}(fine)"
-        booked = quota.spelled(report.booked) or "-"
-        rows.append((key.namespace, name, diagnosis, _age(report.lasted(cause)), booked))
-    widths = [min(63, max(len(printable(row[column])) for row in rows)) for column in range(4)]
-    for *cells, booked in rows:
+        name = name or f"workload/{report.workloads[0].name}{',...' * (len(report.workloads) > 1)}"
+        lasted = _age(report.lasted(cause) if cause else None)
+        amounts = quota.spelled(report.booked or report.asked_for) or "-"
+        rows.append((key.namespace, name, report.state, cause or "-", lasted, amounts))
+    widths = [min(63, max(len(printable(row[column])) for row in rows)) for column in range(5)]
+    for *cells, amounts in rows:
         padded = (printable(cell).ljust(width) for cell, width in zip(cells, widths, strict=True))
-        page.verbatim("  ".join([*padded, booked]))
+        page.verbatim("  ".join([*padded, amounts]))
+
+
+def _title(report: Report) -> str:
+    key = report.group.key
+    if key.group or key.single_pod:
+        return f"{'Group' if key.group else 'Pod'} {key.namespace}/{key.group or key.single_pod}"
+    return f"{counted(len(report.workloads), 'Workload')} with no pod, in {key.namespace}"
 
 
 def _group(report: Report, commands: Commands, rows: Sequence[Verdict], focus: Focus) -> None:
-    key, booked = report.group.key, report.booked
-    title = f"Group {key.namespace}/{key.group}" if key.group else f"No group, in {key.namespace}"
-    page.say(f"{title}: {'in trouble' if report.troubles else 'fine'}", color="bold")
+    booked = report.booked
+    page.say(f"{_title(report)}: {_STATES[report.state]}", color="bold")
     if booked:
         queues = (
             f"queue {report.workloads[0].queue or '(none)'}, ClusterQueue {report.cluster_queue}"
@@ -102,6 +89,8 @@ def _group(report: Report, commands: Commands, rows: Sequence[Verdict], focus: F
         advice, color = report.advice(name, commands), "red" if name in report.troubles else None
         page.say(f"{name}: {advice.why}", indent=2, hang=4, color=color)
         _cure(advice, "Cure")
+    if report.state is State.WAITING and not report.diagnoses:
+        page.say("Its pods are starting or stopping, which has not taken long so far.", indent=2)
     _table(rows, Adviser(report, commands), report.census.now)
     if focus.pod and all(verdict.pod.name != focus.pod for verdict in rows):
         page.say(f"Pod {focus.pod} does not have Kueue's finalizer.", indent=2)
@@ -131,9 +120,9 @@ def _table(verdicts: Sequence[Verdict], adviser: Adviser, now: float) -> None:
         for verdict in members:
             pod = verdict.pod
             state = "Terminating" if pod.deleting else pod.phase or "Unknown"
-            action, color = ("release", "green") if verdict.releases else ("hold", "yellow")
-            age = _age(stuck_for(pod, now))
-            row(printable(pod.name), state, age, f"{action} {verdict.reason}", color)
+            action, color = ("to release", "green") if verdict.releases else ("held", "yellow")
+            said = "live" if pod.live else f"{action}: {verdict.reason}"
+            row(printable(pod.name), state, _age(stuck_for(pod, now)), said, color)
         advice = adviser.on(members[0], [verdict.pod.name for verdict in members])
         page.say(advice.why, indent=6)
         _cure(advice, "Cure")
@@ -150,42 +139,43 @@ def _cure(advice: Advice, label: str) -> None:
         _cure(advice.otherwise, "Failing that")
 
 
-def _totals(reports: Sequence[Report], fine: int, focus: Focus, whole: bool) -> None:
+def _pod_totals(reports: Sequence[Report], focus: Focus) -> None:
     verdicts = [verdict for report in reports for verdict in report.verdicts]
     released = sum(verdict.releases for verdict in verdicts)
     live = sum(verdict.reason is Hold.LIVE for verdict in verdicts)
     held = len(verdicts) - released - live
     if verdicts:
         page.say(f"{counted(released, 'pod')} to release, {held} held, {live} live.", color="bold")
-    elif not (focus.pod or focus.groups or focus.stuck):
+    elif not (reports or focus.is_by_name or focus.stuck):
         where = f" on {', '.join(focus.nodes)}" if focus.nodes else ""
         page.say(f"No pod{where} has Kueue's finalizer.", color="bold")
     for node in focus.nodes:
         here = (v for v in verdicts if v.pod.node == node and v.pod.deleting)
-        waited_for = [v.pod.name for v in here if v.reason is not Hold.STOPPING]
-        blockers = ", ".join(waited_for) or "none of them"
-        page.say(f"A drain of {node} now waits on the finalizer of: {blockers}.", hang=2)
+        if blockers := ", ".join(v.pod.name for v in here if v.reason is not Hold.STOPPING):
+            page.say(f"A drain of {node} is waiting for Kueue's finalizer on {blockers}.", hang=2)
+        else:
+            page.say(f"Kueue's finalizer is not blocking a drain of {node}.")
+
+
+def _group_totals(reports: Sequence[Report], focus: Focus, whole: bool) -> None:
     troubled = [report.booked for report in reports if report.troubles]
-    also = (
-        f"; {fine} more shown that {'is' if fine == 1 else 'are'} fine" if fine and troubled else ""
-    )
-    summary = (
-        f"{counted(len(troubled), 'group')} in trouble{also}."
-        if troubled
-        else "No group is in trouble." * whole
-    )
+    if troubled:
+        page.say(f"{counted(len(troubled), 'group')} in trouble.", color="bold")
     if not whole:
-        summary += " Not everything could be read, so some trouble may not be shown."
-    page.say(summary.strip(), color="bold")
+        page.say("Not everything could be read, so some trouble may not be shown.", color="bold")
+    elif not troubled:
+        page.say("No group is in trouble.", color="bold")
     for resource, amount in total_booked(reports).items():
         groups = counted(sum(resource in booked for booked in troubled), "stuck group")
         page.say(f"{quota.spelled({resource: amount})} held by {groups}", color="bold")
+    if waiting := [report for report in reports if report.state is State.WAITING]:
+        asked = quota.spelled(total_asked_for(waiting))
+        verb = "is" if len(waiting) == 1 else "are"
+        summary = f"{counted(len(waiting), 'group')} {verb} waiting{asked and f', for {asked}'}."
+        page.say(summary, color="bold")
+        if not focus.is_by_name:
+            page.say("`explain --brief` lists them, and `explain POD` says why a pod waits.")
 
 
 def _age(seconds: float | None) -> str:
-    if seconds is None:
-        return "-"
-    for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds // size:.0f}{unit}"
-    return f"{seconds:.0f}s"
+    return "-" if seconds is None else age(seconds)

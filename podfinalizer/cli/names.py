@@ -7,8 +7,22 @@ from typing import TYPE_CHECKING
 
 import click
 
+from podfinalizer.core.survey import OTHER_KINDS
+
 if TYPE_CHECKING:
     from podfinalizer.kueue.cluster import Cluster
+
+
+_OWNERS = {"deploy": "deployment", "sts": "statefulset", "rs": "replicaset"}
+_OWNERS |= {spelling: kind for kind in _OWNERS.values() for spelling in (kind, f"{kind}s")}
+
+
+def owner_name(argument: str) -> str | None:
+    kind, _, name = argument.partition("/")
+    kind = kind.lower().removesuffix(".apps")
+    if name and kind.partition(".")[0].removesuffix("s") in ("job", "jobset", "cronjob"):
+        raise click.UsageError(f"{OTHER_KINDS}; try `kubectl describe {argument}`")
+    return f"{_OWNERS[kind]}/{name}" if name and kind in _OWNERS else None
 
 
 def pod_name(argument: str) -> str:

@@ -37,6 +37,10 @@ class Traits(Struct, frozen=True, gc=False):
     of_statefulset: bool = False
     abandoned_after: float | None = None
     same_name: bool | None = None
+    # No rule reads the rest.
+    managed: bool = False  # it has Kueue's label of that name
+    priority_class: str = ""
+    owning_pod: str = ""  # as a Spark driver owns its executors
 
 
 class Pod(Struct, frozen=True, gc=False):
@@ -61,7 +65,7 @@ class Pod(Struct, frozen=True, gc=False):
     # No rule reads these. The first three are kept only while it is live.
     other_gates: tuple[str, ...] = ()
     unready: bool = False
-    hindrance: str = ""  # why it is Pending, as the scheduler or its kubelet says
+    hindrance: str = ""  # why it is Pending or crashes in a loop, in others' words
     ended_at: float | None = None
 
     @property
@@ -161,6 +165,26 @@ class Condition(Struct, frozen=True, gc=False):
     since: float | None = None
 
 
+class Request(NamedTuple):
+    """A role asks for this quantity so many times."""
+
+    role: str
+    resource: str
+    quantity: str
+    times: int = 1
+
+
+class Refusal(Struct, frozen=True, gc=False):
+    """One reason that Kueue's scheduler gave for not assigning a flavor to a role."""
+
+    kind: str  # size, resource, taint, affinity, topology, invalid; or busy, which passes
+    role: str = ""
+    flavor: str = ""
+    resource: str = ""
+    before: str = ""  # for its size: what the earlier roles ask for
+    amount: str = ""  # and what this one does
+
+
 class Progress(Struct, frozen=True, gc=False):
     """What Kueue says of a Workload that is not plainly admitted. No rule reads it."""
 
@@ -168,7 +192,11 @@ class Progress(Struct, frozen=True, gc=False):
     created_at: float | None = None
     deleted_at: float | None = None
     in_use_index: int | None = None  # where Kueue's finalizer is among its finalizers
-    inadmissible: bool = False
+    requests: tuple[Request, ...] = ()  # while it has no quota
+    refusals: tuple[Refusal, ...] = ()
+    gated_by: str = ""  # whoever keeps it out of the queue
+    retry_at: float | None = None  # when the backoff of a check that is in Retry ends
+    tried_again: bool = False  # the scheduler has looked at it since its last eviction
     timed_out: bool = False  # its last eviction was by waitForPodsReady, and it is not ready since
     awaited_checks: tuple[str, ...] = ()
     unhealthy_nodes: tuple[str, ...] = ()
@@ -212,6 +240,8 @@ class Workload(Struct, frozen=True, gc=False):
     reclaimed: tuple[tuple[str, int], ...] = ()  # for each role, the pods that gave quota back
     complaint: str = ""
     progress: Progress = Progress()
+    priority: int = 0
+    made_for: str = ""  # "Pod/NAME" or "Job/NAME", unless it is a pod group's
 
     @property
     def key(self) -> GroupKey:
@@ -262,6 +292,7 @@ class Owner(Struct, frozen=True, gc=False):
     deployment: str = ""  # above a ReplicaSet
     deployment_replicas: int | None = None  # as that ReplicaSet has noted them
     revision: str = ""
+    names_a_queue: bool = False  # itself, so that Kueue's own integration manages it
     controlled: bool = False  # by anything else, which would undo a change
     first_ordered_pod: str = ""  # of an OrderedReady StatefulSet, which makes no pod before that
     failure: Condition | None = None
@@ -274,6 +305,17 @@ class Owner(Struct, frozen=True, gc=False):
 class Node(Struct, frozen=True, gc=False):
     name: str
     ready: str = ""  # the status of that condition; empty if there is no such Node
+
+
+class Remark(Struct, frozen=True, gc=False):
+    """An Event on a pod."""
+
+    namespace: str
+    name: str
+    pod_uid: str
+    reporter: str
+    message: str
+    time: str | None
 
 
 class Group(Struct, frozen=True):
@@ -293,6 +335,7 @@ class Group(Struct, frozen=True):
     single_workloads: tuple[Workload, ...] = ()  # of pods in no group
     owners: tuple[Owner, ...] = ()
     nodes: tuple[Node, ...] = ()  # of its deleted pods, where known
+    remarks: tuple[Remark, ...] = ()  # on its gated pods, the latest first
 
     @property
     def namespace_deleting(self) -> bool:
@@ -314,6 +357,16 @@ class Group(Struct, frozen=True):
             return found
         owners = found.owners
         return found if any(pod.uid in owners for pod in self.pods) else None  # else it is foreign
+
+    @property
+    def workloads(self) -> tuple[Workload, ...]:
+        return (own,) if (own := self.workload) else self.single_workloads
+
+    @property
+    def is_kueues(self) -> bool:
+        """Kueue ignores a pod that only has a group's label."""
+        marked = any(pod.has_finalizer or pod.gated or pod.traits.managed for pod in self.pods)
+        return marked or not self.pods or self.workload is not None
 
     def controller_of(self, pod: Pod) -> Owner | None:
         return next((each for each in self.controllers if each.name == pod.traits.controller), None)

@@ -20,9 +20,15 @@ def booked(workload: Workload) -> Quota:
     if workload.finished:  # it keeps status.admission, but Kueue has taken its quota back
         return {}
     return total(
-        (usage.resource, _parse(usage.quantity) * usage.still_booked / usage.admitted)
+        (usage.resource, parse(usage.quantity) * usage.still_booked / usage.admitted)
         for usage in workload.usage
     )
+
+
+def requested(workload: Workload, role: str | None = None) -> Quota:
+    """What it asks for while it waits, in all or for one role."""
+    requests = (each for each in workload.progress.requests if role in (None, each.role))
+    return total((each.resource, parse(each.quantity) * each.times) for each in requests)
 
 
 def total(amounts: Iterable[tuple[str, Decimal]]) -> Quota:
@@ -35,19 +41,19 @@ def total(amounts: Iterable[tuple[str, Decimal]]) -> Quota:
     return dict(sorted(sums.items(), key=lambda item: ("/" not in item[0], item[0])))
 
 
-def quantity(resource: str, amount: Decimal) -> str:
+def quantity(resource: str, amount: Decimal | int) -> str:
     if resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-"):
         for unit, size in reversed(_BINARY.items()):
-            if amount % size == 0:
+            if amount and amount % size == 0:
                 return f"{amount // size}{unit}"
-    return f"{amount.normalize():f}"
+    return f"{Decimal(amount).normalize():f}"
 
 
 def spelled(quota: Mapping[str, Decimal]) -> str:
     return ", ".join(f"{quantity(name, amount)} {name}" for name, amount in quota.items())
 
 
-def _parse(text: str) -> Decimal:
+def parse(text: str) -> Decimal:
     """Whatever is no quantity counts as nothing."""
     found = _QUANTITY.fullmatch(text)
     try:

@@ -8,9 +8,23 @@ from typing import TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from podfinalizer.core.model import Group, GroupKey, Namespace, Node, Owner, Pod, Workload, group_of
+from podfinalizer.core.model import (
+    Group,
+    GroupKey,
+    Namespace,
+    Node,
+    Owner,
+    Pod,
+    Remark,
+    Workload,
+    group_of,
+)
+from podfinalizer.core.queues import ClusterQueue, Cohort, LocalQueue, Queues
 
-Found = Pod | Workload | Namespace | Owner | Node
+OTHER_KINDS = (
+    "Only pods and pod groups are explained: Jobs and other kinds are Kueue's own business"
+)
+Found = Pod | Workload | Namespace | Owner | Node | Remark | LocalQueue | ClusterQueue | Cohort
 T = TypeVar("T", Pod, Workload, Owner)
 
 
@@ -28,14 +42,34 @@ class Survey(Struct, frozen=True, dict=True):
     # Each resource that could not be read, with the namespace; empty for all of them.
     unknown: frozenset[tuple[str, str]] = frozenset()
     gaps: Sequence[Gap] = ()
-    has_every_node: bool = False
-    # Each kind of owner, such as "replicaset", with a namespace of which it has them all.
-    has_every_owner: frozenset[tuple[str, str]] = frozenset()
+    # Likewise each of which it has them all, so that what it lacks does not exist.
+    complete: frozenset[tuple[str, str]] = frozenset()
 
-    def complaints(self) -> Iterator[str]:
+    def __add__(self, later: "Survey") -> "Survey":
+        return Survey(
+            [*self.objects, *later.objects],
+            self.unknown | later.unknown,
+            [*self.gaps, *later.gaps],
+            self.complete | later.complete,
+        )
+
+    @cached_property
+    def queues(self) -> Queues:
+        return Queues.among(self.objects, self.complete)
+
+    @cached_property
+    def pods(self) -> list[Pod]:
+        return list(self.named(Pod).values())
+
+    @property
+    def workloads(self) -> list[Workload]:
+        return list(self._workloads.values())
+
+    def complaints(self, namespaces: Sequence[str] = ()) -> Iterator[str]:
         for found in self.objects:
-            if complaint := getattr(found, "complaint", ""):
-                where = "" if isinstance(found, Namespace | Node) else f"{found.namespace}/"
+            wanted = not namespaces or getattr(found, "namespace", found.name) in namespaces
+            if wanted and (complaint := getattr(found, "complaint", "")):
+                where = f"{found.namespace}/" if isinstance(found, Pod | Workload) else ""
                 yield f"{type(found).__name__} {where}{found.name}: {complaint}"
 
     def named(self, kind: type[T]) -> dict[tuple[str, str], T]:
@@ -43,7 +77,8 @@ class Survey(Struct, frozen=True, dict=True):
 
     def groups(self, settled_before: float) -> list[Group]:
         """A Workload that changed later than that may be of a pod that came after their list."""
-        workloads = [each for each in self._workloads.values() if not each.variant]
+        workloads = [each for each in self.workloads if not each.variant]
+        workloads = [each for each in workloads if self.knows("pods", each.namespace)]
         of_pod = {each.owner_uids: each for each in workloads if each.of_single_pod}
 
         def group(key: GroupKey) -> Group:
@@ -57,13 +92,17 @@ class Survey(Struct, frozen=True, dict=True):
                 controllers=tuple(self._controllers_of(found)),
                 owners=self._owners_of(found) if key.group else (),
                 nodes=self._nodes_of(found),
+                remarks=tuple(r for pod in found.pods for r in self._remarks.get(pod.uid, ())),
             )
 
         keys = {*self._members, *(each.key for each in workloads if each.made_for_group)}
         keys |= {key for key, owners in self._makers.items() if any(o.failure for o in owners)}
-        present = {pod.uid for pod in self.named(Pod).values()}
+        present = {pod.uid for pod in self.pods}
         left = (each for uid, each in of_pod.items() if uid not in present)
-        return [*map(group, sorted(keys)), *_leaks(left, settled_before)]
+        return [
+            *(each for each in map(group, sorted(keys)) if each.is_kueues),
+            *_leaks(left, settled_before),
+        ]
 
     def members(self, key: GroupKey) -> tuple[Pod, ...]:
         return tuple(self._members.get(key, ()))
@@ -76,7 +115,7 @@ class Survey(Struct, frozen=True, dict=True):
 
     def node(self, name: str) -> Node | None:
         """None if nothing is known of it."""
-        return self._nodes.get(name, Node(name) if self.has_every_node else None)
+        return self._nodes.get(name, Node(name) if ("nodes", "") in self.complete else None)
 
     def knows(self, resource: str, namespace: str) -> bool:
         return self.unknown.isdisjoint({(resource, namespace), (resource, "")})
@@ -94,7 +133,7 @@ class Survey(Struct, frozen=True, dict=True):
         for name in {pod.traits.controller for pod in group.pods if not pod.live}:
             if found := self._every_owner.get((namespace, name)):
                 yield found
-            elif (name.partition("/")[0], namespace) in self.has_every_owner:
+            elif (f"{name.partition('/')[0]}s", namespace) in self.complete:
                 yield Owner(namespace, name, exists=False)
 
     def _nodes_of(self, group: Group) -> tuple[Node, ...]:
@@ -118,15 +157,23 @@ class Survey(Struct, frozen=True, dict=True):
         return makers
 
     @cached_property
+    def _remarks(self) -> dict[str, list[Remark]]:
+        found, remarks = defaultdict(list), (o for o in self.objects if isinstance(o, Remark))
+        for each in sorted(remarks, key=lambda each: each.time or "", reverse=True):
+            found[each.pod_uid].append(each)
+        return found
+
+    @cached_property
     def _nodes(self) -> dict[str, Node]:
         return {each.name: each for each in self.objects if isinstance(each, Node)}
 
     @cached_property
     def _members(self) -> dict[GroupKey, list[Pod]]:
         members = defaultdict(list)
-        for pod in self.named(Pod).values():
-            # A single pod that was released can still hang on its node.
-            if pod.group or pod.has_finalizer or pod.gated or (pod.deleting and pod.traits.queue):
+        have_workloads = {each.owner_uids for each in self.workloads if each.of_single_pod}
+        for pod in self.pods:
+            queued = pod.traits.managed and (pod.traits.queue or pod.uid in have_workloads)
+            if pod.group or pod.has_finalizer or pod.gated or queued:
                 members[pod.key].append(pod)
         return members
 

@@ -45,7 +45,8 @@ class Adviser:
                 return self._release(pod, names, why, cure)
             case Hold.STOPPING:
                 why = f"It is still shutting down on node {pod.node}."
-                return Advice(why, "wait for its kubelet.")
+                stuck = [name for name in self.troubles if name in ("silent-node", "will-not-stop")]
+                return Advice(why, f"see {stuck[0]} above." if stuck else "wait for its kubelet.")
             case Hold.AWAITING_REPLACEMENT | Hold.COUNTED if self.census.lacks_serving:
                 why = "Kueue takes it for a batch pod, in a group that will never finish."
                 return Advice(why, "see not-serving above.")
@@ -136,9 +137,7 @@ class Adviser:
             why = f"{role}, so no pod can replace it."
         why += self._state() + self._ends_by_itself
         cure = f"a new pod in role {pod.traits.role}." if replaceable else ""
-        # An eviction is no reason to end a group.
-        passing = census.workload is None or (census.evicted and not self.troubles)
-        dearer = None if passing else self._ending
+        dearer = self._ending if census.workload and self.troubles else None
         if not pod.deleting:
             return Advice(why, cure or "delete it, and then release it.", otherwise=dearer)
         if replaceable:

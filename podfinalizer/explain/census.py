@@ -1,5 +1,6 @@
 """Counts a group once, by role and by owner. Every diagnosis reads this, and nothing else."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -8,7 +9,10 @@ from msgspec import Struct
 
 from podfinalizer.core.model import Group, Owner, Pod, Progress
 from podfinalizer.core.policy import Policy
+from podfinalizer.core.queues import ClusterQueue
 from podfinalizer.core.verdicts import Verdict
+from podfinalizer.explain.admissibility import Obstacle, obstacle
+from podfinalizer.explain.backlog import Backlog
 
 PATIENCE = 120.0  # for what Kueue, or podfinalizer, does within seconds when all is well
 
@@ -41,14 +45,21 @@ class Share(Struct, frozen=True):
 
 class Census:
     def __init__(
-        self, group: Group, verdicts: Sequence[Verdict], policy: Policy, now: float
+        self,
+        group: Group,
+        verdicts: Sequence[Verdict],
+        policy: Policy,
+        now: float,
+        backlog: Backlog,
     ) -> None:
+        self.backlog = backlog
+        self.changes_at = math.inf  # the first moment that was asked about, and has not come
         self.group, self.verdicts, self.policy, self.now = group, verdicts, policy, now
         self.pods = sorted(group.pods, key=lambda pod: pod.name)
         self.live = [pod for pod in self.pods if pod.live]
         # MultiKueue's pods start elsewhere, and keep the gate here.
         self.gated = [pod for pod in self.live if pod.gated and not pod.started]
-        self.workloads = (own,) if (own := group.workload) else group.single_workloads
+        own, self.workloads = group.workload, group.workloads
         self.own = self.workloads[0] if own or (self.workloads and self.pods) else None
         self.workload = self.own if self.own and self.own.in_use else None  # Kueue works on it
         self.progress = self.own.progress if self.own else Progress()
@@ -57,7 +68,13 @@ class Census:
         self.size = own.size if own else self.declared if group.key.group else 1
 
     def is_long(self, since: float | None, times: float = 1) -> bool:
-        return since is not None and self.now - since >= times * PATIENCE
+        return since is not None and self.has_come(since + times * PATIENCE)
+
+    def has_come(self, moment: float) -> bool:
+        """Each diagnosis asks the time through here, so that `changes_at` is known."""
+        if moment > self.now:
+            self.changes_at = min(self.changes_at, moment)
+        return moment <= self.now
 
     @property
     def sees_the_workload(self) -> bool:
@@ -83,12 +100,54 @@ class Census:
 
     @property
     def admitted(self) -> bool:
-        checked = not self.progress.awaited_checks or self.admitted_at is not None
+        # Quota and checks that are Ready are not yet admission: Kueue may wait for new nodes.
+        checked = self.admitted_at is not None or not (self.gated or self.progress.awaited_checks)
         return self.active and self.holds_quota and checked and not self.evicted
 
     @property
     def admitted_at(self) -> float | None:
         return self.own.admitted_at if self.own else None
+
+    @property
+    def waits_for_quota(self) -> bool:
+        return self.active and not self.holds_quota and bool(self.pods or self.copied)
+
+    @property
+    def waiting_since(self) -> float | None:
+        return latest([self.progress.since("QuotaReserved", False), self.progress.created_at])
+
+    @cached_property
+    def cluster_queue(self) -> ClusterQueue | None:
+        queues = self.backlog.queues
+        return queues.cluster.get(queues.cluster_queue_name(self.own)) if self.own else None
+
+    @cached_property
+    def obstacle(self) -> Obstacle | None:
+        waits = self.own and self.waits_for_quota
+        return obstacle(self.own, self.backlog.queues) if self.own and waits else None
+
+    @cached_property
+    def kueues_statefulset(self) -> Owner | None:
+        """The owner, if Kueue's own StatefulSet integration has made the group."""
+        parents = {pod.traits.parent for pod in self.pods}
+        if not (self.prebuilt and len(parents) == 1 and self.pods[0].traits.of_statefulset):
+            return None
+        found = (each for each in self.group.owners if each.name in parents and each.names_a_queue)
+        return next((each for each in found if each.exists and not each.controlled), None)
+
+    @cached_property
+    def disagreement(self) -> tuple[str, set[str]] | None:
+        """A setting in which the live pods differ, though Kueue needs them alike."""
+        settings = {
+            "queue-name": {pod.traits.queue for pod in self.live},
+            "pod-group-total-count": {str(pod.traits.total) for pod in self.live},
+        }
+        return next((each for each in settings.items() if len(each[1]) > 1), None)
+
+    @property
+    def has_ended(self) -> bool:
+        idle = self.workload is None or not (self.pods or self.holds_quota)
+        return idle and all(pod.phase == "Running" for pod in self.live)
 
     @cached_property
     def prebuilt(self) -> bool:
@@ -128,7 +187,7 @@ class Census:
     @cached_property
     def runs_whole(self) -> bool:
         members = [pod for pod in self.pods if fills_its_place(pod)]
-        at_work = all(pod.succeeded or (pod.live and pod.phase == "Running") for pod in members)
+        at_work = all(pod.succeeded or runs(pod) for pod in members)
         filled = all(self.filled[role] >= (size or 0) for role, size in self.booked.items())
         return at_work and bool(self.live) and len(members) >= self.size and filled
 
@@ -184,7 +243,7 @@ class Census:
 def plainly_runs(group: Group) -> bool:
     """A quick test that nearly every group passes, and that spares it a census."""
     pods, own = group.pods, group.workload or next(iter(group.single_workloads), None)
-    if not pods or not all(pod.live and pod.phase == "Running" for pod in pods):
+    if not pods or not all(map(runs, pods)):
         return False
     if own and (own.progress.conditions or not (own.in_use and own.active) or own.reclaimed):
         return False
@@ -197,6 +256,10 @@ def plainly_runs(group: Group) -> bool:
         and all(pod.traits.serving or not pod.traits.parent for pod in pods)
         and all(each.replicas == made[each.name] and not each.failure for each in group.owners)
     )
+
+
+def runs(pod: Pod) -> bool:
+    return pod.live and pod.phase == "Running" and not pod.hindrance
 
 
 def fills_its_place(pod: Pod) -> bool:

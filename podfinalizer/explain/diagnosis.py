@@ -1,7 +1,7 @@
 """The form of a diagnosis. Each stage's file has its records, and `report` walks through them."""
 
 from collections.abc import Callable
-from enum import Enum, auto
+from enum import Enum, StrEnum, auto
 
 from msgspec import Struct
 
@@ -11,9 +11,16 @@ from podfinalizer.explain.wording import Advice, Commands
 
 class Severity(Enum):
     TROUBLE = auto()  # it stays so until someone acts
-    FINE = auto()  # a good reason not to be running
-    PASSING = auto()  # too young to be trouble, or to be shown
+    WAITING = auto()  # something that is known will move it on
+    YOUNG = auto()  # a known cause, which becomes trouble if it lasts
+    PASSING = auto()  # a step that takes a moment; the group waits, and no cause is shown
     NOTE = auto()  # worth knowing, and no reason not to be running
+
+
+class State(StrEnum):
+    TROUBLE = "trouble"
+    WAITING = "waiting"
+    FINE = "fine"
 
 
 class Finding(Struct, frozen=True):
@@ -32,8 +39,8 @@ def trouble_if(condition: object, since: float | None = None) -> Finding | None:
     return Finding(Severity.TROUBLE, since) if condition else None
 
 
-def fine_if(condition: object, since: float | None = None) -> Finding | None:
-    return Finding(Severity.FINE, since) if condition else None
+def waiting_if(condition: object, since: float | None = None) -> Finding | None:
+    return Finding(Severity.WAITING, since) if condition else None
 
 
 def once_long(

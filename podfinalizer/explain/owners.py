@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from podfinalizer.core.model import Owner
 from podfinalizer.explain.census import Census, Share, fills_its_place
 from podfinalizer.explain.wording import Advice, Commands, listed, workload_of
 
@@ -71,6 +72,20 @@ def start_afresh(census: Census, commands: Commands, why: str, cure: str) -> Adv
     cost = "every pod is deleted, logs and all, and none serves until the group is admitted anew."
     cost += " The deactivation is lost." if census.workload and not census.active else ""
     return Advice(why, f"{cure} This restarts the whole group:", " && ".join(steps), cost)
+
+
+def scale_to_zero_and_back(census: Census, commands: Commands, why: str, owner: Owner) -> Advice:
+    """For Kueue's own StatefulSet, whose Workload must go while it has no pod."""
+    steps = (
+        commands.kubectl("scale", owner.name, "--replicas=0"),
+        commands.kubectl(
+            "wait", "--for=delete", *(f"pod/{p.name}" for p in census.pods), "--timeout=1h"
+        ),
+        commands.kubectl("delete", *workload_of(census), "--ignore-not-found"),
+        commands.kubectl("scale", owner.name, f"--replicas={owner.replicas}"),
+    )
+    cost = "every pod is deleted, logs and all, and none serves until the group is admitted anew."
+    return Advice(why, "scale it to 0 and back, for a new Workload:", " && ".join(steps), cost)
 
 
 def mark_as_serving(census: Census, commands: Commands, why: str) -> Advice:

@@ -7,9 +7,11 @@ from msgspec import Struct
 from podfinalizer.core import quota
 from podfinalizer.core.model import Group, Workload, stuck_for
 from podfinalizer.core.policy import Policy
+from podfinalizer.core.survey import Survey
 from podfinalizer.core.verdicts import Verdict, decide
+from podfinalizer.explain.backlog import Backlog
 from podfinalizer.explain.census import Census, plainly_runs
-from podfinalizer.explain.diagnosis import Finding, Severity
+from podfinalizer.explain.diagnosis import Finding, Severity, State
 from podfinalizer.explain.stages import DIAGNOSES, STAGES
 from podfinalizer.explain.stages.start import UNEXPLAINED
 from podfinalizer.explain.wording import Advice, Commands
@@ -21,29 +23,41 @@ _THE_MANAGERS = {
 }
 
 
+UNSEEN = Backlog(Survey([]))
+
+
 def diagnose(census: Census) -> dict[str, Finding]:
     """Walks through the stages. The cause comes first, and its symptoms are left out."""
     found: dict[str, Finding] = {}
-    troubled = accounted_for = False
+    seen: set[Severity] = set()
     for each in DIAGNOSES.values() if census.sees_the_workload else STAGES["leaving"]:
-        if (each.symptom and troubled) or (each is UNEXPLAINED and accounted_for):
+        accounted_for = each is UNEXPLAINED and seen - {Severity.NOTE}
+        if accounted_for or (each.symptom and Severity.TROUBLE in seen):
             continue
-        if finding := each.test(census):
-            troubled |= finding.severity is Severity.TROUBLE
-            accounted_for |= finding.severity is not Severity.NOTE
-            if finding.severity is not Severity.PASSING:
-                found[each.name] = finding
+        finding = each.test(census)
+        # A cause that is young explains a symptom too, unless the symptom has lasted.
+        explained = each.symptom and Severity.YOUNG in seen
+        if finding and not (explained and finding.severity is not Severity.TROUBLE):
+            found[each.name] = finding
+            seen.add(finding.severity)
     return dict(sorted(found.items(), key=lambda item: item[1].severity is not Severity.TROUBLE))
 
 
 class Report(Struct, frozen=True):
     census: Census
     diagnoses: dict[str, Finding]
+    state: State
 
     @classmethod
-    def of(cls, group: Group, policy: Policy, now: float) -> "Report":
-        census = Census(group, decide(group, policy, now), policy, now)
-        return cls(census, {} if plainly_runs(group) else diagnose(census))
+    def of(cls, group: Group, policy: Policy, now: float, backlog: Backlog = UNSEEN) -> "Report":
+        census = Census(group, decide(group, policy, now), policy, now, backlog)
+        found = {} if plainly_runs(group) or not group.is_kueues else diagnose(census)
+        severities = {each.severity for each in found.values()} - {Severity.NOTE}
+        state = State.WAITING if severities else State.FINE
+        shown = {
+            name: each for name, each in found.items() if each.severity is not Severity.PASSING
+        }
+        return cls(census, shown, State.TROUBLE if Severity.TROUBLE in severities else state)
 
     def advice(self, name: str, commands: Commands) -> Advice:
         diagnosis = DIAGNOSES[name]
@@ -53,6 +67,8 @@ class Report(Struct, frozen=True):
                 "this is MultiKueue's copy, so ask `podfinalizer explain` on the manager cluster."
             )
             return Advice(advice.why, cure)
+        if self.diagnoses[name].severity is Severity.YOUNG and (advice.cost or advice.otherwise):
+            return Advice(advice.why, "none yet. This often passes; ask again if it lasts.")
         return advice
 
     def lasted(self, name: str) -> float | None:
@@ -84,7 +100,13 @@ class Report(Struct, frozen=True):
 
     @property
     def cluster_queue(self) -> str:
-        return next((workload.cluster_queue for workload in self.workloads), "")
+        return next(map(self.census.backlog.queues.cluster_queue_name, self.workloads), "")
+
+    @property
+    def asked_for(self) -> quota.Quota:
+        """Empty unless the group is waiting, and has no quota."""
+        waits = self.state is State.WAITING and self.census.waits_for_quota
+        return quota.requested(self.workloads[0]) if waits else {}
 
     @property
     def booked(self) -> quota.Quota:
@@ -95,3 +117,16 @@ class Report(Struct, frozen=True):
 
 def total_booked(reports: Iterable[Report]) -> quota.Quota:
     return quota.total(amount for report in reports for amount in report.booked.items())
+
+
+def total_asked_for(reports: Iterable[Report]) -> quota.Quota:
+    return quota.total(amount for report in reports for amount in report.asked_for.items())
+
+
+def reports_on(
+    chosen: Iterable[Group], survey: Survey, groups: Sequence[Group], policy: Policy, now: float
+) -> list[Report]:
+    """`groups` are all of the survey's, among which the chosen ones may wait."""
+    backlog = Backlog(survey, groups)
+    backlog.trouble_of = lambda group: "".join(Report.of(group, policy, now).troubles[:1])
+    return [Report.of(group, policy, now, backlog) for group in chosen]

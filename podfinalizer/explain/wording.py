@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from msgspec import Struct
 
@@ -12,6 +12,11 @@ from podfinalizer.text import counted
 # From Kubernetes 1.35 the short name can mean another resource.
 WORKLOADS = "workloads.kueue.x-k8s.io"
 _KUEUE = "deployment/kueue-controller-manager"
+NO_SURGE = {
+    "spec": {
+        "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}
+    }
+}
 HOLD_THE_LAUNCHER = (
     "Let no new pod be made until the old ones have vanished: Kueue would count one that exits 0"
     " into the next Workload, and never fill its place."
@@ -56,6 +61,15 @@ def workload_of(census: Census) -> tuple[str, str]:
     return WORKLOADS, census.own.name
 
 
+def describe(census: Census, commands: Commands, target: tuple[str, ...] = ()) -> str:
+    """A kind of queue, or one queue; by default the group's Workload."""
+    if not target:
+        return commands.kubectl("describe", *workload_of(census))
+    kind, *name = target
+    words = ("describe" if name else "get", f"{kind.removesuffix('s')}s.kueue.x-k8s.io", *name)
+    return commands.spell("kubectl", *words) if kind == "clusterqueue" else commands.kubectl(*words)
+
+
 def end_the_group(census: Census, commands: Commands, cure: str = "end the group:") -> Advice:
     finished = sum(pod.terminated for pod in census.pods)
     lost = [counted(len(census.live), "live pod")] * bool(census.live)
@@ -85,6 +99,10 @@ def listed(names: Iterable[str], most: int = 5) -> str:
     names = list(dict.fromkeys(names))
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
+
+
+def is_or_are(names: Collection[object]) -> str:
+    return "is" if len(names) == 1 else "are"
 
 
 def quoted(who: str, *words: str) -> str:

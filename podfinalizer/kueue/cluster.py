@@ -11,7 +11,7 @@ from podfinalizer.core.model import FINALIZER, GroupKey, Namespace, Owner, Pod, 
 from podfinalizer.kube.api import STRATEGIC_MERGE, Api, Query, parse, path
 from podfinalizer.kube.errors import ApiError, log_failure
 from podfinalizer.kube.informer import Resource
-from podfinalizer.kube.watch import snapshot
+from podfinalizer.kube.watch import Decoder, snapshot
 from podfinalizer.kueue import decode
 from podfinalizer.kueue.wire import KUEUE
 
@@ -80,6 +80,15 @@ class Cluster:
             return version and _workload_path(version, namespace)
 
         return Resource("workloads", locate, decode.group_workload)
+
+    def of_kueue(self, resource: str, namespace: str, decoder: Decoder[T]) -> Resource[T]:
+        """For a single look, in the version that Workloads have."""
+
+        def locate() -> str | None:
+            version = self._version or self.discover()
+            return version and path(f"/apis/{KUEUE}/{version}", namespace, resource)
+
+        return Resource(resource, locate, decoder)
 
     def namespaces(self, name: str) -> Resource[Namespace]:
         query = {"fieldSelector": f"metadata.name={name}"} if name else {}

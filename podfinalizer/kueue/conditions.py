@@ -1,12 +1,13 @@
 """Reads what Kueue, the scheduler and the kubelet have written of why something waits."""
 
 import contextlib
-import re
+from collections.abc import Iterator, Sequence
 from datetime import datetime
+from itertools import islice
 
-from podfinalizer.core.model import IN_USE, Condition, Progress
+from podfinalizer.core.model import IN_USE, Condition, Progress, Request
 from podfinalizer.kube import parsing
-from podfinalizer.kueue import wire
+from podfinalizer.kueue import refusals, wire
 from podfinalizer.text import clipped
 
 Reported = tuple[wire.Condition, ...] | None
@@ -16,14 +17,7 @@ _MOST = 8  # of conditions, checks and nodes
 _PLAINLY_ADMITTED = Progress()
 _WHEN_WELL = {"QuotaReserved": "True", "Admitted": "True", "PodsReady": "True"}
 _WHEN_WELL |= dict.fromkeys(("Evicted", "Finished", "WaitingForReplacementPods"), "False")
-_NEVER_ADMITTED = {"Inadmissible", "Misconfigured", "Suspended", "ExceedsMaxQuota"}
-_NEVER_ADMITTED |= {"NoMatchingFlavor", "ClusterQueueStopped", "LocalQueueStopped"}
-# Under the reason Pending only the scheduler's words tell. It gives some for each flavor.
-_NEVER_FITS = re.compile(
-    r"maximum capacity|untolerated taint|doesn't match (node affinity|ClusterQueue selector)"
-    r"|unavailable in ClusterQueue|is inactive|not found|validation failed|satisfy LimitRange"
-)
-_MAY_FIT = re.compile(r"insufficient unused quota|Pending the preemption|allows? to fit")
+_CRASHES = 3  # fewer can be bad luck
 
 
 def find(among: Reported, kind: str, status: str) -> wire.Condition | None:
@@ -33,7 +27,7 @@ def find(among: Reported, kind: str, status: str) -> wire.Condition | None:
     return None
 
 
-def since(condition: wire.Condition | None) -> float | None:
+def since(condition: wire.Condition | wire.Check | None) -> float | None:
     if condition and condition.last_transition_time:
         with contextlib.suppress(ValueError, OverflowError):
             return datetime.fromisoformat(condition.last_transition_time).timestamp()
@@ -51,25 +45,33 @@ def hindrance(status: wire.PodStatus) -> str:
     for raw in filter(None, (status.init_container_statuses, status.container_statuses)):
         with contextlib.suppress(ValueError):
             for each in parsing.decode(raw, list[wire.ContainerStatus]):
-                if waiting := each.state and each.state.waiting:
+                waiting = each.state and each.state.waiting
+                if waiting and (status.phase == "Pending" or each.restart_count >= _CRASHES):
                     words = filter(None, (each.name, waiting.reason, waiting.message))
                     return clipped(": ".join(words), _LONGEST_MESSAGE)
     return ""
 
 
-def progress(meta: wire.Metadata, status: wire.WorkloadStatus) -> Progress:
+def progress(meta: wire.Metadata, spec: wire.WorkloadSpec, status: wire.WorkloadStatus) -> Progress:
     reported, finalizers = status.conditions or (), meta.finalizers or ()
     well = all(_WHEN_WELL.get(each.type, each.status) == each.status for each in reported)
     admitted = well and find(reported, "Admitted", "True")
     if admitted and not (meta.deletion_timestamp or status.unhealthy_nodes):
         return _PLAINLY_ADMITTED
-    checks = (each for each in status.admission_checks or () if each.state != "Ready")
+    checks = [each for each in status.admission_checks or () if each.state != "Ready"]
+    waits = find(reported, "QuotaReserved", "False")
+    said, evicted = (waits and waits.message) or "", find(reported, "Evicted", "True")
     return Progress(
         tuple(map(kept, reported[:_MOST])),
         created_at=meta.creation_timestamp.timestamp() if meta.creation_timestamp else None,
         deleted_at=meta.deletion_timestamp.timestamp() if meta.deletion_timestamp else None,
         in_use_index=finalizers.index(IN_USE) if IN_USE in finalizers else None,
-        inadmissible=_inadmissible(reported),
+        requests=() if status.admission else tuple(islice(_requests(spec, status), _MOST**2)),
+        refusals=refusals.refusals(said) if len(said) <= refusals.LONGEST else (),
+        gated_by=clipped(meta.annotations.gated_by) if meta.annotations else "",
+        retry_at=_retry_at(checks),
+        # An eviction's message is copied to QuotaReserved, until the scheduler writes its own.
+        tried_again=bool(said) and not (evicted and evicted.message == said),
         timed_out=_timed_out(reported),
         awaited_checks=tuple(
             clipped(": ".join(filter(None, (each.name, each.message)))) for each in checks
@@ -78,13 +80,25 @@ def progress(meta: wire.Metadata, status: wire.WorkloadStatus) -> Progress:
     )
 
 
-def _inadmissible(reported: Reported) -> bool:
-    waits, held = find(reported, "QuotaReserved", "False"), find(reported, "Requeued", "False")
-    if any(each and each.reason in _NEVER_ADMITTED for each in (waits, held)):
-        return True
-    message = waits.message if waits and waits.reason == "Pending" else None
-    pod_sets = (message or "").split("couldn't assign flavors")
-    return any(_NEVER_FITS.search(each) and not _MAY_FIT.search(each) for each in pod_sets)
+def _requests(spec: wire.WorkloadSpec, status: wire.WorkloadStatus) -> Iterator[Request]:
+    """As Kueue has added them up. One that it has not looked at yet has only its template."""
+    for role in status.resource_requests or ():
+        for resource, quantity in (role.resources or {}).items():
+            yield Request(clipped(role.name), clipped(resource), clipped(str(quantity)))
+    for pod_set in () if status.resource_requests else spec.pod_sets or ():
+        with contextlib.suppress(ValueError):
+            pod = parsing.decode(pod_set.template, wire.Template).spec or wire.Containers()
+            role_name = clipped(pod_set.name)
+            times = pod_set.count if type(pod_set.count) is int else 1
+            for asks in filter(None, (each.resources for each in pod.containers or ())):
+                for resource, quantity in ((asks.limits or {}) | (asks.requests or {})).items():
+                    yield Request(role_name, clipped(resource), clipped(str(quantity)), times)
+
+
+def _retry_at(checks: Sequence[wire.Check]) -> float | None:
+    retried = (each for each in checks if each.state == "Retry")
+    ends = ((since(each) or 0.0) + (each.requeue_after_seconds or 0) for each in retried)
+    return max(ends, default=None)
 
 
 def _timed_out(reported: Reported) -> bool:

@@ -7,6 +7,7 @@ read becomes the value that releases the least, with a complaint.
 import contextlib
 import math
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, TypeVar, cast
 
@@ -20,6 +21,7 @@ from podfinalizer.core.model import (
     Owner,
     Pod,
     Progress,
+    Remark,
     Traits,
     Usage,
     Workload,
@@ -113,6 +115,7 @@ def owner(kind: str, source: Source) -> tuple[Identity, Owner | None]:
         deployment=_text(f"deployment/{above.name}") if above and deployment else "",
         deployment_replicas=_number(notes.desired),
         revision=notes.revision if _number(notes.revision) else "",
+        names_a_queue=bool(meta.labels and meta.labels.queue),
         controlled=above is not None and not deployment,
         first_ordered_pod=f"{meta.name}-{(spec.ordinals or wire.Ordinals()).start}" * ordered,
         failure=conditions.kept(failure) if failure else None,
@@ -130,6 +133,18 @@ def node(source: Source) -> tuple[Identity, Node | None]:
     return raw.metadata, Node(raw.metadata.name, ready)
 
 
+def remark(source: Source) -> tuple[Identity, Remark | None]:
+    try:
+        raw = parsing.decode(source, wire.Event)
+    except _UNREADABLE:
+        return identity_of(source), None
+    meta, about = raw.metadata, raw.involved_object or raw.regarding or wire.Owner()
+    reporter = raw.reporting_component or raw.reporting_controller
+    reporter = reporter or (raw.source or wire.Source()).component
+    message, time = clipped(raw.message or raw.note, 1024), raw.event_time or raw.last_timestamp
+    return meta, Remark(_namespace(meta), meta.name, about.uid, reporter, message, time)
+
+
 def _pod(raw: wire.Pod, group: str) -> Pod:
     meta, spec, status = raw.metadata, raw.spec or wire.PodSpec(), raw.status or wire.PodStatus()
     labels, notes = meta.labels or _NO_ANNOTATIONS, meta.annotations or _NO_ANNOTATIONS
@@ -138,8 +153,10 @@ def _pod(raw: wire.Pod, group: str) -> Pod:
     if len(finalizers) == has_finalizer:
         others = ()
     owner, termination_reason, drained, failed_at, unready = None, None, False, None, None
+    owning_pod = ""
     for each in meta.owner_references or ():
         owner = each if each.controller else owner
+        owning_pod = _text(each.name) if each.kind == "Pod" else owning_pod
     # One pass, and few calls: this runs for each event of each of Kueue's pods.
     for it in status.conditions or ():
         if it.type == "TerminationTarget" and it.status == "True":
@@ -152,7 +169,7 @@ def _pod(raw: wire.Pod, group: str) -> Pod:
             unready = it
     terminated = status.phase in ("Succeeded", "Failed")
     live = not terminated and meta.deletion_timestamp is None
-    gated, waits = bool(gates and _GATE in gates), live and status.phase == "Pending"
+    gated, waits = bool(gates and _GATE in gates), live and (status.phase == "Pending" or unready)
     controller, parent = _parents(owner, labels) if owner else ("", "")
     abandoned_after, same_name, complaint = _settings(notes)
     traits = Traits(
@@ -170,6 +187,9 @@ def _pod(raw: wire.Pod, group: str) -> Pod:
         of_statefulset=notes.parent == "statefulset" or controller.startswith("statefulset/"),
         abandoned_after=abandoned_after,
         same_name=same_name,
+        managed=labels.managed == "true",
+        priority_class=_text(labels.priority_class),
+        owning_pod=owning_pod,
     )
     return Pod(
         namespace=_namespace(meta),
@@ -264,7 +284,9 @@ def _workload(raw: wire.Workload) -> Workload:
         admitted_at=conditions.since(conditions.find(status.conditions, "Admitted", "True")),
         usage=_shared(tuple(usage[:_MOST_ENTRIES])),
         reclaimed=tuple(reclaimed.items()),
-        progress=conditions.progress(meta, status),
+        progress=conditions.progress(meta, spec, status),
+        priority=spec.priority if type(spec.priority) is int else 0,
+        made_for=next((clipped(f"{o.kind}/{o.name}") for o in owners if o.controller), ""),
     )
 
 
@@ -333,7 +355,7 @@ def _reason(among: conditions.Reported, kind: str) -> str | None:
     return None if found is None else _text(found.reason)
 
 
-def _counts(entries: tuple[wire.Count, ...] | None) -> dict[str, int | None]:
+def _counts(entries: Sequence[wire.Count] | None) -> dict[str, int | None]:
     return {_text(entry.name): _size(entry.count) for entry in (entries or ())[:_MOST_ENTRIES]}
 
 

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import IO
 
 import msgspec
@@ -11,14 +11,12 @@ import yaml
 from msgspec import Raw, Struct, field
 
 from podfinalizer.core.model import Owner, Pod, Workload
-from podfinalizer.core.survey import Found, Gap, Survey
+from podfinalizer.core.queues import LocalQueue
+from podfinalizer.core.survey import OTHER_KINDS, Found, Gap, Survey
 from podfinalizer.kube import parsing
-from podfinalizer.kueue import decode, yaml_items
+from podfinalizer.kueue import decode, queues, yaml_items
 
 SIZE_LIMIT = 4 << 30  # 28 KB for each of 150,000 pods
-OTHER_KINDS = (
-    "Only pods and pod groups are explained: Jobs and other kinds are Kueue's own business"
-)
 
 _CHUNK = 1 << 24
 _HOW = "save it with `kubectl get pods,workloads.kueue.x-k8s.io -A -o json > dump.json`"
@@ -98,7 +96,7 @@ class Dump:
         of_pods = {o.namespace for o in self.objects if isinstance(o, Pod) and (o.group or o.gated)}
         of_workloads = {o.namespace for o in self.objects if isinstance(o, Workload)}
         lacking = set() if no_workloads else of_pods - of_workloads
-        lacking &= set(namespaces or lacking)
+        unknown, lacking = lacking, lacking & set(namespaces or lacking)
         warnings = []
         if lacking and of_workloads:
             names = ", ".join(sorted(lacking))
@@ -111,18 +109,21 @@ class Dump:
         # Pods and Workloads of one namespace at least: then both were asked for alike.
         alike = any(isinstance(o, Pod) and o.namespace in of_workloads for o in self.objects)
         return Survey(
-            [
-                o
-                for o in self.objects
-                if getattr(o, "namespace", "") in (*namespaces, "") or not namespaces
-            ],
-            frozenset(() if alike else (("workloads", each) for each in lacking)),
+            self.objects,
+            frozenset(() if alike else (("workloads", each) for each in unknown)),
             list(map(Gap, warnings)),
-            has_every_node="Node" in self._kinds,
-            has_every_owner=frozenset(
-                (o.name.partition("/")[0], o.namespace) for o in self.objects if type(o) is Owner
-            ),
+            frozenset(self._complete()),
         )
+
+    def _complete(self) -> Iterator[tuple[str, str]]:
+        """What kubectl gives all of or none of. One ClusterQueue is often saved alone."""
+        yield from [("nodes", "")] * ("Node" in self._kinds)
+        yield from [("cohorts", ""), ("clusterqueues", "")] * ("Cohort" in self._kinds)
+        for each in self.objects:
+            if isinstance(each, Owner):
+                yield f"{each.name.partition('/')[0]}s", each.namespace
+            elif isinstance(each, LocalQueue):
+                yield "localqueues", each.namespace
 
     def _read(self, text: str) -> None:
         try:
@@ -230,6 +231,10 @@ def _object(value: Raw, kind: str, api_group: str) -> Found | None:
             return decode.namespace(value)[1]
         case "", "Node":
             return decode.node(value)[1]
+        case "" | "events.k8s.io", "Event":
+            return decode.remark(value)[1]
+        case "kueue.x-k8s.io", "LocalQueue" | "ClusterQueue" | "Cohort":
+            return queues.decode(kind, value)[1]
         case "apps", "Deployment" | "ReplicaSet" | "StatefulSet":
             return decode.owner(kind.lower(), value)[1]
         case "kueue.x-k8s.io", "Workload":

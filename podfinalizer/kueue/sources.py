@@ -1,36 +1,26 @@
-"""One look at a cluster, for `explain`."""
+"""One look at a cluster, for `explain`. The number of requests does not grow with the groups."""
 
 import contextlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from msgspec import Raw, Struct
 from msgspec.structs import replace
 
-from podfinalizer.core.model import Group, Node, Owner
+from podfinalizer.core.model import Group, Node, Owner, Remark
 from podfinalizer.core.policy import Policy
 from podfinalizer.core.survey import Found, Gap, Survey
 from podfinalizer.core.verdicts import decide
-from podfinalizer.kube import parsing
 from podfinalizer.kube.api import path
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.kube.informer import Resource
-from podfinalizer.kueue import decode
+from podfinalizer.kueue import decode, queues
 from podfinalizer.kueue.cache import ALL_NAMESPACES
 from podfinalizer.kueue.cluster import APPS, CORE, Cluster
 from podfinalizer.kueue.release import RELEASED
 from podfinalizer.kueue.wire import KUEUE
 
-_MOST_READS = 5  # beyond so many namespaces or Nodes, one list of all is quicker
-
-
-class PastRelease(Struct, rename="camel"):
-    """From its Event."""
-
-    metadata: parsing.Identity
-    message: str = ""
-    event_time: str | None = None
+MOST_READS = 5  # beyond so many namespaces or Nodes, one list of all is quicker
 
 
 @contextlib.contextmanager
@@ -42,13 +32,13 @@ def noting(gaps: list[Gap], what: str, unless_forbidden: bool = False) -> Iterat
         if error.code != 403:
             gaps.append(Gap(f"cannot read {what}: {error}; {error.cure}", failed=True))
         elif not unless_forbidden:
-            gaps.append(Gap(f"cannot read {what}: {error}; so some causes cannot be told"))
+            gaps.append(Gap(f"cannot read {what}, so some causes cannot be told: {error}"))
 
 
 def from_cluster(cluster: Cluster, namespaces: Sequence[str]) -> Survey:
     """Pods that cannot be read are an ApiError, and anything else is a gap."""
     objects: list[Found] = []
-    unknown, gaps = set(), list[Gap]()
+    unknown, complete, gaps = set(), set(), list[Gap]()
     for namespace in namespaces or [ALL_NAMESPACES]:
         pods, workloads, *others = cluster.resources(namespace)
         # Both with what the controller drops: it shows which pods have vanished.
@@ -57,23 +47,55 @@ def from_cluster(cluster: Cluster, namespaces: Sequence[str]) -> Survey:
         labelled = _owners("replicaset", namespace, {"labelSelector": f"{KUEUE}/pod-group-name"})
         others.append(replace(labelled, optional=True))
         for resource in [replace(workloads, decoder=decode.workload), *others]:
-            unknown.add((resource.name, namespace))
+            unknown.add(read := (resource.name, namespace))
             with noting(gaps, resource.name.title()):
                 objects += list(cluster.look(resource))
-                unknown.remove((resource.name, namespace))
-    return Survey(objects, frozenset(unknown), gaps)
+                unknown.remove(read)
+                complete |= {read} if resource.name == "workloads" else set()
+    return Survey(objects, frozenset(unknown), gaps, frozenset(complete))
+
+
+def read_queues(cluster: Cluster, namespaces: Collection[str]) -> Survey:
+    """All the queues if that is allowed, and else the LocalQueues of these namespaces."""
+    found = Survey([])
+    for resource, kind in queues.KINDS.items():
+        decoder = partial(queues.decode, kind)
+        read = partial(_read, cluster, f"{kind}s", resource, decoder)
+        everywhere = read(ALL_NAMESPACES, unless_forbidden=resource != "clusterqueues")
+        found += everywhere
+        if resource == "localqueues" and not (everywhere.complete or everywhere.gaps):
+            for namespace in sorted(namespaces):
+                found += read(namespace)
+    return found
+
+
+def read_neighbours(cluster: Cluster, survey: Survey, at: Sequence[Group]) -> Survey:
+    """What waits in these groups' queues, or books their quota, in the other namespaces."""
+    what = "the Workloads of other namespaces"
+    others = _read(cluster, what, "workloads", decode.workload, ALL_NAMESPACES)
+    names = {survey.queues.cluster_queue_name(each) for group in at for each in group.workloads}
+    seen = {namespace for resource, namespace in survey.complete if resource == "workloads"}
+    workloads = [each for each in others.workloads if each.namespace not in seen]
+    found = replace(others, objects=workloads)
+    # Whether a holder is in trouble shows in its pods.
+    holding = {each.namespace for each in workloads if each.cluster_queue in names - {""}}
+    gaps: list[Gap] = []
+    if holding:
+        with noting(gaps, "the pods that book the queue's quota"):
+            theirs = from_cluster(cluster, sorted(holding) if len(holding) <= MOST_READS else ())
+            elsewhere = (o for o in theirs.objects if getattr(o, "namespace", "") not in seen)
+            found += replace(theirs, objects=list(elsewhere))
+    # Their Workloads alone would pass for groups that have lost their pods.
+    unlisted = {each.namespace for each in workloads} - {pod.namespace for pod in found.pods}
+    return found + Survey([], frozenset(("pods", each) for each in unlisted), gaps)
 
 
 def look_closer(
-    cluster: Cluster,
-    survey: Survey,
-    at: Sequence[Group],
-    everywhere: bool,
-    also_nodes: Sequence[str] = (),
+    cluster: Cluster, at: Sequence[Group], everywhere: bool, also_nodes: Sequence[str] = ()
 ) -> Survey:
-    """With the owners and the Nodes of these groups, as far as they may be read."""
+    """The owners, the Nodes and the Events of these groups, as far as they may be read."""
     pods = [pod for group in at for pod in group.pods]
-    parents = {(pod.namespace, pod.traits.parent) for pod in pods if pod.group}
+    parents = {(pod.namespace, pod.traits.parent) for pod in pods if pod.group or pod.gated}
     parents |= {(each.namespace, each.deployment) for group in at for each in group.owners}
     parents = {(namespace, name) for namespace, name in parents if name}
     nodes = {pod.node for pod in pods if pod.deleting and (pod.in_grace_period or not pod.gone)}
@@ -81,14 +103,16 @@ def look_closer(
         f"the owners of pods ({kind}s)": _owners_among(cluster, kind, parents, everywhere)
         for kind in ("deployment", "replicaset", "statefulset")
     }
+    reads["Nodes"] = _nodes(cluster, {*nodes, *also_nodes} - {""})
+    unqueued = {pod.namespace for g in at if not g.workloads for pod in g.pods if pod.gated}
+    selector = "involvedObject.kind=Pod,type=Warning"
+    reads["Events"] = _remarks(cluster, _scopes(unqueued, everywhere), selector)
     objects: list[Found] = []
     gaps: list[Gap] = []
-    for what, read in {**reads, "Nodes": _nodes(cluster, {*nodes, *also_nodes} - {""})}.items():
+    for what, read in reads.items():
         with noting(gaps, what):
             objects += list(read)
-    if not (objects or gaps):
-        return survey
-    return Survey([*survey.objects, *objects], survey.unknown, [*survey.gaps, *gaps])
+    return Survey(objects, gaps=gaps)
 
 
 def with_controller(cluster: Cluster, group: Group, policy: Policy, now: float) -> Group:
@@ -102,22 +126,48 @@ def with_controller(cluster: Cluster, group: Group, policy: Policy, now: float) 
     return group
 
 
-def past_releases(cluster: Cluster, namespaces: Sequence[str], pod: str) -> Iterator[PastRelease]:
+def past_releases(cluster: Cluster, namespaces: Sequence[str], pod: str) -> Iterator[Remark]:
     """Of pods of this name, for as long as their Events last. Raises ApiError."""
-    if _is_a_name(pod):
-        query = {"fieldSelector": f"involvedObject.name={pod},reason={RELEASED}"}
-        for namespace in namespaces or [ALL_NAMESPACES]:
-            locate = partial(path, CORE, namespace, "events")
-            yield from cluster.look(Resource("events", locate, _past_release, query))
+    scopes = namespaces or [ALL_NAMESPACES] if _is_a_name(pod) else ()
+    return _remarks(cluster, scopes, f"involvedObject.name={pod},reason={RELEASED}")
+
+
+def _read(
+    cluster: Cluster,
+    what: str,
+    resource: str,
+    decoder: Any,
+    namespace: str,
+    unless_forbidden: bool = False,
+) -> Survey:
+    """One list of a resource of Kueue's."""
+    gaps: list[Gap] = []
+    with noting(gaps, what, unless_forbidden):
+        try:
+            objects = list(cluster.look(cluster.of_kueue(resource, namespace, decoder)))
+        except ApiError as error:
+            if error.code != 404:
+                raise
+            # Not served. Only for Cohorts, which are newer, does that mean that there are none.
+            return Survey([], complete=frozenset({(resource, "")} if resource == "cohorts" else ()))
+        return Survey(objects, complete=frozenset({(resource, namespace)}))
+    return Survey([], gaps=gaps)
 
 
 def _is_a_name(text: str) -> bool:
     return set(text).isdisjoint(",=!\\")  # which no name has, and a selector would act on
 
 
-def _past_release(source: Raw | bytes) -> tuple[parsing.Identity, PastRelease]:
-    found = parsing.decode(source, PastRelease)
-    return found.metadata, found
+def _scopes(namespaces: Collection[str], everywhere: bool) -> list[str]:
+    return [ALL_NAMESPACES] if everywhere and len(namespaces) > MOST_READS else sorted(namespaces)
+
+
+def _remarks(cluster: Cluster, scopes: Sequence[str], selector: str) -> Iterator[Remark]:
+    for namespace in scopes:
+        locate = partial(path, CORE, namespace, "events")
+        yield from cluster.look(
+            Resource("events", locate, decode.remark, {"fieldSelector": selector})
+        )
 
 
 def _owners(kind: str, namespace: str, query: Mapping[str, str]) -> Resource[Any]:
@@ -129,17 +179,16 @@ def _owners_among(
     cluster: Cluster, kind: str, parents: Collection[tuple[str, str]], everywhere: bool
 ) -> Iterator[Owner]:
     """Whole namespaces, since an owner that has no pod shows only by its template."""
-    namespaces = sorted({namespace for namespace, _ in parents})
     # First, so that whatever the lists hold counts instead.
     yield from (Owner(*each, exists=False) for each in parents if each[1].startswith(kind))
-    for scope in [ALL_NAMESPACES] if everywhere and len(namespaces) > _MOST_READS else namespaces:
+    for scope in _scopes({namespace for namespace, _ in parents}, everywhere):
         yield from cluster.look(_owners(kind, scope, {}))
 
 
 def _nodes(cluster: Cluster, names: Collection[str]) -> Iterator[Node]:
     yield from map(Node, names)  # missing, unless a list has it
     queries = [{"fieldSelector": f"metadata.name={name}"} for name in filter(_is_a_name, names)]
-    for query in queries if len(queries) <= _MOST_READS else [{}]:
+    for query in queries if len(queries) <= MOST_READS else [{}]:
         yield from cluster.look(
             Resource("nodes", partial(path, CORE, "", "nodes"), decode.node, query)
         )

@@ -18,6 +18,8 @@ class Labels(Struct, gc=False):
     prebuilt: str | None = field(default=None, name=f"{KUEUE}/prebuilt-workload-name")
     queue: str = field(default="", name=f"{KUEUE}/queue-name")
     origin: str = field(default="", name=f"{KUEUE}/multikueue-origin")
+    managed: str = field(default="", name=f"{KUEUE}/managed")
+    priority_class: str = field(default="", name=f"{KUEUE}/priority-class")
     template_hash: str = field(default="", name="pod-template-hash")
 
 
@@ -29,6 +31,7 @@ class Annotations(Labels, gc=False):
     retriable: str = field(default="", name=f"{KUEUE}/retriable-in-group")
     parent: str = field(default="", name=f"{KUEUE}/pod-suspending-parent")
     group_workload: str = field(default="", name=f"{KUEUE}/is-group-workload")
+    gated_by: str = field(default="", name=f"{KUEUE}/admission-gated-by")
     abandoned_after: str | None = field(default=None, name="podfinalizer/abandoned-after")
     same_name: str | None = field(default=None, name="podfinalizer/same-name")
 
@@ -78,7 +81,7 @@ class PodStatus(Struct, rename="camel", gc=False):
     phase: str | None = None
     start_time: str | None = None
     conditions: tuple[Condition, ...] | None = None
-    # Decoded only for a Pending pod.
+    # Decoded only for a pod that is Pending or not ready.
     init_container_statuses: Raw = Raw()
     container_statuses: Raw = Raw()
 
@@ -87,7 +90,8 @@ class ContainerState(Struct, gc=False):
     waiting: Condition | None = None
 
 
-class ContainerStatus(Named, gc=False):
+class ContainerStatus(Named, rename="camel", gc=False):
+    restart_count: int = 0
     state: ContainerState | None = None
 
 
@@ -105,8 +109,34 @@ class Count(Named, gc=False):
     count: Any = None
 
 
+class Resources(Struct, gc=False):
+    requests: dict[str, Any] | None = None
+    limits: dict[str, Any] | None = None
+
+
+class Container(Struct, gc=False):
+    resources: Resources | None = None
+
+
+class Containers(Struct, gc=False):
+    containers: tuple[Container, ...] | None = None
+
+
+class Template(Struct, gc=False):
+    spec: Containers | None = None
+
+
+class PodSet(Count, gc=False):
+    template: Raw = Raw()  # decoded only while Kueue has not said what it asks for
+
+
+class Requested(Named, gc=False):
+    resources: dict[str, Any] | None = None
+
+
 class WorkloadSpec(Struct, rename="camel", gc=False):
-    pod_sets: tuple[Count, ...] | None = None
+    pod_sets: tuple[PodSet, ...] | None = None
+    priority: Any = None
     queue_name: str = ""
     active: bool | None = None
 
@@ -120,7 +150,9 @@ class Admission(Struct, rename="camel", gc=False):
     pod_set_assignments: tuple[Assignment, ...] | None = None
 
 
-class Check(Named, gc=False):
+class Check(Named, rename="camel", gc=False):
+    last_transition_time: str | None = None
+    requeue_after_seconds: int | None = None
     state: str = ""
     message: str | None = None
 
@@ -129,6 +161,7 @@ class WorkloadStatus(Struct, rename="camel", gc=False):
     conditions: tuple[Condition, ...] | None = None
     admission: Admission | None = None
     reclaimable_pods: tuple[Count, ...] | None = None
+    resource_requests: tuple[Requested, ...] | None = None
     cluster_name: str | None = None
     admission_checks: tuple[Check, ...] | None = None
     unhealthy_nodes: tuple[Named, ...] | None = None
@@ -150,6 +183,7 @@ class OwnerNotes(Struct, gc=False):
 
 
 class OwnerMetadata(Identity, gc=False):
+    labels: Labels | None = None
     annotations: OwnerNotes | None = None
     owner_references: tuple[Owner, ...] | None = None
     deletion_timestamp: datetime | None = None
@@ -181,3 +215,22 @@ class PodMaker(Struct, gc=False):
 class Node(Struct, gc=False):
     metadata: Identity
     status: Conditions | None = None
+
+
+class Source(Struct, gc=False):
+    component: str = ""
+
+
+class Event(Struct, rename="camel", gc=False):
+    """In either API group's spelling."""
+
+    metadata: Identity
+    involved_object: Owner | None = None
+    regarding: Owner | None = None
+    source: Source | None = None
+    reporting_component: str = ""
+    reporting_controller: str = ""
+    message: str = ""
+    note: str = ""
+    event_time: str | None = None
+    last_timestamp: str | None = None

@@ -67,8 +67,9 @@ class Arena:
         self.client.roots["workloadpriorityclasses"] = self.client.roots["workloads"]
         urgent = {"kind": "WorkloadPriorityClass", "metadata": {"name": "urgent"}, "value": 100}
         self.client.create("workloadpriorityclasses", "", urgent)
-        flavor = {"kind": "ResourceFlavor", "metadata": {"name": "any"}}
-        self.client.create("resourceflavors", "", flavor)
+        for each in ("any", "spare"):
+            flavor = {"kind": "ResourceFlavor", "metadata": {"name": each}}
+            self.client.create("resourceflavors", "", flavor)
         self.mirror, self._sidecars_kubeconfig = Mirror(self.client), self._grant_shipped_roles()
         threading.Thread(target=self._strip, daemon=True).start()
 
@@ -133,7 +134,8 @@ class Arena:
         def last():
             time.sleep(seconds)
             end()
-            time.sleep(5)  # for what has backed off meanwhile
+            # A ReplicaSet whose pods were refused has backed off for as long again.
+            time.sleep(5 + seconds * (kind == "kueue-away"))
             self.restarting = False
 
         self.restarting = True

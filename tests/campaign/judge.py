@@ -41,7 +41,10 @@ class Judge:
         pods, workloads = self._pods(), play.workloads()
         if play.removed:
             return not pods and not workloads
-        if any(not deleted(w) and not w["spec"].get("active", True) for w in workloads):
+        if any(pod["metadata"].get("deletionGracePeriodSeconds") for pod in pods):
+            return False  # its kubelet has not finished with it, and on a lost node never will
+        in_use = (each for each in workloads if not (deleted(each) or holds(each, "Finished")))
+        if any(not each["spec"].get("active", True) for each in in_use):
             booked = any(holds(workload, "QuotaReserved") for workload in workloads)
             # Kueue deletes a group's excess pods even then, as fast as they are made.
             churns = self.life.in_one_group and play.wanted() > self.life.size
@@ -105,6 +108,7 @@ class Judge:
         life, pods = self.life, self._pods()
         told = life.abandoned_after or (life.serving and self.play.owners)
         gone = all(deleted(p) and (ended(p) or "nodeName" not in p["spec"]) for p in pods)
+        gone &= not any(pod["metadata"].get("deletionGracePeriodSeconds") for pod in pods)
         left = self.play.removed and told and gone and any(map(held, pods))
         return {"left-unwanted"} if left and self.play.arena.way == "podfinalizer" else set()
 

@@ -18,6 +18,10 @@ _OF_LAUNCHED = {"crash": 3, "succeed": 2}
 _OF_OWNED = {"rollout": 3, "resize": 1, "scale": 2}
 OBSTACLES = ("missing-queue", "stopped-queue", "too-large", "resource-quota", "foreign-gate")
 OBSTACLES += ("admission-check", "refused-ungating", "no-node", "requeue-limit", "kueue-removed")
+OBSTACLES += ("blocking-head", "restarted-queue", "busy-flavor", "no-flavor-fits", "full-rollout")
+OBSTACLES += ("time-limit", "statefulset-grown", "statefulset-shrunk")
+_ONLY_OF = {"resource-quota": "deployment", "full-rollout": "kueue-deployment"}
+_ONLY_OF |= dict.fromkeys(("statefulset-grown", "statefulset-shrunk"), "kueue-statefulset")
 LATE = {"": 15, "manager-away": 2, "manager-slow": 1, "kueue-away": 1, "clock-fast": 0.5}
 LATE |= {"clock-slow": 0.5}
 
@@ -57,10 +61,8 @@ def life_of(seed):
     # Every tenth life meets one obstacle, and nothing else happens to it.
     obstacle = "" if seed % 10 else OBSTACLES[seed // 10 % len(OBSTACLES)]
     # A single pod's Workload ends with its first eviction.
-    alone = obstacle == "requeue-limit" and shape in ("single", "kueue-deployment")
-    # Once ungated, these have no finalizer, gate or group, so `explain` does not cover them.
-    alone |= obstacle == "no-node" and shape == "kueue-deployment"
-    shape = "deployment" if obstacle == "resource-quota" or alone else shape
+    alone = obstacle in ("requeue-limit", "time-limit") and shape in ("single", *KUEUES_OWN)
+    shape = "deployment" if alone else _ONLY_OF.get(obstacle, shape)
     launched = shape in LAUNCHED
     serving = shape in KUEUES_OWN or random.random() < (0.3 if launched else 0.8)
     serving &= shape != "single"
@@ -87,6 +89,7 @@ def life_of(seed):
     )
     if obstacle:
         life = replace(life, exit_codes=(143,))  # or an eviction would finish its work
+        life = replace(life, size=life.size + (obstacle == "statefulset-shrunk"))
         serving |= not launched
         return replace(
             life, obstacle=obstacle, events=(), ending="stays", serving=serving, retriable=True

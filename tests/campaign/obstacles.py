@@ -1,11 +1,15 @@
 """What keeps a group from starting, and how a person mends it once `explain` has named it.
 
-Each sets its scene, yields the diagnosis and the words that must name it, and then mends it.
+Each sets its scene, yields the diagnosis and the words that must name it, and then mends it. A
+diagnosis that ends in ! is trouble, and one that does not is a wait.
 """
 
 import json
+from dataclasses import replace
+from random import Random
 
 from podfinalizer.sandbox.objects import KUEUE, QUEUE, condition
+from tests.campaign.events import rival, rollout
 from tests.campaign.kubelet import NOWHERE
 from tests.campaign.mirror import holds, name
 from tests.support.shipped import kubectl
@@ -21,21 +25,127 @@ def _change_queue(play, **spec):
 def missing_queue(play):
     play.do(play.client.delete, "localqueues", play.namespace, QUEUE)
     play.start()
-    yield "inadmissible", QUEUE
+    yield "inadmissible!", QUEUE
     play.create("LocalQueue", play.namespace, QUEUE, {"clusterQueue": play.namespace})
 
 
 def stopped_queue(play):
     _change_queue(play, stopPolicy="Hold")
     play.start()
-    yield "inadmissible", "inactive"
+    yield "queued", "Hold"
     _change_queue(play, stopPolicy="None")
+
+
+def _submit(play, name, cpu):
+    """A rival that takes quota when it gets it, and never runs."""
+    pod = rival(f"rival-{name}")
+    del pod["metadata"]["labels"][KUEUE + "priority-class"]
+    pod["spec"]["containers"][0]["resources"]["requests"]["cpu"] = cpu
+    play.do(play.client.create, "pods", play.namespace, pod)
+    found = play.until(
+        lambda: f"pod-rival-{name}" in str(play.mirror.items("workloads", play.namespace)), 60
+    )
+    play.until(lambda: False, 1.5)  # the line goes by whole seconds
+    assert found
+
+
+def _withdraw(play, *names):
+    for each in names:
+        play.do(play.client.delete, "pods", play.namespace, f"rival-{each}")
+
+
+def _block_the_head(play):
+    _change_queue(play, queueingStrategy="StrictFIFO")
+    _submit(play, "hog", "700m")
+    _submit(play, "head", "700m")
+
+
+def blocking_head(play):
+    _block_the_head(play)
+    play.start()
+    yield "queued", f"pod {play.namespace}/rival-head is first"
+    _withdraw(play, "head")
+
+
+def restarted_queue(play):
+    """Behind the head, its Workload goes on saying that the queue is inactive."""
+    _block_the_head(play)
+    _change_queue(play, stopPolicy="Hold")
+    play.until(lambda: False, 2)
+    play.start()
+    play.until(lambda: "inactive" in str(play.workloads()), 60)
+    _change_queue(play, stopPolicy="None")
+    play.until(lambda: False, 3)
+    yield "queued", "rival-hog"
+    _withdraw(play, "head", "hog")
+
+
+def _two_flavors(play, second):
+    [group] = play.quota("5m")
+    group["flavors"].append(
+        {"name": "spare", "resources": [{"name": "cpu", "nominalQuota": second}]}
+    )
+    _change_queue(play, resourceGroups=[group])
+
+
+def busy_flavor(play):
+    _two_flavors(play, "1")
+    _submit(play, "hog", "1")
+    play.start()
+    yield "queued", "rival-hog"
+    _withdraw(play, "hog")
+
+
+def no_flavor_fits(play):
+    _two_flavors(play, "6m")
+    play.start()
+    yield "inadmissible!", "never fit"
+    _two_flavors(play, "1")
+
+
+def full_rollout(play):
+    _change_queue(play, resourceGroups=play.quota(f"{10 * play.life.size}m"))
+    play.start()
+    play.until(play.judge.runs_whole, 120)
+    surges = {"strategy": {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}}
+    play.do(play.change, "deployments", "a", {"spec": surges})
+    rollout(play, Random(0))
+    yield "waits-on-itself!", "maxSurge"
+
+
+def time_limit(play):
+    limit = {KUEUE + "max-exec-time-seconds": "40"}
+    play.edit_template = lambda pod: pod["metadata"]["labels"].update(limit)
+    play.start()
+    play.until(lambda: "DeactivatedDueToMaximum" in str(play.workloads()), 150)
+    play.until(lambda: not any(holds(each, "QuotaReserved") for each in play.workloads()), 30)
+    yield "deactivated!", "accumulatedPastExecutionTimeSeconds"
+
+
+def _resize(play, *counts):
+    play.start()
+    play.until(play.judge.runs_whole, 120)
+    for count in counts:
+        play.do(play.change, "statefulsets", "a", {"spec": {"replicas": count}})
+        if not count:
+            play.until(lambda: not play.pods(), 60)
+    play.life = play.judge.life = replace(play.life, size=counts[-1])
+
+
+def statefulset_grown(play):
+    _resize(play, 0, play.life.size + 1)
+    yield "finished-workload!", "--replicas=0"
+
+
+def statefulset_shrunk(play):
+    _resize(play, 0, play.life.size - 1)
+    yield "role-mismatch!", "delete workloads"
 
 
 def too_large(play):
     _change_queue(play, resourceGroups=play.quota("5m"))
     play.start()
-    yield "inadmissible", "maximum capacity"
+    yield "inadmissible!", "never fit"
     _change_queue(play, resourceGroups=play.quota(1))
 
 
@@ -43,14 +153,14 @@ def resource_quota(play):
     play.create("ResourceQuota", play.namespace, "q", {"hard": {"pods": play.life.size // 2}})
     play.until(lambda: play.client.get("resourcequotas", play.namespace, "q")["status"], 30)
     play.start()
-    yield "cannot-create", "exceeded quota"
+    yield "cannot-create!", "exceeded quota"
     play.do(play.client.delete, "resourcequotas", play.namespace, "q")
 
 
 def foreign_gate(play):
     play.edit_template = lambda pod: pod["spec"].update(schedulingGates=[{"name": _GATE}])
     play.start()
-    yield "other-gate", _GATE
+    yield "other-gate!", _GATE
     for pod in play.pods():
         lifted = {"spec": {"schedulingGates": [{"name": _GATE, "$patch": "delete"}]}}
         play.do(play.client.patch, "pods", play.namespace, name(pod), lifted)
@@ -76,7 +186,7 @@ def refused_ungating(play):
     kubectl(play.arena.kubeconfig, "apply", "-f-", stdin=objects)
     play.until(lambda: False, 3)  # the server loads policies once a second
     play.start()
-    yield "kueue-stalled", "policy"
+    yield "kueue-stalled!", "policy"
     kubectl(play.arena.kubeconfig, "delete", "-f-", stdin=objects)
 
 
@@ -84,7 +194,7 @@ def no_node(play):
     play.edit_template = lambda pod: pod["spec"].update(nodeSelector={NOWHERE: play.namespace})
     play.blocked = True
     play.start()
-    yield "not-starting", "node selector"
+    yield "not-starting!", "node selector"
     play.blocked = False
 
 
@@ -94,7 +204,7 @@ def requeue_limit(play):
     play.until(lambda: "RequeuingLimitExceeded" in str(play.workloads()), 240)
     play.kubelet.unready = False
     play.until(lambda: not any(holds(each, "QuotaReserved") for each in play.workloads()), 30)
-    yield "deactivated", "RequeuingLimitExceeded"
+    yield "deactivated!", "RequeuingLimitExceeded"
 
 
 def kueue_removed(play):
@@ -106,7 +216,7 @@ def kueue_removed(play):
         play.do(play.client.delete, "workloads", play.namespace, name(workload))
     play.remove()
     play.until(lambda: not play.pods(), 30)
-    yield "leftover-workload", "resource-in-use"
+    yield "leftover-workload!", "resource-in-use"
 
 
 def meet(play):

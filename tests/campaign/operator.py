@@ -11,17 +11,20 @@ import time
 from pathlib import Path
 
 from podfinalizer.core.policy import Policy
+from podfinalizer.core.survey import Survey
 from podfinalizer.explain import census
-from podfinalizer.explain.report import Report
+from podfinalizer.explain.report import reports_on
 from podfinalizer.explain.wording import HOLD_THE_LAUNCHER
-from podfinalizer.kueue import sources
+from podfinalizer.kueue import queues, sources
 from podfinalizer.kueue.cluster import Cluster
+from podfinalizer.sandbox.objects import QUEUE
 from tests.campaign import obstacles
 from tests.campaign.lives import GRACE
 from tests.support.command import podfinalizer, tuned
 from tests.support.shipped import kubectl, with_kubectl
 
 _KINDS = "pods,workloads.kueue.x-k8s.io,replicasets,deployments,statefulsets,nodes"
+_KINDS += ",localqueues.kueue.x-k8s.io,clusterqueues.kueue.x-k8s.io"
 _PATIENCE = 5  # in place of two minutes
 _ROUNDS = 3
 _ONLY_READS = re.compile(r"kubectl (describe|get|logs|events) ")
@@ -31,9 +34,20 @@ def glance(play, later=0.0):
     """The diagnoses as they would be so much later, without the cost of starting a process."""
     cluster = Cluster(play.client.api)
     survey, now = sources.from_cluster(cluster, [play.namespace]), time.time() + later
-    survey = sources.look_closer(cluster, survey, survey.groups(now), everywhere=False)
-    groups = (g for g in survey.groups(now - census.PATIENCE) if "rival" not in g.key.single_pod)
-    return [Report.of(group, Policy(), now) for group in groups]
+    survey += sources.look_closer(cluster, survey.groups(now), everywhere=False)
+    if not all(each.holds_quota for each in survey.workloads):
+        survey += _own_queues(play)
+    groups = survey.groups(now - census.PATIENCE)
+    ours = (group for group in groups if "rival" not in group.key.single_pod)
+    return reports_on(ours, survey, groups, Policy(), now)
+
+
+def _own_queues(play):
+    """A long campaign leaves too many LocalQueues behind to list them all at each glance."""
+    found = {"LocalQueue": (play.namespace, QUEUE), "ClusterQueue": ("", play.namespace)}
+    found = {kind: play.client.get(f"{kind.lower()}s", *name) for kind, name in found.items()}
+    objects = [queues.decode(kind, json.dumps(it).encode())[1] for kind, it in found.items() if it]
+    return Survey(objects, complete=frozenset({("localqueues", play.namespace)}))
 
 
 def false_alarms(play):
@@ -54,7 +68,11 @@ def explained(play, enough=lambda found: found["inTrouble"]):
         result = podfinalizer(*flags, program=impatient, KUBECONFIG=play.arena.kubeconfig)
         assert result.returncode == 0, result.stderr
         said = json.loads(result.stdout)
-        said["diagnoses"] = [found for found in said["diagnoses"] if enough(found)]
+        said["diagnoses"] = [
+            found
+            for found in said["diagnoses"]
+            if enough(found) and "rival" not in str(found["pod"])
+        ]
         if said["diagnoses"] or time.monotonic() > deadline:
             break
         time.sleep(6)
@@ -144,17 +162,24 @@ def _paste(play, command):
 def overcome(play):
     """Meets the life's obstacle. Gives what is wrong with the advice."""
     scene = obstacles.meet(play)
-    name, words = next(scene)
+    expected, words = next(scene)
+    name, is_trouble = expected.rstrip("!"), expected.endswith("!")
     play.until(lambda: any(name in each.diagnoses for each in glance(play, 3600)), 60)
-    play.until(lambda: False, _PATIENCE * (5 if name == "not-starting" else 1))
-    found = explained(play, lambda found: found["inTrouble"] or found["name"] == name)["diagnoses"]
+    play.until(lambda: False, _PATIENCE * (5 if name == "not-starting" else 1) + 1)
+    said = explained(play, lambda it: it["inTrouble"] or (it["name"] == name and not is_trouble))
+    found = said["diagnoses"]
+    if is_trouble != any(each["inTrouble"] for each in found):
+        return {"called-waiting" if is_trouble else "called-troubled"}
     if name not in (each["name"] for each in found) or words not in str(found):
         return {"misnamed"}
-    for each in found[:1]:
+    cured = False
+    for each in found[:1] if is_trouble else ():
         if each["command"] and _ONLY_READS.match(each["command"]):
             _follow(play, each | {"otherwise": None}, name)
         elif each["command"]:
             for cure in (one for one in found if one["name"] == each["name"]):
-                _follow(play, cure, each["name"])
+                cured |= _follow(play, cure, each["name"])
     next(scene, None)
-    return set() if play.until(play.judge.is_well, 90) else mend(play)
+    if play.until(play.judge.is_well, 90):
+        return false_alarms(play)
+    return {"not-mended"} if cured else mend(play)

@@ -86,7 +86,7 @@ def test_explain_without_access_to_workloads_holds_and_says_why(stage, tmp_path)
     kubeconfig = stage.plane.write_kubeconfig(tmp_path / "config", user)
     code, text = ask(stage, "explain", kubeconfig=kubeconfig)
     assert code == 0
-    assert "hold workload-unknown" in text
+    assert "held: workload-unknown" in text
     assert "cannot read Workloads: 403" in text
 
 

@@ -44,7 +44,9 @@ def _is_unreleased(census: Census) -> Finding | None:
 
 def _unreleased(census: Census, commands: Commands) -> Advice:
     overdue = [verdict for verdict, since in _due(census) if census.is_long(since)]
-    why = f"A rule frees {listed(each.pod.name for each in overdue)}, but nothing has acted."
+    why = (
+        f"A rule frees {listed(each.pod.name for each in overdue)}, but no podfinalizer has acted."
+    )
     if not any(verdict.releases for verdict in overdue):
         return Advice(why, "switch that rule on.")
     cure = "install podfinalizer, or if it runs, ask `podfinalizer check`. For one sweep now:"
@@ -75,10 +77,17 @@ def _silent_node(census: Census, commands: Commands) -> Advice:
     present = [node.name for node in nodes if node.ready]
     state = "not Ready" if present else "missing"
     why = f"{listed(p.name for p in pods)} cannot stop: {listed(n.name for n in nodes)} is {state}."
+    if ended := [pod.name for pod in pods if pod.terminated]:
+        why = f"{listed(ended)} terminated, but {listed(n.name for n in nodes)} is {state}, so no"
+        force = commands.kubectl("delete", "pod", *ended, "--force", "--wait=false")
+        cost = "none for the work, which has ended. The node may keep the pod's volumes mounted."
+        return Advice(f"{why} kubelet confirms the deletion.", "force-delete:", force, cost)
     follows = f"within about a minute {pods[0].name} is marked Failed, and {_then(census, pods)}"
     if not present:
-        cure = f"none should be needed: {follows}. If not, see to kube-controller-manager."
-        return Advice(why, cure)
+        cure = f"once a Node is deleted, {follows}. If that is overdue, see whether"
+        cure += " kube-controller-manager is running:"
+        lease = ("describe", "lease", "kube-controller-manager")
+        return Advice(why, cure, commands.spell("kubectl", *lease, namespace="kube-system"))
     delete = Advice(
         why,
         f"bring the node back. Only if it is really shut down, delete it; {follows}:",
@@ -106,12 +115,12 @@ def _does_not_stop(census: Census) -> Finding | None:
     since = earliest(pod.deleted_at for pod in _stopping(census, node_is_down=False))
     if since is None:
         return None
-    return trouble_if(census.now - since > LONGEST_BLOCK, since) or Finding(Severity.PASSING)
+    return trouble_if(census.has_come(since + LONGEST_BLOCK), since) or Finding(Severity.PASSING)
 
 
 def _will_not_stop(census: Census, commands: Commands) -> Advice:
     pods = _stopping(census, node_is_down=False)
-    pods = [pod for pod in pods if census.now - (pod.deleted_at or 0) > LONGEST_BLOCK]
+    pods = [pod for pod in pods if census.has_come((pod.deleted_at or 0) + LONGEST_BLOCK)]
     nodes = sorted({pod.node for pod in pods})
     known = set(nodes) <= {node.name for node in census.group.nodes}
     state = "The Node is Ready" if known else "Whether the Node is up is not known"

@@ -9,7 +9,15 @@ from podfinalizer.core.verdicts import Hold
 from podfinalizer.explain import owners
 from podfinalizer.explain.census import Census, earliest, fills_its_place, latest, stopped_at
 from podfinalizer.explain.diagnosis import Diagnosis, Finding, Severity, once_long, trouble_if
-from podfinalizer.explain.wording import Advice, Commands, end_the_group, listed, quoted
+from podfinalizer.explain.wording import (
+    NO_SURGE,
+    Advice,
+    Commands,
+    end_the_group,
+    listed,
+    quoted,
+    workload_of,
+)
 from podfinalizer.text import counted
 
 
@@ -54,8 +62,7 @@ def _surge(census: Census, commands: Commands) -> Advice:
     rolling = [share for share in census.shares if share.rolling]
     if not all(share.editable for share in rolling):
         return owners.beyond_reach(census, commands, why, cure)
-    strategy = {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}
-    command = commands.patch([share.name for share in rolling], {"spec": {"strategy": strategy}})
+    command = commands.patch([share.name for share in rolling], NO_SURGE)
     return Advice(why, f"{cure}:", command, "one replica fewer serves during each rollout.")
 
 
@@ -76,9 +83,10 @@ def _has_too_few(census: Census) -> Finding | None:
             absent
             and census.group.key.group
             and census.gated
+            and not census.disagreement
             and census.filled.total() < census.declared
         ):
-            return once_long(census, latest(pod.created_at for pod in census.gated))
+            return once_long(census, latest(pod.created_at for pod in census.gated), Severity.YOUNG)
         return None
     if scaled_down and census.active:
         return trouble_if(True, census.short_since if census.short else None)
@@ -128,7 +136,8 @@ def _failing(census: Census) -> list[Owner]:
 def _fails_to_create(census: Census) -> Finding | None:
     if not _failing(census) or census.runs_whole:
         return None
-    return once_long(census, earliest(o.failure.since for o in _failing(census) if o.failure))
+    since = earliest(each.failure.since for each in _failing(census) if each.failure)
+    return once_long(census, since, Severity.YOUNG)
 
 
 def _cannot_create(census: Census, commands: Commands) -> Advice:
@@ -155,11 +164,20 @@ def _is_miscounted(census: Census) -> bool:
     return bool(census.shares and census.short) and (crowded or torn)
 
 
+def _was_resized(census: Census) -> bool:
+    """Kueue's own StatefulSet keeps its Workload, and so its count, while it is scaled to 0."""
+    owner = census.kueues_statefulset
+    return owner is not None and bool(census.live) and 0 < owner.replicas < census.size
+
+
 def _has_other_roles(census: Census) -> Finding | None:
-    if not (census.workload and census.booked) or census.prebuilt:
+    if not (census.workload and census.booked):
         return None
+    if census.prebuilt:
+        since = latest(pod.created_at for pod in census.live)
+        return once_long(census, since, Severity.YOUNG) if _was_resized(census) else None
     if strangers := _strangers(census):
-        return once_long(census, earliest(pod.created_at for pod in strangers))
+        return once_long(census, earliest(pod.created_at for pod in strangers), Severity.YOUNG)
     if _is_miscounted(census):
         since = census.short_since
         return trouble_if(census.progress.timed_out, since) or once_long(census, since)
@@ -167,6 +185,12 @@ def _has_other_roles(census: Census) -> Finding | None:
 
 
 def _role_mismatch(census: Census, commands: Commands) -> Advice:
+    if owner := census.kueues_statefulset:
+        why = f"{owner.name} wants {counted(owner.replicas, 'pod')}, but its Workload still books"
+        why += f" the quota of {census.size}. Only a new Workload has the right count."
+        delete = commands.kubectl("delete", *workload_of(census), "--wait=false")
+        cost = "Kueue deletes the pods, logs and all, and the new ones queue for quota again."
+        return Advice(why, "delete the Workload, and Kueue makes a new one:", delete, cost)
     booked = listed(f"{size} of role {role}" for role, size in census.booked.items())
     if not (strangers := _strangers(census)):
         why = f"The Workload is for {booked}, and the owners want other counts. Kueue deletes the"
@@ -266,8 +290,20 @@ def _lacks_a_pod(census: Census) -> Finding | None:
         newest = max(pod.created_at for pod in census.pods)
         return once_long(census, latest([census.short_since, newest]), times=5)
     held = any(verdict.hold not in (None, Hold.LIVE, Hold.STOPPING) for verdict in census.verdicts)
-    young = Severity.FINE if held and not census.evicted else Severity.PASSING
+    young = Severity.YOUNG if held and not census.evicted else Severity.PASSING
     return once_long(census, census.short_since, young)
+
+
+def _why_kueue_stopped_them(census: Census) -> str:
+    """A readmission clears the Workload's reason, and the pods keep theirs."""
+    stopped = (pod.termination_reason for pod in census.pods if not fills_its_place(pod))
+    reason = next(filter(None, stopped), None) or (census.workload and census.workload.eviction)
+    if not (reason or census.evicted):
+        return ""
+    why = f" Kueue stopped its pods ({reason or 'evicted'}), and it cannot run without new ones."
+    if census.progress.timed_out:
+        why += " They never became ready (PodsReadyTimeout), and new ones may fail in the same way."
+    return why
 
 
 def _no_replacement(census: Census, commands: Commands) -> Advice:
@@ -275,14 +311,14 @@ def _no_replacement(census: Census, commands: Commands) -> Advice:
     why = f"The group lacks {counted(sum(census.short.values()), 'pod')}."
     if left:
         why = f"The group waits for a pod to take the place of {listed(p.name for p in left)}."
-    if census.evicted:
-        why += " Kueue has evicted it, and it cannot run again without new pods."
+    why += _why_kueue_stopped_them(census)
     undeleted = [pod.name for pod in census.pods if not pod.deleting]
     if undeleted and not census.live and abandoned_after(census.group, census.policy) < math.inf:
         why += f" abandoned-after waits for {listed(undeleted)} to be deleted."
         command = commands.kubectl("delete", "pod", *undeleted, "--wait=false")
         return Advice(why, "if the group was given up:", command, "their logs go with them.")
-    if left and all(pod.gone for pod in census.pods) and not census.wanted:
+    given_up = all(pod.gone for pod in census.pods) and not census.wanted
+    if left and given_up:
         release = commands.podfinalizer("release", f"--group={census.group.key.group}")
         cost = "the group ends: its pods and their logs go, and so do its Workload and its quota."
         return Advice(why, "new pods. If it was given up, release them all:", release, cost)

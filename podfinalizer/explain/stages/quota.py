@@ -1,20 +1,21 @@
 """Whether the Workload has been admitted, or can be."""
 
+from podfinalizer.core import quota
+from podfinalizer.explain import line
 from podfinalizer.explain.census import Census, latest
-from podfinalizer.explain.diagnosis import Diagnosis, Finding, fine_if, once_long
-from podfinalizer.explain.wording import Advice, Commands, listed, quoted, workload_of
-
-
-def _waits_for_quota(census: Census) -> bool:
-    return census.active and not census.holds_quota and bool(census.pods or census.copied)
+from podfinalizer.explain.diagnosis import Diagnosis, Finding, Severity, once_long, waiting_if
+from podfinalizer.explain.wording import (
+    NO_SURGE,
+    Advice,
+    Commands,
+    describe,
+    listed,
+    quoted,
+)
 
 
 def _kueue_says(census: Census) -> str:
     return quoted("Kueue", census.progress.condition("QuotaReserved").message)
-
-
-def _waiting_since(census: Census) -> float | None:
-    return latest([census.progress.since("QuotaReserved", False), census.progress.created_at])
 
 
 def _is_stranded(census: Census) -> bool:
@@ -24,24 +25,69 @@ def _is_stranded(census: Census) -> bool:
 
 
 def _is_inadmissible(census: Census) -> Finding | None:
-    never = _waits_for_quota(census) and (census.progress.inadmissible or _is_stranded(census))
-    return once_long(census, _waiting_since(census)) if never else None
+    if not census.waits_for_quota:
+        return None
+    if census.obstacle and not census.obstacle.by_a_person:
+        return once_long(census, census.waiting_since, Severity.YOUNG)
+    if _is_stranded(census):
+        return once_long(census, census.waiting_since)
+    retry_at = census.progress.retry_at
+    return None if retry_at is None else once_long(census, retry_at)
 
 
 def _inadmissible(census: Census, commands: Commands) -> Advice:
+    if (found := census.obstacle) and not found.by_a_person:
+        says = _kueue_says(census) if census.progress.refusals or not found.look_at else ""
+        return Advice(found.why + says, found.cure, describe(census, commands, found.look_at))
     if _is_stranded(census):
         return Advice(
-            "Kueue preempted it while it was still gated, and neither requeues nor deletes it.",
+            "Kueue preempted the pod while it was gated, and neither requeues nor deletes it.",
             "delete the pod, and create it again unless its controller does:",
             commands.kubectl("delete", "pod", *(pod.name for pod in census.gated), "--wait=false"),
             "its place in the queue. It never ran.",
         )
-    return Advice(
-        f"Kueue cannot admit it, however long it waits.{_kueue_says(census)}",
-        "mend what that names: create or restart the queue, give it the quota or the flavor, or"
-        " create the pods again to fit. Kueue then admits it by itself.",
-        commands.kubectl("describe", *workload_of(census)),
-    )
+    checks = listed(census.progress.awaited_checks)
+    why = f"An admission check has stayed in Retry past its backoff, so it is not queued: {checks}."
+    return Advice(why, "see to the controller of that check:", describe(census, commands))
+
+
+def _deadlocked_resource(census: Census) -> str | None:
+    """One that it lacks, that cannot be borrowed, and that only waiting pods book."""
+    backlog, queue, pods = census.backlog, census.cluster_queue, census.gated
+    if not (census.waits_for_quota and queue and pods) or census.obstacle:
+        return None
+    if not (pods[0].traits.owning_pod or backlog.waits_for(pods[0])):
+        return None
+    for resource in line.lacking(census):
+        slots = [(flavor, resource) for flavor in queue.flavors_of(resource)]
+        borrows = any(backlog.queues.at_most(queue, s) > queue.shares[s].nominal for s in slots)
+        if not borrows and backlog.all_wait_for_their_own(queue.name, resource):
+            return resource
+    return None
+
+
+def _waits_on_itself(census: Census) -> Finding | None:
+    return once_long(census, census.waiting_since) if _deadlocked_resource(census) else None
+
+
+def _deadlock(census: Census, commands: Commands) -> Advice:
+    pod, backlog, resource = census.gated[0], census.backlog, _deadlocked_resource(census)
+    all_of_it = f"All the {resource} of the ClusterQueue {line.queue_name(census)} is booked by"
+    look = describe(census, commands, ("clusterqueue", line.queue_name(census)))
+    if driver := pod.traits.owning_pod:
+        why = f"{all_of_it} pods that wait for gated pods of their own, as {driver} does."
+        return Advice(why, "give the queue more quota, or end one of the pods that book it:", look)
+    why = f"{all_of_it} the old pods of a rollout. Those of {pod.traits.parent} stay until"
+    why += f" {pod.name} is ready, and {pod.name} waits for their quota."
+    owner = backlog.owner(pod.namespace, pod.traits.parent)
+    if owner and owner.replicas > backlog.rollouts[pod.namespace, pod.traits.parent]:
+        cure = f"give the queue the quota for all {owner.replicas} replicas, and set maxSurge: 0."
+        return Advice(why, cure, look)
+    cure = "set maxSurge: 0, so that an old pod goes before a new one comes"
+    if owner and owner.controlled:
+        return Advice(why, f"{cure}. Do so through whatever made {owner.name}.")
+    command = commands.patch([pod.traits.parent], NO_SURGE)
+    return Advice(why, f"{cure}:", command, "one replica fewer serves during each rollout.")
 
 
 def _is_remade(census: Census) -> bool:
@@ -49,12 +95,11 @@ def _is_remade(census: Census) -> bool:
 
 
 def _is_queued(census: Census) -> Finding | None:
-    waits = _waits_for_quota(census) and not (census.progress.inadmissible or _is_stranded(census))
+    if not census.waits_for_quota or _is_stranded(census):
+        return None
     ready = _is_remade(census) or ((census.gated or census.copied) and not census.evicted)
-    return fine_if(
-        waits and ready and not (backs_off(census) or is_taken_for_short(census)),
-        _waiting_since(census),
-    )
+    left_out = backs_off(census) or is_taken_for_short(census) or census.progress.gated_by
+    return waiting_if(ready and not left_out, census.waiting_since)
 
 
 def is_taken_for_short(census: Census) -> bool:
@@ -64,18 +109,21 @@ def is_taken_for_short(census: Census) -> bool:
 
 def backs_off(census: Census) -> bool:
     """Kueue has evicted it for not becoming ready, and has not yet looked for quota again."""
-    waits = census.progress.condition("QuotaReserved")
-    tried = not waits.holds and waits.message not in (
-        "",
-        census.progress.condition("Evicted").message,
-    )
-    return census.active and census.evicted and census.progress.timed_out and not tried
+    progress = census.progress
+    return census.active and census.evicted and progress.timed_out and not progress.tried_again
 
 
 def _queued(census: Census, commands: Commands) -> Advice:
-    command = commands.kubectl("describe", *workload_of(census))
-    why = f"It waits for quota.{_kueue_says(census)}"
-    return Advice(why, "none is needed. Kueue says what is lacking:", command)
+    if (hold := census.obstacle) and hold.by_a_person:
+        why = f"{hold.why} {line.how_long(census)}"
+        return Advice(why, hold.cure, describe(census, commands, hold.look_at))
+    why = line.standing(census)
+    # A queue that runs again leaves its old complaint on the Workloads that it has not reached.
+    if census.progress.condition("QuotaReserved").reason not in ("Inadmissible", "Suspended"):
+        why += _kueue_says(census)
+    if command := line.explain_a_stuck_holder(census, commands):
+        return Advice(why, "free the quota that is booked in vain:", command)
+    return Advice(why, "none is needed. It starts when its turn comes and the quota is free.")
 
 
 def _is_evicted(census: Census) -> Finding | None:
@@ -84,7 +132,7 @@ def _is_evicted(census: Census) -> Finding | None:
     if not (census.active and census.evicted and under_way) or backs_off(census):
         return None
     stops = [pod.deleted_at for pod in census.pods if pod.deleting]
-    return fine_if(not census.is_long(latest([since, *stops])) or _stopping(census), since)
+    return waiting_if(not census.is_long(latest([since, *stops])) or _stopping(census), since)
 
 
 def _stopping(census: Census) -> bool:
@@ -101,16 +149,22 @@ def _evicted(census: Census, commands: Commands) -> Advice:
 
 def _awaits_a_check(census: Census) -> Finding | None:
     waits = census.active and census.holds_quota and not (census.admitted or census.evicted)
-    return fine_if(waits, census.progress.since("QuotaReserved"))
+    return waiting_if(waits and census.pods, census.progress.since("QuotaReserved"))
 
 
 def _admission_check(census: Census, commands: Commands) -> Advice:
-    why = f"It has quota, and waits for a check: {listed(census.progress.awaited_checks)}."
-    return Advice(why, "none is needed, unless that check's controller is down.")
+    books = quota.spelled(quota.booked(census.workloads[0])) or "its quota"
+    if checks := listed(census.progress.awaited_checks):
+        why = f"It books {books}, and waits for an admission check: {checks}."
+        return Advice(why, "none is needed, unless the controller of that check is down.")
+    why = f"It books {books}, and Kueue waits for new nodes before it admits the group."
+    why += quoted("Kueue", census.progress.condition("Admitted").message)
+    return Advice(why, "none is needed, unless the autoscaler fails to add the nodes.")
 
 
 DIAGNOSES = (
     Diagnosis("inadmissible", _is_inadmissible, _inadmissible, symptom=False),
+    Diagnosis("waits-on-itself", _waits_on_itself, _deadlock, symptom=True),
     Diagnosis("queued", _is_queued, _queued, symptom=True),
     Diagnosis("evicted", _is_evicted, _evicted, symptom=True),
     Diagnosis("admission-check", _awaits_a_check, _admission_check, symptom=True),

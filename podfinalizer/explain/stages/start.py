@@ -1,10 +1,18 @@
 """Whether an admitted group gets going, and whether Kueue takes the steps that it owes."""
 
 from podfinalizer.core.model import Pod
-from podfinalizer.explain.census import Census, earliest, latest, stopped_at
-from podfinalizer.explain.diagnosis import Diagnosis, Finding, once_long, trouble_if
+from podfinalizer.explain.census import Census, earliest, latest, runs, stopped_at
+from podfinalizer.explain.diagnosis import Diagnosis, Finding, Severity, once_long, trouble_if
 from podfinalizer.explain.stages.quota import backs_off, is_taken_for_short
-from podfinalizer.explain.wording import Advice, Commands, ask_kueue, listed, quoted, workload_of
+from podfinalizer.explain.wording import (
+    Advice,
+    Commands,
+    ask_kueue,
+    is_or_are,
+    listed,
+    quoted,
+    workload_of,
+)
 from podfinalizer.text import counted
 
 _TOPOLOGY = "kueue.x-k8s.io/topology"
@@ -55,8 +63,8 @@ def _is_stalled(census: Census) -> Finding | None:
 def _kueue_stalled(census: Census, commands: Commands) -> Advice:
     step, _ = _owed(census) or ("go on", None)
     why = (
-        f"Kueue has long had to {step}. The objects do not tell whether it is down, has stalled, or"
-        " has its patches refused by a webhook or a policy."
+        f"Kueue should {step}, and has not done so. It is down, has stalled, or has its patches"
+        " refused by a webhook or a policy; the objects do not tell which."
     )
     cure = "read its log. If a patch is denied, mend what denies it, since no restart will help:"
     return ask_kueue(census, commands, why, cure)
@@ -72,6 +80,8 @@ def _kept_by_gates(census: Census) -> list[Pod]:
 
 
 def _has_another_gate(census: Census) -> Finding | None:
+    if census.waits_for_quota and census.progress.gated_by:
+        return once_long(census, census.waiting_since, Severity.YOUNG)
     if not (pods := _kept_by_gates(census)) or not (census.admitted or backs_off(census)):
         return None
     since = _since_admission(census, pods)
@@ -79,9 +89,13 @@ def _has_another_gate(census: Census) -> Finding | None:
 
 
 def _other_gate(census: Census, commands: Commands) -> Advice:
+    if census.waits_for_quota and (gates_owner := census.progress.gated_by):
+        why = f"The Workload has admission-gated-by: {gates_owner}, so Kueue does not queue it."
+        return Advice(why, f"the controller behind {gates_owner} must lift that gate.")
     pods = _kept_by_gates(census)
     gates = sorted({gate for pod in pods for gate in _gates(pod)})
-    why = f"Kueue has admitted it, and {listed(p.name for p in pods)} is kept by {listed(gates)}."
+    why = f"Kueue has admitted the group, but the scheduling gate {listed(gates)} is still on"
+    why += f" {listed(pod.name for pod in pods)}."
     if _TOPOLOGY not in gates:
         return Advice(why, "the controller that owns that gate must lift it.")
     nodes = listed(census.progress.unhealthy_nodes)
@@ -98,7 +112,7 @@ def _starting(census: Census) -> list[Pod]:
     remote = census.workload is not None and census.workload.remote
     pods = [pod for pod in census.live if remote or not (pod.gated or pod.other_gates)]
     holds_up = bool(census.starts_in_order and census.short)
-    return [pod for pod in pods if pod.phase != "Running" or (holds_up and pod.unready)]
+    return [pod for pod in pods if not runs(pod) or (holds_up and pod.unready)]
 
 
 def _does_not_start(census: Census) -> Finding | None:
@@ -108,12 +122,13 @@ def _does_not_start(census: Census) -> Finding | None:
     if not (census.admitted and (pods := _starting(census))):
         return None
     again = trouble_if(census.progress.timed_out, _unready_since(census))
-    return again or once_long(census, _since_admission(census, pods), times=5)
+    young = Severity.YOUNG if any(pod.hindrance for pod in pods) else Severity.PASSING
+    return again or once_long(census, _since_admission(census, pods), young, times=5)
 
 
 def _not_starting(census: Census, commands: Commands) -> Advice:
     pods = sorted(_starting(census), key=lambda pod: not pod.hindrance)
-    why = f"{listed(pod.name for pod in pods)} does not get going." if pods else ""
+    why = f"{listed(pod.name for pod in pods)} {is_or_are(pods)} not starting." if pods else ""
     why += quoted(
         "Its kubelet" if pods and pods[0].node else "The scheduler",
         *(p.hindrance for p in pods[:1]),
@@ -129,8 +144,7 @@ def _not_starting(census: Census, commands: Commands) -> Advice:
 
 def _is_unexplained(census: Census) -> Finding | None:
     """`report` asks this only if nothing else accounts for the group."""
-    ended = not census.workload and not any(pod.phase != "Running" for pod in census.live)
-    if census.runs_whole or ended or not census.pods:
+    if census.runs_whole or census.has_ended or not census.pods:
         return None
     changes = (t for pod in census.pods for t in (pod.created_at, stopped_at(pod)))
     noted = (each.since for each in census.progress.conditions)
@@ -142,7 +156,7 @@ def _unexplained(census: Census, commands: Commands) -> Advice:
         f"{each.type}={each.holds} ({': '.join(filter(None, (each.reason, each.message)))})"
         for each in census.progress.conditions
     )
-    why = f"It has long not run whole, for no cause that is known here.{quoted('Kueue', said)}"
+    why = f"Not all of its pods are running, and no known cause fits.{quoted('Kueue', said)}"
     what = workload_of(census) if census.own else ("pod", census.pods[0].name)
     return Advice(
         why, "start from Kueue's conditions and Events:", commands.kubectl("describe", *what)

@@ -8,19 +8,28 @@ from podfinalizer.core.model import IN_USE, Workload
 from podfinalizer.core.verdicts import Hold
 from podfinalizer.explain import owners
 from podfinalizer.explain.census import Census, earliest, latest
-from podfinalizer.explain.diagnosis import Diagnosis, Finding, fine_if, once_long, trouble_if
+from podfinalizer.explain.diagnosis import (
+    Diagnosis,
+    Finding,
+    Severity,
+    once_long,
+    trouble_if,
+    waiting_if,
+)
 from podfinalizer.explain.wording import (
     WORKLOADS,
     Advice,
     Commands,
     ask_kueue,
     end_the_group,
+    is_or_are,
     listed,
     quoted,
     workload_of,
 )
 
 _BY_KUEUE = "DeactivatedDueTo"
+_MOST_ROLES = 8  # in older Kueues
 
 
 def _is_unknown(census: Census) -> Finding | None:
@@ -110,26 +119,41 @@ def _lift(commands: Commands, workloads: Sequence[Workload]) -> str:
 
 def _is_not_queued(census: Census) -> Finding | None:
     if census.workload_known and census.gated and not (census.own or census.group.namesake):
-        return once_long(census, latest(pod.created_at for pod in census.gated))
+        known = census.disagreement or _kueues_remark(census)
+        since = latest(pod.created_at for pod in census.gated)
+        return once_long(census, since, Severity.YOUNG if known else Severity.PASSING)
     return None
 
 
+def _kueues_remark(census: Census) -> str:
+    return next((each.message for each in census.group.remarks if "kueue" in each.reporter), "")
+
+
 def _not_queued(census: Census, commands: Commands) -> Advice:
-    why = f"Kueue has long kept {listed(pod.name for pod in census.gated)} gated, with no Workload."
-    look = commands.kubectl("describe", "pod", census.gated[0].name)
+    names, pod = [pod.name for pod in census.gated], census.gated[0]
+    why = f"{listed(names)} {is_or_are(names)} gated, and Kueue has made no Workload."
+    said = quoted("Kueue's Event", _kueues_remark(census))
+    look = commands.kubectl("describe", "pod", pod.name)
     if census.prebuilt:
-        why += " The pods name a prebuilt one, which is missing. Kueue's pod controller makes none."
-        return Advice(why, "see to whatever should make it. The pod shows its name:", look)
-    for what, values in (
-        ("queue-name", {pod.traits.queue for pod in census.live}),
-        ("pod-group-total-count", {str(pod.traits.total) for pod in census.live}),
-    ):
-        if len(values) > 1:
-            why += f" The pods disagree on their {what}: {listed(sorted(values))}."
-            return Advice(why, "create the odd ones again, with the same value as the others.")
-    why += " No prebuilt one is named and the pods agree: Kueue is down, stalled or refuses them."
+        why += " The pods name a prebuilt Workload, which is missing."
+        return Advice(why + said, "see to whatever should make it. The pod shows its name:", look)
+    if census.disagreement:
+        what, values = census.disagreement
+        why += f" The pods disagree on their {what}: {listed(sorted(values))}."
+        return Advice(why, "create the odd ones again, with the same value as the others.")
+    if (roles := len({each.traits.role for each in census.live})) > _MOST_ROLES:
+        why += f" The pods are of {roles} kinds, and a Workload takes 18, or 8 in older Kueues."
+        cure = "create them again with fewer differences in resources, selectors and tolerations."
+        return Advice(why + said, cure)
+    if name := pod.traits.priority_class:
+        why += f" The pod names the WorkloadPriorityClass {name}, which may not exist."
+        exists = commands.spell("kubectl", "get", "workloadpriorityclasses.kueue.x-k8s.io", name)
+        silent = ask_kueue(census, commands, "", "if it exists, read Kueue's log:")
+        cure = "create that class if this does not find it, or name another in new pods:"
+        return Advice(why + said, cure, exists, otherwise=silent)
+    why += said or " Kueue is down, has stalled, or refuses the pods."
     silent = ask_kueue(census, commands, "", "if there are none, read Kueue's log:")
-    return Advice(why, "mend what Kueue's Events on a pod name:", look, otherwise=silent)
+    return Advice(why, "mend what Kueue's Events on the pod name:", look, otherwise=silent)
 
 
 def _is_finished(census: Census) -> Finding | None:
@@ -143,6 +167,8 @@ def _finished_workload(census: Census, commands: Commands) -> Advice:
     finished, gated = census.progress.condition("Finished"), listed(p.name for p in census.gated)
     why = f"The Workload has finished, so Kueue will never start {gated}."
     why += quoted("Kueue", finished.reason, finished.message)
+    if (owner := census.kueues_statefulset) and owner.replicas:
+        return owners.scale_to_zero_and_back(census, commands, why, owner)
     # Without the annotation, a new Workload would finish in the same way.
     if census.lacks_serving and all(share.editable and share.wants for share in census.shares):
         return owners.start_afresh(
@@ -151,7 +177,12 @@ def _finished_workload(census: Census, commands: Commands) -> Advice:
     cure = "give the new pods another group name, or delete that Workload:"
     delete = end_the_group(census, commands, cure if census.group.key.group else "delete it:")
     cost = "Kueue queues the pods anew or deletes them, the finished ones and their logs too."
-    return replace(delete, why=why, cost=cost)
+    command = delete.command
+    if counted := [pod.name for pod in census.pods if pod.terminated and pod.group]:
+        why += f" A new Workload would count {listed(counted)} again."
+        first = commands.kubectl("delete", "pod", *counted, "--ignore-not-found", "--wait=false")
+        command = f"{first} && {command}"
+    return replace(delete, why=why, command=command, cost=cost)
 
 
 def _is_left_over(census: Census) -> Finding | None:
@@ -165,7 +196,7 @@ def _leftover_workload(census: Census, commands: Commands) -> Advice:
     names = listed(sorted(workload.name for workload in census.workloads))
     cost = "none." if not census.live else "its live pods are left as they are, outside any quota."
     return Advice(
-        f"Kueue has long kept {IN_USE} on what is being deleted: {names}.",
+        f"Kueue has not lifted its finalizer {IN_USE} from the deleted Workload {names}.",
         "bring Kueue back, which lifts it. If Kueue was removed for good, lift it yourself:",
         _lift(commands, census.workloads),
         cost,
@@ -178,7 +209,7 @@ def _is_deactivated(census: Census) -> Finding | None:
     since = census.progress.since("Evicted")
     if census.copied:  # as the manager evicts it, until the manager deletes it
         return once_long(census, since)
-    return trouble_if(_kueues_reason(census), since) or fine_if(True, since)
+    return trouble_if(_kueues_reason(census), since) or waiting_if(True, since)
 
 
 def _unheeded_reason(census: Census) -> int | None:
@@ -213,6 +244,11 @@ def _deactivated(census: Census, commands: Commands) -> Advice:
         steps.insert(
             0, commands.patch([*workload_of(census), "--subresource=status"], edits, "json")
         )
+    if "MaximumExecutionTimeExceeded" in reason:
+        why += " The time that it has used must be cleared too, or Kueue deactivates it at once."
+        cleared = {"status": {"accumulatedPastExecutionTimeSeconds": None}}
+        steps.insert(0, commands.patch([*workload_of(census), "--subresource=status"], cleared))
+        cure = "if it may run for as long again,"
     return Advice(why, f"{cure} reactivate it:", " && ".join(steps), "it queues for quota again.")
 
 

@@ -19,7 +19,12 @@ def test_each_case_gets_its_answers(explain, path):
 def test_each_case_reads_well_at_80_columns(explain, path):
     text = explain("-f", path, "--no-workloads", "--show-live", *cases.flags(path)).stdout
     for name, answer in cases.answers(path).items():
-        assert any(line.split()[:1] == [name] and answer in line for line in text.splitlines())
+        said = (
+            answer.replace("hold live", "live")
+            .replace("hold", "held:")
+            .replace("release", "to release:", 1)
+        )
+        assert any(line.split()[:1] == [name] and said in line for line in text.splitlines())
     assert (
         max(len(line) for line in text.splitlines() if " -n " not in line and "kubectl" not in line)
         <= 80

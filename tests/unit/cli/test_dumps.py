@@ -45,7 +45,8 @@ def test_each_gets_its_diagnosis(explain, path):
     troubles = [each["name"] for each in found if each["inTrouble"]]
     assert "unexplained" not in troubles
     assert answer["trouble"] in (troubles or ["none"])
-    assert answer.get("says", "") in " ".join(f"{each['why']} {each['cure']}" for each in found)
+    said = [each for each in found if each["inTrouble"] or not troubles]
+    assert answer.get("says", "") in json.dumps(said)
     assert not any(re.search(answer.get("never", "(?!)"), each["command"] or "") for each in found)
 
 
@@ -65,14 +66,14 @@ def test_a_variant_workload_is_no_group_of_its_own(given):
 def test_brief_has_a_line_for_each_group_and_the_most_quota_first(explain):
     names = ("waits-for-quota", "missing-queue", "reclaimed", "name-is-taken")
     text = explain("--brief", *(f"-f{DUMPS / name}.yaml" for name in names)).stdout
-    rows = [line.split(maxsplit=4) for line in text.splitlines()[1:]]
-    assert [(row[2], row[4]) for row in rows] == [
-        ("no-replacement", "16 nvidia.com/gpu"),
-        ("no-replacement", "8 nvidia.com/gpu"),
-        ("inadmissible", "-"),
-        ("queued(fine)", "-"),
+    rows = [line.split(maxsplit=5) for line in text.splitlines()[1:]]
+    assert [(*row[2:4], row[5]) for row in rows] == [
+        ("trouble", "no-replacement", "16 nvidia.com/gpu"),
+        ("trouble", "no-replacement", "8 nvidia.com/gpu"),
+        ("trouble", "inadmissible", "-"),
+        ("waiting", "queued", "0.03 cpu"),
     ]
-    assert (rows[0][:2], rows[0][3][-1] in "hd") == (["lab", "finetune"], True)
+    assert (rows[0][:2], rows[0][4][-1] in "hd") == (["lab", "finetune"], True)
 
 
 @pytest.mark.parametrize(

@@ -42,15 +42,15 @@ def test_a_hold_has_the_groups_numbers_a_command_and_its_cost(explain):
 
 
 def test_live_pods_are_one_count_unless_asked_for(explain):
-    assert "hold live" not in explain("-f", case("last-owner")).stdout
+    assert "  live" not in explain("-f", case("last-owner")).stdout
     assert "and 1 live pod" in explain("-f", case("last-owner")).stdout
 
 
 @pytest.mark.parametrize("argument", ["replacement", "pod/replacement"])
 def test_one_pod_is_shown_with_its_group(explain, argument):
     text = explain(argument, "-f", case("last-owner"), "-f", case("cancelled")).stdout
-    assert "hold last-owner" in text
-    assert "hold live" in text
+    assert "held: last-owner" in text
+    assert "  live" in text
     assert "cancelled" not in text
 
 
@@ -115,7 +115,7 @@ def test_a_pod_that_cannot_be_replaced_is_not_told_to_wait_for_one(explain, save
 
 def test_a_dump_with_no_workload_at_all_is_not_taken_at_its_word(explain):
     text = flat(explain("-f", case("statefulset-orphan")))
-    assert "hold workload-unknown" in text
+    assert "held: workload-unknown" in text
     assert "--no-workloads" in text
     assert "kubectl get pods,workloads" in text
 
@@ -168,7 +168,7 @@ def test_a_group_or_a_node_narrows_the_answer(explain, save):
 
 def test_stuck_leaves_out_what_is_held_and_fine(explain):
     files = ("-f", DUMPS / "deactivated-batch.yaml", "-f", DUMPS / "name-is-taken.yaml")
-    assert "lab/lone: fine" in explain(*files).stdout
+    assert "lab/lone: waiting" in explain(*files).stdout
     text = explain(*files, "--stuck").stdout
     assert ("lab/finetune: in trouble" in text, "lab/lone" in text) == (True, False)
 
@@ -187,7 +187,7 @@ def test_stuck_leaves_out_what_is_held_and_fine(explain):
         ("single-finished", ["its Workload has finished"], "yet to finish"),
         (
             "statefulset-reclaimed",
-            ["not-serving", "reclaimed-place", "hold counted"],
+            ["not-serving", "reclaimed-place", "held: counted"],
             "1 pod to rel",
         ),
         ("vanished-pods", ["5 nvidia.com/gpu", *(f"7d9-{n}" for n in range(5)), "delete"], "7d9-z"),

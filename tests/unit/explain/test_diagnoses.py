@@ -110,7 +110,7 @@ SITUATIONS = [
     ),
     (group(*WEB, workload=admitted(), owners=web(3)), "too-many-pods!"),
     (group(gated("a")), "too-few-pods!"),
-    (group(gated("a", created_at=NOW)), ""),
+    (group(gated("a", created_at=NOW)), "too-few-pods"),
     (group(WEB[0], workload=admitted(), owners=web(1)), "too-few-pods!"),
     (group(A, workload=admitted()), "too-few-pods!"),
     (group(A, workload=admitted(admitted_at=NOW)), ""),
@@ -183,7 +183,10 @@ SITUATIONS = [
         ),
         "deactivated!",
     ),
-    (group(*GATED, workload=workload(2, progress=Progress(inadmissible=True))), "inadmissible!"),
+    (
+        group(*GATED, workload=workload(2, progress=says("QuotaReserved", False, "Inadmissible"))),
+        "inadmissible!",
+    ),
     (group(*GATED, workload=workload(2)), "queued"),
     (group(*GATED, workload=workload(2, **LONG_EVICTED)), "queued"),
     (group(stopping("a"), GONE, workload=admitted(**JUST_EVICTED)), "evicted"),
@@ -240,6 +243,14 @@ def test_each_situation_has_its_diagnosis_and_a_cure(situation, names):
     assert all(words(situation)[name.rstrip("!")].cure for name in names.split())
     report = Report.of(situation, Policy(), NOW)
     assert "!" in names or not report.booked
+    assert (report.state == "trouble") == ("!" in names)
+    is_over = report.census.has_ended or not report.census.sees_the_workload
+    assert report.state != "fine" or report.census.runs_whole or is_over
+    assert (
+        report.state == "trouble"
+        or "delete workloads" not in _commands(situation)
+        or not report.census.active
+    )
     assert not (plainly_runs(situation) and diagnose(report.census))
     assert not re.search(r"workloads?(?!\.kueue\.x-k8s\.io)\b(?![-])", _commands(situation))
 
@@ -254,7 +265,8 @@ def test_each_diagnosis_has_a_situation_and_its_row_in_the_manual():
         r"^\|[^|]*\| `([\w-]+)` \|", (ROOT / "docs/troubleshooting.md").read_text(), re.M
     )
     assert rows == list(DIAGNOSES)
-    assert {name.rstrip("!") for _, names in SITUATIONS for name in names.split()} == set(rows)
+    seen = {name.rstrip("!") for _, names in SITUATIONS for name in names.split()}
+    assert seen | {"waits-on-itself"} == set(rows)  # which needs queues: see test_queues.py
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,43 @@
+"""Reads from the scheduler's message why a Workload got no flavor.
+
+No object says which flavors a Workload's tolerations, affinity and topology rule out. The message
+does, for the flavors that the last pass tried.
+"""
+
+import re
+from functools import lru_cache
+
+from podfinalizer.core.model import Refusal
+
+_POD_SET = re.compile(r"couldn't assign flavors to pod set ([-\w]+): ")
+_NAME = r"(?P<flavor>[-.\w]+)"
+_REASONS = {
+    "size": rf"insufficient quota for (?P<resource>\S+) in flavor {_NAME}, [^>]*?"
+    r"(?:\((?P<before>[^()]*)\) \+ [^()]*)?(?:\((?P<amount>[^()]*)\) )?> maximum capacity",
+    "resource": r"resource (?P<resource>\S+) unavailable in ClusterQueue",
+    "taint": rf"untolerated taint .*? in flavor {_NAME}",
+    "affinity": rf"flavor {_NAME} doesn't match node affinity",
+    "topology": rf'Flavor "{_NAME}" (?:does not (?:support|contain)|supports only)',
+    "busy": rf"insufficient unused quota for (?P<resource>\S+) in flavor {_NAME}"
+    r"|allows? to fit|Pending the preemption",
+}
+_PATTERNS = {kind: re.compile(pattern) for kind, pattern in _REASONS.items()}
+_INVALID = re.compile(r"doesn't match ClusterQueue selector|validation failed|satisfy LimitRange")
+LONGEST = 8192  # a longer message is read as proving nothing
+_MOST = 64
+
+
+@lru_cache(maxsize=256)
+def refusals(message: str) -> tuple[Refusal, ...]:
+    """Only if some reason will not pass by itself."""
+    if _INVALID.search(message):
+        return (Refusal("invalid"),)
+    _, *parts = _POD_SET.split(message)
+    found = [
+        Refusal(kind, role, **{key: text for key, text in match.groupdict().items() if text})
+        for role, reasons in zip(parts[::2], parts[1::2], strict=True)
+        for kind, pattern in _PATTERNS.items()
+        for match in pattern.finditer(reasons)
+    ]
+    lasts = any(each.kind != "busy" for each in found)
+    return tuple(found) if lasts and len(found) <= _MOST else ()
