@@ -40,7 +40,7 @@ alerts: .venv/.dev ## Test the alert rules and the dashboard (needs promtool)
 	$(BIN)/pytest tests/alerts $(ARGS)
 
 mutants: .venv/.dev ## Break each guard in turn, and see a test go red
-	$(BIN)/python -m tests.mutants
+	$(BIN)/python -m tests.mutants $(ARGS)
 
 soak: .venv/.dev ## Run the simulation at length (STEPS=, SEED=)
 	STEPS=$(STEPS) $(BIN)/pytest tests/simulation --capture=no
@@ -61,8 +61,8 @@ image: ## Build the image (IMAGE=)
 push: ## Push the image (IMAGE=)
 	docker push '$(or $(IMAGE),$(error set IMAGE to the name that the image was built with))'
 
-deploy: ## Add the sidecar to Kueue, and roll back if that fails (IMAGE=, DRY_RUN=true)
-	@scripts/sidecar.sh deploy
+deploy: ## Add the sidecar to Kueue, and roll back if that fails (IMAGE=, DRY_RUN=true, any setting)
+	@scripts/sidecar.sh deploy $(foreach name,$(.VARIABLES),$(if $(filter command line,$(origin $(name))),$(name)))
 
 undeploy: ## Take the sidecar out of Kueue
 	@scripts/sidecar.sh undeploy

@@ -1,9 +1,9 @@
 """Draws the side-by-side figures as an SVG bar chart."""
 
 from bench.figures import BOUND
-from bench.instruments import FIRST_RELEASE, OURS
+from bench.instruments import OURS
 
-_COLORS = {OURS: "#0969da", FIRST_RELEASE: "#80b5f0", "peer": "#bf8700"}
+_COLORS = {OURS: "#0969da", "peer": "#bf8700"}
 _NAMES = {"peer": "kopf", BOUND: "bare reader"}
 
 

@@ -4,13 +4,12 @@ import time
 from types import SimpleNamespace
 
 from bench.figures import row
-from bench.instruments import BOTH, Disappearances, controller
+from bench.instruments import VERSIONS, Disappearances, controller
 from bench.scene import new_scene
 from podfinalizer.sandbox import objects, wait_for
 from podfinalizer.sandbox.objects import KUEUE
 from tests.e2e import install
 from tests.e2e.clusters import node
-from tests.e2e.real import RealKueue
 from tests.support.stage import each
 
 PODS = 2000
@@ -53,12 +52,11 @@ def _measure(plane, who):
     return times[-1] - times[0], delay
 
 
-def defaults():
+def defaults(_rounds, _panels):
     with node.cluster(failed=bool) as cluster:
         install.kueue(cluster)
-        RealKueue(cluster.client).open_queue("default")  # which waits for the webhooks
         plane = SimpleNamespace(client=cluster.client, kubeconfig=cluster.kubeconfig)
-        taken = {who: _measure(plane, who) for who in BOTH}
+        taken = {who: _measure(plane, who) for who in VERSIONS}
     for place, what in enumerate([f"{PODS:,} pods", "An urgent pod elsewhere, meanwhile"]):
-        figures = {who: taken[who][place] for who in BOTH}
+        figures = {who: taken[who][place] for who in VERSIONS}
         row(f"{what}, at the defaults, beside Kueue", figures, ".2f", " s")

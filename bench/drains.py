@@ -8,13 +8,12 @@ import contextlib
 import signal
 import statistics
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from bench.figures import BOUND, ratio, row
 from bench.instruments import (
-    BOTH,
-    FIRST_RELEASE,
     OURS,
+    VERSIONS,
     Disappearances,
     await_idle,
     bare,
@@ -27,7 +26,6 @@ from bench.scene import new_scene, sandbox
 PODS = 2000
 TURN = 64  # pods; those in flight at its end count too
 FLOOR, WATCHING, CLIENT = "floor", "watching floor", "bare client"
-CONTENDERS = (FLOOR, WATCHING, CLIENT, *BOTH)
 
 
 def _start(plane, who, namespace):
@@ -70,32 +68,40 @@ def drain(plane, size, contenders):
         for who in contenders:
             while gone[who].count < PODS:
                 gone[who].next()
+        again = {}
         spent = {who: (await_idle(running[who]) - started[who]) / PODS * 1000 for who in contenders}
         for who, each in running.items():
             assert each.process.poll() is None, each.lines
-            if who in BOTH:
-                made = [each.metric("api_requests_total", verb=v) for v in ("patch", "create")]
-                assert made == [PODS, PODS], (who, made)
-    return rates, spent
+            if who in VERSIONS:
+                each.await_metric("api_requests_total", PODS, verb="patch", code="200")
+                each.await_metric("api_requests_total", PODS, verb="create")
+                # A patch is given up if its process was stopped until its decision had expired.
+                again[who] = each.metric("api_requests_total", verb="patch") - PODS
+                causes = {entry["cause"] for entry in each.logged("cannot release a pod")}
+                assert all("expired" in cause for cause in causes), causes
+    return rates, spent, again
 
 
 def drains(rounds, panels):
-    columns, spent = {**{who: who for who in BOTH}, BOUND: CLIENT}, defaultdict(list)
+    columns, spent = {**{who: who for who in VERSIONS}, BOUND: CLIENT}, defaultdict(list)
+    contenders = (FLOOR, WATCHING, CLIENT, *VERSIONS)
     for shape, size in {"groups of 10": 10, "one group": PODS}.items():
-        rates = defaultdict(list)
+        rates, repeated = defaultdict(list), Counter()
         for _ in range(rounds):
             with sandbox() as plane:  # a new one, as its heap grows with each drain
-                turns, each = drain(plane, size, CONTENDERS)
-            for who in CONTENDERS:
+                turns, each, again = drain(plane, size, contenders)
+            repeated.update(again)
+            for who in contenders:
                 rates[who] += turns[who]
             for key, who in columns.items():
                 spent[key].append(each[who])
         title = f"Draining {PODS:,} pods in {shape} (pods a second; more is better)"
-        panels[title] = {who: statistics.geometric_mean(rates[who]) for who in CONTENDERS}
+        panels[title] = {who: statistics.geometric_mean(rates[who]) for who in contenders}
         for floor, goal in {FLOOR: {"at_least": 0.95}, WATCHING: {}}.items():
             figures = {key: ratio(rates[who], rates[floor]) for key, who in columns.items()}
             row(f"Drain, {shape}, of the {floor}", figures, ".2f", **goal)
+        row(f"Patches given up at their expiry and sent again, {shape}", repeated, ".0f")
+        for other in list(VERSIONS)[1:]:
+            row(f"Drain, {shape}, of {other}'s", {OURS: ratio(rates[OURS], rates[other])}, ".2f")
     medians = {who: statistics.median(each) for who, each in spent.items()}
     row("CPU for each release, Event included", medians, ".2f", " ms")
-    against = {who: ratio(spent[who], spent[FIRST_RELEASE]) for who in (OURS, BOUND)}
-    row(f"That, of {FIRST_RELEASE}'s", against, ".2f", at_most=0.5)

@@ -5,10 +5,9 @@ import statistics
 from random import Random
 from typing import NamedTuple
 
-from bench.instruments import FIRST_RELEASE, OURS
+from bench.instruments import OURS, VERSIONS
 
 BOUND = "bound"  # a contender that does only what no safe controller can avoid
-COLUMNS = (OURS, FIRST_RELEASE, BOUND)
 
 
 class Ratio(NamedTuple):
@@ -33,14 +32,13 @@ def ratio(mine, theirs, typical=statistics.geometric_mean):
 
 
 def heading():
-    print(
-        f"| Measure | podfinalizer | {FIRST_RELEASE} | Bound | Goal | |\n|---|---|---|---|---|---|"
-    )
+    titles = ["Measure", *VERSIONS, "Bound", "Goal", ""]
+    print(f"| {' | '.join(titles)} |\n{'|---' * len(titles)}|")
 
 
 def row(measure, figures, form, unit="", at_least=-math.inf, at_most=math.inf):
     """`figures` has a number or a Ratio for each column that was measured."""
-    cells = [f"{figures[w]:{form}}{unit}" if w in figures else "" for w in COLUMNS]
+    cells = [f"{figures[w]:{form}}{unit}" if w in figures else "" for w in (*VERSIONS, BOUND)]
     goal, outcome = "", ""
     if bounds := [bound for bound in (at_least, at_most) if math.isfinite(bound)]:
         mine = figures[OURS]

@@ -1,5 +1,6 @@
 """What ten times the work costs. Each size is measured in each round, in turns."""
 
+import contextlib
 import json
 import resource
 import subprocess
@@ -11,6 +12,7 @@ from bench.scene import new_scene, sandbox
 from podfinalizer.sandbox import objects
 from tests.support import cases
 from tests.support.command import MODULE, environment
+from tests.support.proxy import Proxy
 from tests.support.stage import each
 
 
@@ -69,6 +71,16 @@ def unretriable(plane, times):
     return {"cpu": _cpu_of(plane, "explain", "-f", dump)}
 
 
+def waiting(plane, times):
+    scene, proxy = new_scene(plane), Proxy(plane, plane.directory / "counted")
+    scene.add_queue(scene.namespace, gpus=8)
+    each(scene.add_waiting, (f"g{number}" for number in range(300 * times)))
+    flags = ("explain", "-ojson", "-n", scene.namespace, f"--kubeconfig={proxy.kubeconfig}")
+    with contextlib.closing(proxy):
+        spent = _cpu_of(plane, *flags)
+    return {"cpu": spent, "lists": sum("continue" not in it["query"] for it in proxy.requests)}
+
+
 def namespaces(plane, times):
     with controller(
         OURS, plane.kubeconfig, *(f"-nempty-{n}" for n in range(15 * times))
@@ -81,7 +93,7 @@ def growth(rounds, _panels):
     found = defaultdict(list)
     for turn in range(rounds):
         with sandbox() as plane:
-            for work in (cancelled, among_others, unretriable, namespaces):
+            for work in (waiting, cancelled, among_others, unretriable, namespaces):
                 for times in in_turns([1, 10], turn):
                     for figure, value in work(plane, times).items():
                         found[work, figure, times].append(value)
@@ -90,10 +102,14 @@ def growth(rounds, _panels):
         (among_others, "cpu"): "clear 100 among 3,000 other pods, times 10 among 300",
         (among_others, "release"): "`release` 20 of those, times 2",
         (unretriable, "cpu"): "`explain` a group of 10,000 failed pods, times 1,000",
+        (waiting, "cpu"): "`explain` 3,000 waiting groups, times 300",
         (namespaces, "cpu"): "start on 150 namespaces, times 15",
     }.items():
         grown = ratio(found[work, figure, 10], found[work, figure, 1])
         row(f"CPU to {what}", {OURS: grown}, ".1f", at_most=12)
+    for times in (1, 10):
+        lists = {OURS: max(found[waiting, "lists", times])}
+        row(f"Reads to `explain` {300 * times:,} waiting groups, pages apart", lists, ".0f")
     for work, what in {
         cancelled: "1,000 cancelled groups",
         among_others: "100 among 3,000",

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import queue
+import shutil
 import subprocess
 import sys
 import threading
@@ -14,22 +15,17 @@ from podfinalizer.kube.parsing import identity_of
 from podfinalizer.kube.watch import Changed, watch
 from tests.support.command import MODULE, ROOT, Running, environment
 
-FIRST_RELEASE = "ebe06f0"
 OURS = "podfinalizer"
-BOTH = (OURS, FIRST_RELEASE)
+VERSIONS = {OURS: ROOT}  # each with the folder in which `python -m podfinalizer` is that version
 PEER = Path(__file__).with_name("peer.py")
 
 
-def source_of(who):
-    """The folder in which `python -m podfinalizer` is this version."""
-    if who == OURS:
-        return ROOT
-    folder = ROOT / "build" / who
-    if not (folder / "podfinalizer").exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        archive = subprocess.check_output(["git", "archive", who, "podfinalizer"], cwd=ROOT)
-        subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
-    return folder
+def add_revision(revision):
+    archive = subprocess.check_output(["git", "archive", revision, "podfinalizer"], cwd=ROOT)
+    VERSIONS[revision] = folder = ROOT / "build/revision"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
 
 
 @contextlib.contextmanager
@@ -43,7 +39,7 @@ def _running(command, kubeconfig, cwd=None):
 
 def controller(who, kubeconfig, *flags):
     command = [*MODULE, "--listen=127.0.0.1:0", "--qps=0", *flags]
-    return _running(command, kubeconfig, source_of(who))
+    return _running(command, kubeconfig, VERSIONS[who])
 
 
 def peer(kubeconfig, namespace):

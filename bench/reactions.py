@@ -5,10 +5,10 @@ import statistics
 import time
 from collections import defaultdict
 
-from bench.figures import BOUND, COLUMNS, ratio, row
+from bench.figures import BOUND, ratio, row
 from bench.floor import Floor
 from bench.instruments import (
-    BOTH,
+    VERSIONS,
     Disappearances,
     await_idle,
     bare,
@@ -42,7 +42,7 @@ def _stop_one_after_a_read(scene, gone, name, floor):
 @on_a_sandbox
 def latencies(plane, rounds, panels):
     """With no head start a pod would be released before its final delete, so it has the default."""
-    scenes = {who: new_scene(plane) for who in ("floor", "reading floor", *BOTH)}
+    scenes = {who: new_scene(plane) for who in ("floor", "reading floor", *VERSIONS)}
     for scene in scenes.values():
         groups = scene.add_groups(6 * rounds, 10)  # the same in each
     names = [name for members in groups.values() for name in members[1:]]  # one stays
@@ -53,7 +53,7 @@ def latencies(plane, rounds, panels):
             who: stack.enter_context(Disappearances(scene.client, scene.namespace))
             for who, scene in scenes.items()
         }
-        for who in BOTH:
+        for who in VERSIONS:
             running = controller(who, plane.kubeconfig, "-n", scenes[who].namespace)
             await_idle(stack.enter_context(running).await_ready())
         for turn, name in enumerate(names):
@@ -62,7 +62,7 @@ def latencies(plane, rounds, panels):
                 taken[who].append(stop(scenes[who], gone[who], name, floors.get(who)) * 1000)
     title = "One pod, p50 (ms from its final delete; less is better)"
     panels[title] = {who: statistics.median(taken[who]) for who in scenes}
-    columns = {**{who: who for who in BOTH}, BOUND: "reading floor"}
+    columns = {**{who: who for who in VERSIONS}, BOUND: "reading floor"}
     for name, (typical, goal) in {"p50": (statistics.median, 1.15), "p99": (_p99, 1.5)}.items():
         figures = {key: ratio(taken[who], taken["floor"], typical) for key, who in columns.items()}
         row(f"One pod's latency, {name}, times the floor", figures, ".2f", at_most=goal)
@@ -80,7 +80,7 @@ def events(plane, rounds, panels):
     with contextlib.ExitStack() as stack:
         watchers = {
             who: stack.enter_context(controller(who, plane.kubeconfig, "-n", scene.namespace))
-            for who in BOTH
+            for who in VERSIONS
         }
         for running in watchers.values():
             running.await_ready()
@@ -101,5 +101,5 @@ def events(plane, rounds, panels):
     panels["CPU for each watch event (ms; less is better)"] = {
         who: statistics.median(spent[who]) for who in watchers
     }
-    figures = {who: ratio(spent["peer"], spent[who]) for who in COLUMNS}
+    figures = {who: ratio(spent["peer"], spent[who]) for who in (*VERSIONS, BOUND)}
     row("Watch events for the CPU that kopf spends on one", figures, ".1f", at_least=15)

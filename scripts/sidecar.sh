@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Adds the sidecar to the Kueue of kubectl's current context, or removes it.
-# Usage: IMAGE=... sidecar.sh deploy | sidecar.sh undeploy. docs/install.md has the variables.
+# Usage: sidecar.sh deploy [NAME]... | sidecar.sh undeploy. Each NAME is a variable that holds a
+# setting for the sidecar. docs/install.md has the variables.
 set -euo pipefail
 cd "$(dirname "$0")/../manifests/sidecar"
 
@@ -37,13 +38,38 @@ EOF
   kubectl kustomize "$overlay"
 )
 
+# One entry of the container's `env` for each named variable that is a setting. A strategic merge
+# keeps the others. The sidecar itself judges the names and the values.
+settings() {
+  local given setting value
+  for given in "$@"; do
+    [[ $given =~ ^(IMAGE|TIMEOUT|MEMORY_LIMIT|PYTHON|KUBECONFIG|KUEUE_.*)$ ]] && continue
+    setting=PODFINALIZER_${given#PODFINALIZER_} value=${!given:-}
+    [[ $setting =~ _(LISTEN|LEADER_ELECT)$ ]] && fail "$given is set by the manifests' arguments."
+    [[ $setting =~ ^[A-Z_]+$ && $value =~ ^[a-zA-Z0-9\ .,:/_-]*$ ]] || fail "$given=$value is no setting."
+    if [[ $value ]]; then
+      echo "{name: $setting, value: '$value'},"
+    elif [[ $containers == *podfinalizer* ]]; then
+      echo "{name: $setting, \$patch: delete},"
+    fi
+  done
+}
+
 # With minReadySeconds, Kueue's old pod serves until the new one has been up for that long.
 sidecar_patch() {
-  local sidecar=/spec/template/spec/containers/1
-  kubectl patch --local --filename patch.yaml --output json --type json --patch "[
+  local sidecar=/spec/template/spec/containers/1 edits=''
+  if [[ $containers == *podfinalizer* ]]; then # it keeps what it is not given
+    edits+="{op: replace, path: $sidecar/resources, value: {limits: {}}},"
+    edits+="{op: replace, path: $sidecar/env, value: [$1]},"
+  elif [[ $1 == *PODFINALIZER_DRY_RUN,* ]]; then
+    edits+="{op: replace, path: $sidecar/env, value: [$1]},"
+  else
+    edits+="{op: replace, path: $sidecar/env, value: [{name: PODFINALIZER_DRY_RUN, value: 'false'}, $1]},"
+  fi
+  [[ ${MEMORY_LIMIT:-} ]] && edits+="{op: add, path: $sidecar/resources/limits/memory, value: $MEMORY_LIMIT},"
+  kubectl patch --local --filename patch.yaml --output json --type json --patch "[$edits
     {op: replace, path: /metadata, value: {name: '$name', namespace: '$namespace'}},
     {op: replace, path: $sidecar/image, value: '$IMAGE'},
-    {op: replace, path: $sidecar/env/0/value, value: '$DRY_RUN'},
     {op: add, path: /spec/minReadySeconds, value: $((pace > steady ? pace : steady))}]"
 }
 
@@ -75,14 +101,22 @@ rolled_out() {
   [[ $(kubectl rollout status "${deployment[@]}" --watch=false) == *"successfully rolled out"* ]]
 }
 
-synced() {
-  local pod pods probe="import urllib.request as r
-r.build_opener(r.ProxyHandler({})).open('http://127.0.0.1:9464/readyz', timeout=5)"
+# What each new sidecar answers on this route, even with an error. Fails if one cannot be asked.
+ask() {
+  local pod pods probe="import http.client as h
+c = h.HTTPConnection('127.0.0.1', 9464, timeout=5)
+c.request('GET', '$1')
+print(c.getresponse().read().decode().strip())"
   pods=$(new_pods --output name) && [[ $pods ]] || return 1
   for pod in $pods; do
     kubectl exec "$pod" --namespace "$namespace" --container podfinalizer -- \
-      python -c "$probe" &>/dev/null || return 1
+      python -c "$probe" 2>/dev/null || return 1
   done
+}
+
+synced() {
+  local answers
+  answers=$(ask /readyz) && [[ $(sort -u <<<"$answers") == ok ]]
 }
 
 # The sidecar has no probes, so it counts as ready from its start. A rollout alone proves nothing.
@@ -92,6 +126,9 @@ await_sidecar() {
   while true; do
     if [[ $(field "{$revision_path}") != "$revision" && $(of_sidecars restartCount) == *[1-9]* ]]; then
       fail "The sidecar has exited."
+    fi
+    if [[ $(field "{$revision_path}") != "$revision" ]] && complaint=$(ask /healthz) && [[ $complaint == *"nothing is released"* ]]; then
+      fail "The sidecar says: $complaint"
     fi
     problem="The rollout has not finished. Can the cluster pull $IMAGE?"
     if rolled_out; then
@@ -131,8 +168,11 @@ roll_back() {
 }
 
 deploy() {
-  [[ ${IMAGE:-} =~ ^[a-zA-Z0-9][a-zA-Z0-9._:/@-]*$ ]] || fail "Set IMAGE to the image that you pushed."
-  [[ ${DRY_RUN:=false} =~ ^(true|false)$ ]] || fail "DRY_RUN is true or false."
+  [[ ${DRY_RUN:-false} =~ ^(true|false)$ ]] || fail "DRY_RUN is true or false."
+  [[ ${MEMORY_LIMIT:-1Gi} =~ ^[0-9]+[MG]i$ ]] || fail "MEMORY_LIMIT is such as 384Mi."
+  : "${IMAGE:=$(field "{.spec.template.spec.containers[?(@.name=='podfinalizer')].image}" 2>/dev/null)}"
+  [[ $IMAGE =~ ^[a-zA-Z0-9][a-zA-Z0-9._:/@-]*$ ]] || fail "Set IMAGE to the image that you pushed."
+  [[ ${DRY_RUN:-} && " $* " != *" DRY_RUN "* ]] && set -- DRY_RUN "$@" # from the environment
   [[ $timeout =~ ^(([0-9]+)h)?(([0-9]+)m)?(([0-9]+)s)?$ ]] || fail "TIMEOUT is such as 180s or 5m."
   patience=$((10#0${BASH_REMATCH[2]} * 3600 + 10#0${BASH_REMATCH[4]} * 60 + 10#0${BASH_REMATCH[6]}))
   await_rollout || fail "$name is not healthy, so there would be nothing to roll back to."
@@ -140,7 +180,8 @@ deploy() {
   containers=$(field '{.spec.template.spec.containers[*].name}')
   account=$(field '{.spec.template.spec.serviceAccountName}')
   pace=$(field '{.spec.minReadySeconds}')
-  patch=$(sidecar_patch)
+  variables=$(settings "$@")
+  patch=$(sidecar_patch "$variables")
   rbac "$account" | kubectl apply --filename -
   trap roll_back EXIT
   trap exit INT TERM
@@ -164,6 +205,6 @@ undeploy() {
 }
 
 case ${1:-} in
-deploy | undeploy) "$1" ;;
+deploy | undeploy) "$@" ;;
 *) fail "Usage: $0 deploy|undeploy" ;;
 esac

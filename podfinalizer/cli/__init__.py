@@ -39,8 +39,8 @@ class _Commands(click.Group):
 def commands() -> None:
     """Lifts Kueue's finalizer from pods that Kueue no longer needs.
 
-    With no command, `podfinalizer` is `podfinalizer run`. For a safe first look, try
-    `podfinalizer explain` or `podfinalizer --dry-run --once`. Each command has its own --help.
+    For a safe first look, use the command `explain`, or `run --once --dry-run`. Each command has
+    its own --help.
     """
 
 
@@ -78,6 +78,10 @@ def _invoke(name: str, args: list[str]) -> None:
     try:
         sys.exit(commands.main(args, name, standalone_mode=False))
     except click.ClickException as error:
+        if isinstance(error, click.UsageError) and args[:1] == ["run"] and "--sidecar" in args:
+            from podfinalizer.cli.sidecar import stay_up
+
+            sys.exit(stay_up(error.format_message(), args))
         page.complain(error.format_message())
         sys.exit(error.exit_code)
     except click.Abort:

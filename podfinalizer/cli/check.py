@@ -9,7 +9,7 @@ from podfinalizer.text import counted
 _COLORS = {"ok": None, "warn": "yellow", "fail": "red"}
 
 
-@click.command()
+@click.command(short_help="Test whether the controller could work with these credentials.")
 @options.cluster_flags
 @options.election_flags
 @options.with_settings

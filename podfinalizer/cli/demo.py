@@ -5,13 +5,19 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import click
 
 from podfinalizer.cli import page
 
+if TYPE_CHECKING:
+    from podfinalizer.sandbox.stories import Scene
 
-@click.command()
+_PROGRAM = (sys.executable, "-m", "podfinalizer")
+
+
+@click.command(short_help="Get pods stuck on a local control plane, and free them.")
 def demo() -> None:
     """Play three stories of stuck pods on a real local control plane.
 
@@ -38,52 +44,63 @@ def _play() -> None:
     from podfinalizer.sandbox.tenant import Tenant
 
     page.say(
-        "Starting the sandbox: a real etcd, kube-apiserver and kube-controller-manager, on "
-        "loopback. It has no kubelet and no Kueue: the demo writes what they would write."
+        "Starting a real etcd, kube-apiserver and kube-controller-manager on this machine. There"
+        " is no kubelet and no Kueue: the demo writes what they would write."
     )
     with ControlPlane() as plane:
-        players = KueueStandIn(plane.client), KubeletStandIn(plane.client)
-        scenes = []
-        for name, story in STORIES.items():
-            _act(f"Story: {name}")
-            page.say(" ".join((story.__doc__ or "").split()))
-            tenant = Tenant(plane.client, *players, namespace=name)
-            tenant.open_namespace()
-            scenes.append(story(tenant))
-            scenes[-1].insist_on_stuck()
+        kueue, kubelet = KueueStandIn(plane.client), KubeletStandIn(plane.client)
+        kubelet.register_node()
         environment = {k: v for k, v in os.environ.items() if not k.startswith("PODFINALIZER_")}
         environment["KUBECONFIG"] = str(plane.kubeconfig)
-        _explain("Before: podfinalizer explain", environment)
-        _act("podfinalizer run")
-        with _controller(environment):
-            for scene in scenes:
-                scene.await_freed()
-            _explain("After: podfinalizer explain", environment)
-            _act("And then")
-            for scene in scenes:
-                page.say(scene.epilogue(), color="green")
-    _act("All three stories came true.")
+        for number, (name, story) in enumerate(STORIES.items(), 1):
+            _heading(f"== Story {number}: {name}")
+            page.say(" ".join((story.__doc__ or "").split()))
+            tenant = Tenant(plane.client, kueue, kubelet, namespace=name)
+            tenant.open_namespace()
+            _tell(story(tenant), environment)
+        _heading("== At the end: podfinalizer explain")
+        if subprocess.run([*_PROGRAM, "explain"], env=environment).returncode:
+            raise click.ClickException("explain failed")
+    _heading("All three stories came true.")
 
 
-def _act(title: str) -> None:
+def _tell(scene: "Scene", environment: dict[str, str]) -> None:
+    scene.insist_on_stuck()
+    _heading("Before podfinalizer:")
+    _show_pods(scene, dict.fromkeys(scene.freed, "stuck") | scene.held)
+    with _controller(scene.tenant.namespace, environment):
+        scene.await_freed()
+        _heading("podfinalizer runs:")
+        for name, rule in scene.freed.items():
+            page.say(f"released {name}, by the rule {rule}", indent=2, color="green")
+        _heading("After:")
+        page.say(scene.epilogue(), indent=2)
+        if finale := scene.finale():
+            page.say(finale, indent=2)
     page.say()
-    page.say(f"== {title}", color="bold")
+    _show_pods(scene, {})
 
 
-def _explain(title: str, environment: dict[str, str]) -> None:
-    _act(title)
-    if subprocess.run(
-        [sys.executable, "-m", "podfinalizer", "explain"], env=environment
-    ).returncode:
-        raise click.ClickException("explain failed")
+def _show_pods(scene: "Scene", remarks: dict[str, str]) -> None:
+    page.verbatim(f"  {'NAME':9}STATUS")
+    for pod in scene.tenant.client.items("pods", scene.tenant.namespace):
+        meta = pod["metadata"]
+        status = "Terminating" if "deletionTimestamp" in meta else pod["status"]["phase"]
+        remark = remarks.get(meta["name"], "")
+        page.verbatim(f"  {meta['name']:9}{status:13}{remark and f'<- {remark}'}".rstrip())
+
+
+def _heading(title: str) -> None:
+    page.say()
+    page.say(title, color="bold")
 
 
 @contextlib.contextmanager
-def _controller(environment: dict[str, str]) -> Iterator[None]:
+def _controller(namespace: str, environment: dict[str, str]) -> Iterator[None]:
     from podfinalizer.sandbox.control_plane import spawn, stop
 
-    command = [sys.executable, "-m", "podfinalizer", "--log-format=console"]
-    process = spawn(command, env=environment)
+    flags = ("-n", namespace, "--log-format=console", "--log-level=warning")
+    process = spawn([*_PROGRAM, *flags], env=environment)
     try:
         yield
     finally:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from podfinalizer.cli.explain_look import Look
 
 
-@click.command()
+@click.command(short_help="Say why a pod is stuck or a group waits, and what to do.")
 @click.argument("pod", required=False, metavar="[POD | deployment/NAME | statefulset/NAME]")
 @click.option(
     "--group",
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 @click.option("--stuck", is_flag=True, help="Only the groups that are in trouble.")
 @click.option("--brief", is_flag=True, help="One line for each group, the most stuck quota first.")
 @options.cluster_flags
-@click.option("-A", "--all-namespaces", is_flag=True, hidden=True)  # kubectl's habit; our default
+@click.option("-A", "--all-namespaces", is_flag=True, help="All namespaces, which is the default.")
 @click.option(
     "-f",
     "--filename",
@@ -59,9 +59,9 @@ def explain(
     show_live: bool,
     output: str,
 ) -> None:
-    """Say why a pod group has stopped and what cures it, and which pods are released or held.
+    """Say why a pod is stuck or a group waits, and what to do. It changes nothing.
 
-    With POD (`name` or `pod/name`), show that pod and its group. It changes nothing.
+    Name a pod, a Deployment or a StatefulSet to see only its groups.
     """
     from podfinalizer.cli import explain_json, explain_look, explain_table
     from podfinalizer.explain.report import reports_on

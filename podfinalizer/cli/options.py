@@ -2,6 +2,7 @@
 
 import math
 import re
+import textwrap
 from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_RULE_LINES = textwrap.wrap(", ".join(RULES), 44, break_on_hyphens=False)
 _LABEL = r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?"
 
 
@@ -123,7 +125,7 @@ cluster_flags = _all_of(
         "disabled",
         parse=_rule,
         multiple=True,
-        help=f"Repeats. One of: {', '.join(RULES)}.",
+        help="\n".join(["Switch a rule off. Repeats. The rules are:\n\n\b", *_RULE_LINES]),
     ),
     flag(
         "--abandoned-after",

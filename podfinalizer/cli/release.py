@@ -27,7 +27,7 @@ def _refuse(ctx: click.Context, param: click.Parameter, value: str | None) -> No
         )
 
 
-@click.command()
+@click.command(short_help="Free pods that no rule frees, after showing the cost.")
 @click.argument("arguments", nargs=-1, metavar="[POD]...")
 @click.option(
     "--group",

@@ -25,9 +25,9 @@ MOST_NAMESPACES = 150  # which fits the usual limit of 1,024 open files
 _PATIENCE = 0.8  # for the patches in flight; stopping as a whole must fit in 2 s
 
 
-@click.command()
+@click.command(short_help="Release stuck pods, and keep watching for more.")
 @options.cluster_flags
-@flag("--once", is_flag=True, help="Sweep once and summarize. Exit 1 if a release failed.")
+@flag("--once", is_flag=True, help="Release what is due now, print a summary, and exit.")
 @flag("--dry-run", is_flag=True, help="Log what would be released, and write nothing.")
 @flag(
     "--head-start",
@@ -35,10 +35,20 @@ _PATIENCE = 0.8  # for the patches in flight; stopping as a whole must fit in 2 
     default="5s",
     help="How long the kubelet or Kueue gets to move first. 0 switches all waits off.",
 )
-@flag("--workers", type=click.IntRange(1, 256), default=8, help="Patches in flight at once.")
+@flag(
+    "--workers",
+    type=click.IntRange(1, 256),
+    default=8,
+    help="How many requests may be in flight at once.",
+)
 @flag("--qps", parse=options.rate, default="50", help="Patches and reads a second; 0 is no limit.")
 @flag("--managed-only", is_flag=True, help="Watch only the pods with Kueue's `managed` label.")
 @options.election_flags
+@click.option(
+    "--sidecar",
+    is_flag=True,
+    help="On a bad setting, stay up and say so. An exit would take Kueue's webhooks down.",
+)
 @flag("--listen", parse=options.address, metavar="HOST:PORT", help="Serve health and /metrics.")
 @flag(
     "--log-format",
@@ -51,11 +61,13 @@ _PATIENCE = 0.8  # for the patches in flight; stopping as a whole must fit in 2 
     default="info",
 )
 @options.with_settings
-def run(settings: Settings) -> int:
+def run(settings: Settings, sidecar: bool) -> int:
     """Run the controller until SIGTERM or SIGINT.
 
     Each flag is also read from PODFINALIZER_<FLAG>, as in PODFINALIZER_DRY_RUN=true.
     """
+    if sidecar and settings.once:
+        raise click.UsageError("--once would exit, which a sidecar must not")
     _make_room(settings)
     controller, spool = None, None
     try:
@@ -75,9 +87,9 @@ def run(settings: Settings) -> int:
             raise click.ClickException("interrupted before the sweep had ended") from None
         return 0
     finally:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
         if controller:
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
             controller.stop(_PATIENCE)
         if spool:
             spool.flush(_PATIENCE / 4)
@@ -103,7 +115,8 @@ def _make_room(settings: Settings) -> None:
 
 def _build(settings: Settings, spool: "Spool") -> "Controller":
     from podfinalizer.cli.logs import log
-    from podfinalizer.controller import server
+    from podfinalizer.controller import metrics, server
+    from podfinalizer.controller.gauges import Gauges
     from podfinalizer.controller.manager import Controller
 
     api = options.connect(settings, spool)
@@ -126,7 +139,9 @@ def _build(settings: Settings, spool: "Spool") -> "Controller":
         options.warn_of_a_leader(api, settings)
     controller = Controller(api, settings, spool.flush)
     if settings.listen:
-        server.serve(*settings.listen, controller)
+        metrics.REGISTRY.register(Gauges(controller))
+        routes = server.Routes(controller.health, ready=lambda: controller.cache.synced)
+        server.serve(*settings.listen, routes, controller.threads)
     return controller
 
 

@@ -23,6 +23,7 @@ from podfinalizer.kueue.wire import KUEUE
 
 _SAMPLE = 3  # of the pods that are due, in each namespace
 _NAMESPACES_ARE_FOR = "the rule namespace-deleted, and for settings on a Namespace"
+_QUEUES_ARE_FOR = "Events and alerts that tell a group that waits from one that can never start"
 _CONTROLLERS_ARE_FOR = (
     "keeping a Workload while a replacement pod is slow to come, and for freeing the last pod of a"
     " deactivated group whose owner was deleted"
@@ -76,8 +77,11 @@ def _permissions(
         yield _permission(api, "create", "events.k8s.io", "events", scope, only_for="Events")
         for resource in ("replicasets", "statefulsets"):
             yield _permission(api, "get", "apps", resource, scope, only_for=_CONTROLLERS_ARE_FOR)
+        yield _permission(api, "list", KUEUE, "localqueues", scope, only_for=_QUEUES_ARE_FOR)
         for verb in ("list", "watch"):
             yield _permission(api, verb, "", "namespaces", None, scope, _NAMESPACES_ARE_FOR)
+    for resource in ("clusterqueues", "cohorts"):
+        yield _permission(api, "list", KUEUE, resource, None, only_for=_QUEUES_ARE_FOR)
     only_for = "" if elects else "--leader-elect"
     for verb, name in (("create", ""), ("get", lease[1]), ("update", lease[1])):
         yield _permission(api, verb, "coordination.k8s.io", "leases", lease[0], name, only_for)

@@ -28,8 +28,7 @@ class Dispatcher:
     ) -> None:
         self.tracker, self.queue, self.progress = tracker, queue, Progress(clock)
         self.on_forgotten: Callable[[GroupKey], None] = lambda key: None
-        # Told what each plan leaves, and whether that is the last word for now; and if it is not,
-        # whether all that is left has failed.
+        # Told what each plan leaves, and whether all the pods that it leaves due have failed.
         self.on_outcome: Callable[[GroupKey, Outcome, bool], None] = lambda *_: None
         self._clock = clock
         self._rests_until: dict[GroupKey, float] = {}
@@ -60,7 +59,7 @@ class Dispatcher:
             now = self._clock()
             if self.queue.claim_retry(key) and key in self.tracker:
                 self._may_retry.add(key)
-            if key in self._keeps_turn:  # which was for that plan, and not for another
+            if key in self._keeps_turn:  # the turn was kept for a plan that has now ended
                 self._keeps_turn.remove(key)
                 self.queue.add(key)
                 return None

@@ -1,5 +1,6 @@
 """The metrics that describe the present, read from the controller at each scrape."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,11 +10,12 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from podfinalizer.controller.manager import Controller
+from podfinalizer.controller.totals import NANO, Series
 from podfinalizer.core.verdicts import Hold
 from podfinalizer.explain.stages import DIAGNOSES
 
 # The cache has no ReplicaSet, and no pod that lacks both the finalizer and a group.
-_NOT_IN_THE_CACHE = {"cannot-create", "vanished-pods"}
+_NOT_IN_THE_CACHE = {"cannot-create", "vanished-pods", "waits-on-itself"}
 
 
 class Gauges(Collector):
@@ -37,26 +39,32 @@ class Gauges(Collector):
         blocked = {"failing": 0, "overtaken": 0} | Counter(controller.blocked().values())
         yield _by("groups_blocked", "Groups whose releases make no progress.", ["cause"], blocked)
         yield _one("leader", "1 if this replica acts, 0 if it stands by.", controller.leading)
+        memory = controller.memory
+        meaning = "The memory limit in force; 0 if there is none."
+        yield _one("memory_limit_bytes", meaning, memory.limit if memory.limit < math.inf else 0)
+        meaning = "The limit that it needs, while it has too little to release anything; else 0."
+        yield _one("memory_needed_bytes", meaning, memory.needed)
 
     def _pods(self) -> Iterator[GaugeMetricFamily]:
-        totals = self._controller.inspector.totals()
-        held = dict.fromkeys(Hold, 0) | totals.held
-        diagnosed = (
-            dict.fromkeys(sorted(DIAGNOSES.keys() - _NOT_IN_THE_CACHE), 0) | totals.diagnosed
-        )
-        age = time.monotonic() - totals.began_at
+        sums, oldest, age = self._controller.inspector.totals()
+
+        def named(name: str, unit: int = 1) -> dict[Series, float]:
+            return {key[1:]: amount / unit for key, amount in sums.items() if key[0] == name}
+
+        held = {(reason,): 0 for reason in Hold} | named("held")
+        known = sorted(DIAGNOSES.keys() - _NOT_IN_THE_CACHE)
+        diagnosed = {(name,): 0 for name in known} | named("diagnosed")
         yield _one("inspection_age_seconds", "How old the counts of pods and groups are.", age)
         yield _by("pods_held", "Pods that keep the finalizer.", ["reason"], held)
         yield _by("groups_diagnosed", "Groups that have a diagnosis.", ["diagnosis"], diagnosed)
-        yield _one("pods_due", "Pods that a rule releases, not yet patched.", totals.due)
-        yield _one(
-            "oldest_stuck_pod_age_seconds", "The longest stay in Terminating.", totals.oldest
-        )
+        yield _one("pods_due", "Pods that a rule releases, not yet patched.", sums["due",])
+        yield _one("oldest_stuck_pod_age_seconds", "The longest stay in Terminating.", oldest)
         meaning = "Groups in trouble, by their first diagnosis."
-        yield _by("groups_in_trouble", meaning, ["namespace", "diagnosis"], totals.troubles)
+        yield _by("groups_in_trouble", meaning, ["namespace", "diagnosis"], named("trouble"))
         meaning = "Quota that groups in trouble book."
-        yield _by("stuck_quota", meaning, ["queue", "resource"], totals.by_queue)
-        yield _by("namespace_stuck_quota", meaning, ["namespace", "resource"], totals.by_namespace)
+        yield _by("stuck_quota", meaning, ["queue", "resource"], named("queue", NANO))
+        by_namespace = named("namespace", NANO)
+        yield _by("namespace_stuck_quota", meaning, ["namespace", "resource"], by_namespace)
 
 
 def _one(name: str, meaning: str, value: float) -> GaugeMetricFamily:

@@ -1,98 +1,168 @@
-"""Goes through the whole cache now and then, for the gauges and for the Events of trouble.
+"""Diagnoses the cached groups, for the gauges and for the Events of trouble.
 
-A pass over a large cache takes seconds, so it has a thread of its own and rests in between.
+A group is looked at when it changes, and when a moment that its diagnosis named has come. So a
+cluster at rest costs nothing, however large it is.
 """
 
+import itertools
 import math
 import threading
 import time
-from collections import Counter, defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from decimal import Decimal
-from functools import partial
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+from msgspec.structs import replace
 
 from podfinalizer.controller.notices import Notices
+from podfinalizer.controller.totals import WITHOUT_QUOTA, Series, Totals
+from podfinalizer.core.model import GroupKey, Namespace, Pod, Workload
 from podfinalizer.core.policy import Policy
+from podfinalizer.core.queues import Queues
+from podfinalizer.core.survey import Survey
 from podfinalizer.core.verdicts import Hold
+from podfinalizer.explain.backlog import Backlog
 from podfinalizer.explain.census import plainly_runs
-from podfinalizer.explain.report import Report
+from podfinalizer.explain.report import UNSEEN, Report
+from podfinalizer.kube.schedule import Schedule
 from podfinalizer.kueue.cache import Cache
-from podfinalizer.text import printable
 
-PERIOD = 10.0
-_SCRAPE_WAITS = 0.5  # for a fresh pass; then it gets the last one
-_REST_IF_ASKED, _REST = 3, 50  # in lengths of the last pass
-
-Amounts = defaultdict[tuple[str, str], Decimal]
-
-
-@dataclass
-class Totals:
-    began_at: float
-    held: Counter[str] = field(default_factory=Counter)
-    due: int = 0
-    oldest: float = 0.0
-    diagnosed: Counter[str] = field(default_factory=Counter)
-    troubles: Counter[tuple[str, str]] = field(default_factory=Counter)  # by namespace too
-    by_queue: Amounts = field(default_factory=partial(defaultdict, Decimal))
-    by_namespace: Amounts = field(default_factory=partial(defaultdict, Decimal))
-
-    def count(self, report: Report) -> None:
-        namespace = report.group.key.namespace
-        for verdict in report.verdicts:
-            if verdict.hold:
-                self.held[verdict.hold] += 1
-            else:
-                self.due += 1
-        self.oldest = max(self.oldest, report.stuck_for or 0.0)
-        for name in report.diagnoses:
-            self.diagnosed[name] += 1
-        for name in report.troubles[:1]:
-            self.troubles[namespace, name] += 1
-            for resource, amount in report.booked.items():
-                self.by_queue[printable(report.cluster_queue), printable(resource)] += amount
-                self.by_namespace[namespace, printable(resource)] += amount
+PERIOD = 5.0  # between looks at what has changed, unless a scrape asks sooner
+QUEUES_LAST = 30.0  # they are listed, and only while some group waits for quota
+_SCRAPE_WAITS = 0.03
+_BATCH = 100
+_MOST_CHANGED = 20_000  # past that, all groups are looked at, which needs no list of them
 
 
 class Inspector:
     def __init__(
-        self, cache: Cache, policy: Policy, notices: Notices, wall_clock: Callable[[], float]
+        self,
+        cache: Cache,
+        policy: Policy,
+        notices: Notices,
+        server_clock: Callable[[], float],
+        read_queues: Callable[[], Queues | None],
     ) -> None:
+        """`read_queues` gives None if they cannot be read just now."""
         self._cache, self._policy, self._notices = cache, policy, notices
-        self._wall_clock = wall_clock
-        self._changed = threading.Condition()
-        self._totals = Totals(time.monotonic())
-        self._asked_at = -math.inf
+        self._server_clock, self._read_queues = server_clock, read_queues
+        # These three are under the cache's lock.
+        self._totals = Totals()
+        self._changed: set[GroupKey] = set()
+        self._all_changed = True
+        self._walk: Iterator[GroupKey] = iter(())  # what is left of a look at many groups
+        self._moments = Schedule[GroupKey]()
+        self._assumed: object = None  # which stores were in sync, and whether Events were wanted
+        self._backlog, self._queues_read_at = UNSEEN, -math.inf
+        self._asked, self._answered = threading.Event(), threading.Event()
+        self._caught_up_at = time.monotonic()
+        notices.look_again = self._look_again
+        for scope in cache.scopes.values():
+            scope.pods.listeners.append(self._pod_changed)
+            scope.workloads.listeners.append(self._workload_changed)
+            scope.namespaces.listeners.append(self._namespace_changed)
 
-    def totals(self) -> Totals:
-        with self._changed:
-            asked_at = self._asked_at = time.monotonic()
-            self._changed.notify_all()
-            self._changed.wait_for(lambda: self._totals.began_at >= asked_at, _SCRAPE_WAITS)
-            return self._totals
+    def totals(self) -> tuple[Counter[Series], float, float]:
+        """The sums, the age of the oldest stuck pod, and the age of these figures."""
+        self._answered.clear()
+        self._asked.set()
+        self._answered.wait(_SCRAPE_WAITS)
+        with self._cache.lock:
+            sums, since = self._totals.sums.copy(), self._totals.stuck_since()
+        oldest = 0.0 if since is None else max(0.0, self._server_clock() - since)
+        return sums, oldest, time.monotonic() - self._caught_up_at
 
     def run(self, stopping: threading.Event) -> None:
-        took = 0.0
-        while not stopping.wait(_REST_IF_ASKED * took):
-            with self._changed:
-                rest = max(PERIOD, _REST * took)
-                asked = self._changed.wait_for(lambda: self._asked_at > self._totals.began_at, rest)
-            if asked or self._notices.wanted():
+        self._all_changed = True  # after a failure, some changes may have been lost
+        while not stopping.is_set():
+            self._asked.wait(PERIOD)
+            self._asked.clear()
+            began = time.thread_time()
+            while self.step() and not stopping.is_set():
+                stopping.wait(time.thread_time() - began)  # half the time is the workers'
                 began = time.thread_time()
-                totals = self.inspect()
-                took = time.thread_time() - began
-                with self._changed:
-                    self._totals = totals
-                    self._changed.notify_all()
+            self._answered.set()
 
-    def inspect(self) -> Totals:
-        totals, now = Totals(time.monotonic()), self._wall_clock()
-        for group in self._cache.groups():
-            if plainly_runs(group):
-                totals.held[Hold.LIVE] += sum(pod.has_finalizer for pod in group.pods)
-            else:
-                totals.count(report := Report.of(group, self._policy, now))
-                self._notices.consider(report)
+    def step(self) -> bool:
+        """Looks at some of the groups that need it. Gives whether there may be more."""
+        if not any(scope.pods.synced for scope in self._cache.scopes.values()) and len(self._cache):
+            return False  # half of a group would be misjudged
+        began, now, sync_changes = time.monotonic(), self._server_clock(), self._cache.sync_changes
+        if (WITHOUT_QUOTA,) in self._totals.sums:
+            self._refresh_queues(now)
+        keys = self._next_keys(now)
+        for key in keys:
+            self._look(key, now)
         self._notices.send(now)
-        return totals
+        with self._cache.lock:
+            if self._cache.sync_changes != sync_changes:  # some may have been seen in between
+                self._changed.update(keys)
+        if len(keys) < _BATCH:
+            self._caught_up_at = began
+        return len(keys) >= _BATCH
+
+    def _next_keys(self, now: float) -> list[GroupKey]:
+        with self._cache.lock:
+            assumed = self._cache.in_sync, self._notices.wanted()
+            if self._all_changed or self._notices.has_room_again() or assumed != self._assumed:
+                self._assumed, self._all_changed, self._changed = assumed, False, set()
+                # Of the groups that were counted, those that have gone are not in the cache.
+                gone = (key for key in self._totals.groups() if not self._cache.members(key))
+                self._walk = itertools.chain(gone, self._cache.group_keys())
+            keys = [self._changed.pop() for _ in range(min(_BATCH, len(self._changed)))]
+        while len(keys) < _BATCH and self._moments.lowest() <= now:
+            keys.append(self._moments.pop())
+        return [*keys, *itertools.islice(self._walk, _BATCH)]
+
+    def _look(self, key: GroupKey, now: float) -> None:
+        group, report = self._cache.last_seen(key), None
+        if group and not plainly_runs(group):
+            if group.workload and group.workload.in_use and not group.workload.holds_quota:
+                self._refresh_queues(now)
+            report = Report.of(group, self._policy, now, self._backlog)
+        tell_at = self._notices.consider(key, report)
+        if (moment := min(tell_at, report.changes_at if report else math.inf)) < math.inf:
+            self._moments.put(key, moment)
+        else:
+            self._moments.drop(key)
+        with self._cache.lock:
+            self._totals.put(key, report)
+
+    def _refresh_queues(self, now: float) -> None:
+        if now < self._queues_read_at + QUEUES_LAST:
+            return
+        self._queues_read_at = now
+        if (queues := self._read_queues()) is None:
+            return
+        # What is reserved changes all the time, and decides no trouble that is reported here.
+        settled = {n: replace(q, reserved={}, pending=None) for n, q in queues.cluster.items()}
+        if (queues := replace(queues, cluster=settled)) != self._backlog.queues:
+            self._backlog = Backlog(Survey([]), queues=queues)
+            with self._cache.lock:
+                self._walk = itertools.chain(self._totals.groups((WITHOUT_QUOTA,)), self._walk)
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        for pod, sign in ((old, -1), (new, 1)):
+            if pod:
+                self._note(pod.key)
+                if pod.live and pod.has_finalizer:
+                    self._totals.add(("held", Hold.LIVE), sign)
+
+    def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
+        if workload := new or old:
+            self._note(workload.key)
+
+    def _namespace_changed(self, old: Namespace | None, new: Namespace | None) -> None:
+        if namespace := new or old:  # no rule or diagnosis of a group that only runs reads it
+            for key in self._totals.groups():
+                if key.namespace == namespace.name:
+                    self._note(key)
+
+    def _look_again(self, key: GroupKey) -> None:
+        with self._cache.lock:
+            self._note(key)
+
+    def _note(self, key: GroupKey) -> None:
+        if not self._all_changed:
+            self._changed.add(key)
+            if len(self._changed) > _MOST_CHANGED:
+                self._all_changed, self._changed = True, set()

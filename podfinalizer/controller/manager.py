@@ -13,6 +13,7 @@ import structlog
 from podfinalizer.controller import events, metrics
 from podfinalizer.controller.dispatcher import Dispatcher
 from podfinalizer.controller.inspector import Inspector
+from podfinalizer.controller.memory import MemoryGuard, cgroup_limit
 from podfinalizer.controller.notices import Notices
 from podfinalizer.controller.planner import Outcome, Planner
 from podfinalizer.controller.settings import SPARE_WORKERS, Settings
@@ -20,6 +21,7 @@ from podfinalizer.controller.threads import Threads
 from podfinalizer.controller.tracker import Patch, Tracker
 from podfinalizer.controller.workers import Workers
 from podfinalizer.core.model import GroupKey, Pod
+from podfinalizer.core.queues import Queues
 from podfinalizer.core.releases import Release
 from podfinalizer.kube.api import Api
 from podfinalizer.kube.errors import ApiError, log_failure
@@ -27,7 +29,7 @@ from podfinalizer.kube.informer import Informer
 from podfinalizer.kube.lease import Deference, Election
 from podfinalizer.kube.throttle import Throttle
 from podfinalizer.kube.workqueue import WorkQueue
-from podfinalizer.kueue import release
+from podfinalizer.kueue import release, sources
 from podfinalizer.kueue.cache import Cache
 from podfinalizer.kueue.cluster import Cluster
 from podfinalizer.text import counted
@@ -77,7 +79,10 @@ class Controller:
         self._notices = Notices(
             self.events.record, lambda: self.leading and self.cache.synced and not settings.dry_run
         )
-        self.inspector = Inspector(self.cache, settings.policy, self._notices, api.server_time)
+        self.inspector = Inspector(
+            self.cache, settings.policy, self._notices, api.server_time, self._read_queues
+        )
+        self.memory = MemoryGuard(self.cache, cgroup_limit(), self._count_objects)
         self._election: Election | Deference | None = None
         # A dry run must not keep the Lease from a replica that would act.
         if not settings.dry_run and (settings.leader_elect or not settings.once):
@@ -99,6 +104,8 @@ class Controller:
 
     def health(self) -> tuple[bool, str]:
         """Whether it is healthy, and in what way not. A refusal is not mended by a restart."""
+        if self.memory.needed:
+            return True, self.memory.complaint
         if self.stalled:
             return False, "stalled"
         if not (blocked := self.blocked()):
@@ -114,7 +121,10 @@ class Controller:
         for _ in range(self.settings.workers + SPARE_WORKERS):
             self.threads.spawn("worker", self._work)
         self.threads.spawn("events", self.events.run)
-        self.threads.spawn("inspector", partial(self.inspector.run, self._stopping))
+        if self.settings.listen or not self.settings.once:
+            self.threads.spawn("inspector", partial(self.inspector.run, self._stopping))
+        if self.memory.limit < math.inf:
+            self.threads.spawn("memory", partial(self.memory.run, self._stopping))
         self.threads.spawn("watchdog", self._warn_of_no_progress)
         if not self.settings.once:
             self.threads.spawn("watchdog", self._warn_of_missing_namespaces)
@@ -144,13 +154,26 @@ class Controller:
     def _acts_until(self) -> float:
         return self._election.leads_until if self._election else math.inf
 
+    def _count_objects(self) -> int:
+        resources = (each.resource for each in self.informers)
+        return sum(self.cluster.count(each) for each in resources if not each.optional)
+
+    def _read_queues(self) -> Queues | None:
+        found = sources.read_queues(self.cluster, self.settings.namespaces)
+        for gap in found.gaps:
+            cure = "until they can be read, Events and alerts go by what each Workload says"
+            code = None if gap.failed else 403
+            log.warning("cannot read the queues", code=code, cause=gap.text, cure=cure)
+        return None if any(gap.failed for gap in found.gaps) else found.queues
+
     def _can_make_progress(self) -> bool:
         heard_at = max(each.heard_at for each in self.informers if each.resource.name == "pods")
-        return time.monotonic() < heard_at + STALLED_AFTER and not self.stalled
+        sees_pods = time.monotonic() < heard_at + STALLED_AFTER
+        return sees_pods and not (self.stalled or self.memory.needed)
 
     def _warn_of_no_progress(self) -> None:
         while not self._stopping.wait(STALLED_AFTER / 8):
-            if (how := self.health()[1]) != "ok":
+            if (how := self.health()[1]) != "ok" and not self.memory.needed:
                 cure = "see the failures in this log; if there are none, raise --qps"
                 key = next(iter(self.blocked()), None)
                 example = key and f"{key.namespace}/{key.group or key.single_pod}"

@@ -5,6 +5,7 @@ import platform
 from prometheus_client import (
     CollectorRegistry,
     Counter,
+    Gauge,
     Histogram,
     Info,
     ProcessCollector,
@@ -37,6 +38,9 @@ WATCH_RESTARTS = _counter(
 EVENTS_DROPPED = _counter("events_dropped", "Kubernetes Events that were not recorded.")
 LOG_LINES_DROPPED = _counter("log_lines_dropped", "Lines that standard error did not take.")
 THREAD_RESTARTS = _counter("thread_restarts", "Threads that failed and were restarted.", "thread")
+MISCONFIGURED = Gauge(
+    "podfinalizer_misconfigured", "1 while a bad setting keeps a sidecar idle.", registry=REGISTRY
+)
 RELEASE_LATENCY = Histogram(
     "podfinalizer_release_latency_seconds",
     "From a pod's becoming due to its release, any head start included.",

@@ -4,12 +4,13 @@ Nothing here sends a request or waits: the Events go to the recorder, which yiel
 """
 
 import math
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from podfinalizer.controller.events import Event
 from podfinalizer.core.model import GroupKey, Pod
+from podfinalizer.explain import census
 from podfinalizer.explain.report import Report
 from podfinalizer.explain.wording import Commands
 from podfinalizer.kube.errors import ApiError
@@ -21,6 +22,8 @@ SETTLING = 5.0  # pods and Workloads come by different watches, which can disagr
 MOST_TOLD, MOST_TOLD_IN_A_NAMESPACE = 2000, 200
 EVENTS_A_SECOND, BURST = 2.0, 20
 
+_About = tuple[GroupKey, str]  # and the Event's reason
+
 
 @dataclass(slots=True)
 class _Notice:
@@ -30,77 +33,110 @@ class _Notice:
 
 
 class Notices:
-    """The inspector's thread calls `consider` for each group that does not run, and then `send`."""
+    """The inspector's thread calls `consider` for each group that it looks at, and then `send`."""
 
     def __init__(self, record: Callable[[Event], None], wanted: Callable[[], bool]) -> None:
         self.wanted = wanted
+        self.look_again: Callable[[GroupKey], None] = lambda key: None
         self._record = record
         self._refusals: dict[GroupKey, tuple[Pod, str]] = {}
-        self._last_pass: dict[tuple[GroupKey, str], _Notice] = {}
-        self._this_pass: dict[tuple[GroupKey, str], _Notice] = {}
+        self._notices: dict[_About, _Notice] = {}
         self._in_namespace: Counter[str] = Counter()
-        self._due: list[tuple[int, _Notice, str, Event]] = []
+        self._turned_away: set[str] = set()  # the namespaces that had a group over a limit
+        self._due: OrderedDict[str, dict[_About, tuple[str, Event]]] = OrderedDict()
         self._allowance, self._allowed_at = float(BURST), 0.0
 
     def refused(self, pod: Pod, error: ApiError) -> None:
         """From any thread."""
-        if pod.key in self._refusals or len(self._refusals) < MOST_TOLD:
-            self._refusals[pod.key] = pod, f"{clipped(error.message, 600)}. Cure: {error.cure}."
+        if (is_new := pod.key not in self._refusals) and len(self._refusals) >= MOST_TOLD:
+            return
+        self._refusals[pod.key] = pod, f"{clipped(error.message, 600)}. Cure: {error.cure}."
+        if is_new:
+            self.look_again(pod.key)
 
-    def consider(self, report: Report) -> None:
-        key = report.group.key
+    def consider(self, key: GroupKey, report: Report | None) -> float:
+        """Gives when the group should be considered again, if it does not change."""
         pod, why = self._refusals.get(key, (None, ""))
-        if pod and any(each.releases and each.pod.uid == pod.uid for each in report.verdicts):
-            notice = self._notice(report, REFUSED)
-            if notice and _is_due(report, notice, REFUSED):
-                note = f"podfinalizer may not lift Kueue's finalizer: {why}"
-                self._queue(notice, REFUSED, Event(pod, "Release", REFUSED, note, warning=True))
-        for name in report.troubles[:1] if report.group.pods else ():
-            notice, since = self._notice(report, IN_TROUBLE), report.diagnoses[name].since
-            lasted = notice and any(map(report.census.is_long, (since, notice.first_seen)))
-            if notice and lasted and _is_due(report, notice, name):
-                self._queue(notice, name, _in_trouble(report, name))
+        refused = trouble = math.inf
+        if report and pod and any(v.releases and v.pod.uid == pod.uid for v in report.verdicts):
+            note = f"podfinalizer may not lift Kueue's finalizer: {why}"
+            event = Event(pod, "Release", REFUSED, note, warning=True)
+            refused = self._tell(report, REFUSED, REFUSED, -math.inf, lambda: event)
+        else:
+            self._refusals.pop(key, None)
+            self._forget((key, REFUSED))
+        if report and report.troubles and report.group.pods:
+            since = report.diagnoses[name := report.troubles[0]].since
+            trouble = self._tell(report, IN_TROUBLE, name, since, lambda: _in_trouble(report, name))
+        else:
+            self._forget((key, IN_TROUBLE))
+        return min(refused, trouble)
 
     def send(self, now: float) -> None:
         earned = max(0.0, now - self._allowed_at) * EVENTS_A_SECOND
         self._allowance, self._allowed_at = min(BURST, self._allowance + earned), now
-        # Namespaces take turns.
-        for _, notice, what, event in sorted(self._due, key=lambda due: due[0]):
-            if self._allowance >= 1 and self.wanted():
-                self._allowance -= 1
-                notice.told_at, notice.told = now, (what, event.pod.uid)
-                self._record(event)
-        for key in list(self._refusals):
-            if (key, REFUSED) not in self._this_pass:
-                self._refusals.pop(key)
-        self._last_pass, self._this_pass, self._due = self._this_pass, {}, []
-        self._in_namespace.clear()
+        while self._due and self._allowance >= 1 and self.wanted():
+            namespace, due = self._due.popitem(last=False)  # namespaces take turns
+            what, event = due.pop(about := next(iter(due)))
+            if due:
+                self._due[namespace] = due
+            self._allowance -= 1
+            self._notices[about].told_at, self._notices[about].told = now, (what, event.pod.uid)
+            self._record(event)
+            self.look_again(about[0])  # to have its renewal booked
 
-    def _notice(self, report: Report, reason: str) -> _Notice | None:
-        key = report.group.key
-        if len(self._this_pass) >= MOST_TOLD:
-            return None
-        self._in_namespace[key.namespace] += 1
-        if self._in_namespace[key.namespace] > MOST_TOLD_IN_A_NAMESPACE:
-            return None
-        notice = self._last_pass.get((key, reason)) or _Notice(report.census.now)
-        return self._this_pass.setdefault((key, reason), notice)
-
-    def _queue(self, notice: _Notice, what: str, event: Event) -> None:
-        self._due.append((self._in_namespace[event.pod.namespace], notice, what, event))
-
-
-def _is_due(report: Report, notice: _Notice, what: str) -> bool:
-    census, (told, uid) = report.census, notice.told
-    if census.now < notice.first_seen + SETTLING:
+    def has_room_again(self) -> bool:
+        """True once, when the groups that were over a limit should be considered again."""
+        roomy = (
+            n for n in self._turned_away if self._in_namespace[n] < MOST_TOLD_IN_A_NAMESPACE / 2
+        )
+        if len(self._notices) < MOST_TOLD / 2 and any(roomy):
+            self._turned_away.clear()
+            return True
         return False
-    outdated = told != what or all(pod.uid != uid for pod in census.pods)
-    return census.now >= notice.told_at + RENEWAL or (outdated and census.is_long(notice.told_at))
+
+    def _tell(
+        self, report: Report, reason: str, what: str, since: float | None, make: Callable[[], Event]
+    ) -> float:
+        key, now = report.group.key, report.census.now
+        if (notice := self._notice((key, reason), now)) is None:
+            return math.inf
+        began = notice.first_seen if since is None else min(since, notice.first_seen)
+        told, uid = notice.told
+        outdated = told != what or all(pod.uid != uid for pod in report.group.pods)
+        again_at = notice.told_at + (census.PATIENCE if outdated else RENEWAL)
+        due_at = max(notice.first_seen + SETTLING, began + census.PATIENCE, again_at)
+        if now < due_at:
+            self._withdraw((key, reason))
+            return due_at
+        self._due.setdefault(key.namespace, {})[key, reason] = what, make()
+        return math.inf
+
+    def _notice(self, about: _About, now: float) -> _Notice | None:
+        namespace = about[0].namespace
+        if about not in self._notices:
+            is_full = self._in_namespace[namespace] >= MOST_TOLD_IN_A_NAMESPACE
+            if is_full or len(self._notices) >= MOST_TOLD:
+                self._turned_away.add(namespace)
+                return None
+            self._notices[about] = _Notice(now)
+            self._in_namespace[namespace] += 1
+        return self._notices[about]
+
+    def _forget(self, about: _About) -> None:
+        if self._notices.pop(about, None):
+            self._withdraw(about)
+            self._in_namespace -= Counter([about[0].namespace])
+
+    def _withdraw(self, about: _About) -> None:
+        due = self._due.get(about[0].namespace, {})
+        if due.pop(about, None) and not due:
+            del self._due[about[0].namespace]
 
 
 def _in_trouble(report: Report, name: str) -> Event:
     key, commands = report.group.key, Commands().within(report.group.key.namespace)
-    # The one that its owner would look at, and that is likely to stay.
+    # The pod that its owner would look at, and that is likely to stay.
     pod = min(
         report.census.pods, key=lambda pod: (pod.phase == "Running" and pod.live, pod.created_at)
     )

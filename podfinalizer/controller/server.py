@@ -6,17 +6,18 @@ import socket
 import sys
 import threading
 import time
+from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from typing import Any
 
 import structlog
+from msgspec import Struct
 from prometheus_client import generate_latest
 from tenacity import RetryCallState
 
 from podfinalizer.controller import metrics
-from podfinalizer.controller.gauges import Gauges
-from podfinalizer.controller.manager import Controller
+from podfinalizer.controller.threads import Threads
 from podfinalizer.kube.errors import log_failure
 from podfinalizer.kube.retry_policies import until_set
 
@@ -28,9 +29,13 @@ _LONGEST_REQUEST = 16 << 10
 log = structlog.get_logger()
 
 
-def serve(host: str, port: int, controller: Controller) -> None:
+class Routes(Struct, frozen=True):
+    health: Callable[[], tuple[bool, str]]  # whether it is healthy, and in words
+    ready: Callable[[], bool]
+
+
+def serve(host: str, port: int, routes: Routes, threads: Threads) -> None:
     """Listens in the background. A port that is taken is tried again, and stops no release."""
-    metrics.REGISTRY.register(Gauges(controller))
 
     def report(state: RetryCallState) -> None:
         cause = str(state.outcome and state.outcome.exception())
@@ -38,13 +43,13 @@ def serve(host: str, port: int, controller: Controller) -> None:
         log.warning("cannot listen", host=host, port=port, cause=cause, cure=cure)
 
     def listen() -> None:
-        retrying = until_set(controller.threads.stopping).copy(before_sleep=report)
-        if server := retrying(_Server, host, port, controller):
+        retrying = until_set(threads.stopping).copy(before_sleep=report)
+        if server := retrying(_Server, host, port, routes):
             with server:
                 log.info("listening", host=host, port=server.socket.getsockname()[1])
                 server.serve_forever(poll_interval=1)
 
-    controller.threads.spawn("http", listen)
+    threads.spawn("http", listen)
 
 
 class _Limited(io.BufferedReader):
@@ -81,24 +86,24 @@ class _Handler(BaseHTTPRequestHandler):
 class _Server(ThreadingTCPServer):
     daemon_threads = True
 
-    def __init__(self, host: str, port: int, controller: Controller) -> None:
+    def __init__(self, host: str, port: int, routes: Routes) -> None:
         both = not host and socket.has_dualstack_ipv6()
         family = socket.AF_INET6 if both or ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, dualstack_ipv6=both)
         super().__init__((host, port), _Handler, bind_and_activate=False)
         self.socket.close()
         self.socket = listener
-        self._controller = controller
+        self._routes = routes
         self._deadlines: dict[socket.socket, float] = {}  # the oldest first
         self._scrapes = threading.BoundedSemaphore(_MOST_SCRAPES)
 
     def answer(self, route: str) -> tuple[int, bytes]:
         match route:
             case "/healthz":
-                healthy, how = self._controller.health()
+                healthy, how = self._routes.health()
                 return 200 if healthy else 500, f"{how}\n".encode()
             case "/readyz":
-                synced = self._controller.cache.synced
+                synced = self._routes.ready()
                 return (200, b"ok\n") if synced else (503, b"caches not in sync\n")
             case "/metrics":
                 return self._scrape()

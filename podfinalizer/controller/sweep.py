@@ -109,6 +109,8 @@ def _await_readiness(controller: Controller) -> str:
             if error and (not may_pass or informer.failures >= _FAILED_WATCHES):
                 cure = f"; {error.cure}" if isinstance(error, ApiError) else ""
                 return f"cannot read {informer.resource.name}: {error}{cure}"
+        if controller.memory.needed:
+            return controller.memory.complaint
         if controller.stalled:
             return "the sweep has stalled: no request is coming to an end"
         if controller.cache.synced and controller.leading:

@@ -39,10 +39,9 @@ class Patch(Struct, frozen=True):
 
 @dataclass(slots=True)
 class _State:
-    """Kept for a group only while it is being decided, or has a pod that is due or waits."""
+    """Kept for a group only while it is being decided, or has a plan with releases."""
 
     generation: int
-    timers: Mapping[str, Timer]
     # UIDs, since the last snapshot.
     changed: set[str] = field(default_factory=set)
     released: set[str] = field(default_factory=set)  # by our own patches
@@ -72,14 +71,15 @@ class Tracker:
         self._generations = itertools.count()  # never reused, not even by another group
         self._candidates = Counter[GroupKey]()  # pods that have the finalizer and are not live
         self._groups: dict[GroupKey, _State] = {}
+        self._timers: dict[GroupKey, Mapping[str, Timer]] = {}  # holds no empty entry
         self._ledger = Ledger()
         self._closed = False
         for scope in cache.scopes.values():
             for store in scope.stores.values():
                 store.on_synced_change = self.start_afresh
-            scope.pods.on_change = self._pod_changed
-            scope.workloads.on_change = self._workload_changed
-            scope.namespaces.on_change = self._namespace_changed
+            scope.pods.listeners.append(self._pod_changed)
+            scope.workloads.listeners.append(self._workload_changed)
+            scope.namespaces.listeners.append(self._namespace_changed)
             if not dry_run:  # whose patches no list will ever show
                 scope.pods.on_listing = partial(self._pods_listing, scope.pods)
 
@@ -120,8 +120,8 @@ class Tracker:
             acts = key in self and not self._closed and now < self._acts_until()
             if (group := self._cache.group(key) if acts else None) is None:
                 return None
-            timers = self._groups[key].timers if key in self._groups else {}
-            self._groups[key] = state = _State(next(self._generations), timers)
+            timers = self._timers.get(key, {})
+            self._groups[key] = state = _State(next(self._generations))
             attempts = self._ledger.among(pod.uid for pod in group.pods)
             failed = {uid: attempt for uid, attempt in attempts.items() if attempt.failed}
             patched = frozenset(attempts.keys() - failed.keys())
@@ -135,16 +135,17 @@ class Tracker:
         with self.lock:
             if (state := self._groups.get(key)) is None:
                 return False
-            state.plan, state.timers, state.unsent = plan, plan.timers, [*plan.releases][::-1]
-            if not plan.timers:
+            state.plan, state.unsent = plan, [*plan.releases][::-1]
+            if not plan.releases:
                 del self._groups[key]
+            self._keep_timers(key, plan)
             return plan.generation == state.generation
 
     def postpone(self, key: GroupKey, draft: Plan) -> None:
         """The draft waits for a read. Its timers run meanwhile."""
         with self.lock:
-            if state := self._groups.get(key):
-                state.timers = draft.timers
+            if self._groups.pop(key, None):
+                self._keep_timers(key, draft)
 
     def landed(self, patch: Patch) -> None:
         with self.lock:
@@ -170,6 +171,11 @@ class Tracker:
         with self.lock:
             self._closed = True
 
+    def _keep_timers(self, key: GroupKey, plan: Plan) -> None:
+        self._timers[key] = plan.timers
+        if not plan.timers:
+            del self._timers[key]
+
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if new is not None and _is_candidate(new):
             self._candidates[new.key] += 1
@@ -194,6 +200,7 @@ class Tracker:
         if not self._candidates[key]:
             self._candidates.pop(key)
             self._groups.pop(key, None)
+            self._timers.pop(key, None)
             self.on_forgotten(key)
 
     def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
@@ -221,7 +228,9 @@ class Tracker:
 
     def _pods_listing(self, pods: Store[Pod]) -> None:
         # The coming list shows every patch that has landed. A finalizer in it was put back.
-        self._ledger.forget_landed(pod.uid for pod in pods.values())
+        names = ((namespace, name) for namespace, its in pods.names() for name in its)
+        if self._ledger:
+            self._ledger.forget_landed(pod.uid for pod in map(pods.get, names) if pod)
 
     def _note(self, key: GroupKey, ends_plan: bool = False, changed: tuple[str, ...] = ()) -> None:
         if state := self._groups.get(key):

@@ -1,6 +1,7 @@
 """What the rules know of pods and Workloads, and the words that they use for it.
 
-Times are seconds since the epoch. One Pod is kept for each of Kueue's pods, so fields are few.
+Times are seconds since the epoch. The cache keeps pods and Workloads as bytes, which is why their
+parts are `array_like`.
 """
 
 from typing import NamedTuple, Protocol
@@ -20,7 +21,7 @@ class GroupKey(Struct, frozen=True, order=True, gc=False):
     single_pod: str = ""
 
 
-class Traits(Struct, frozen=True, gc=False):
+class Traits(Struct, frozen=True, gc=False, array_like=True):
     """What a pod has from its template and its owner. Pods that are alike share one copy."""
 
     role: str = ""
@@ -43,7 +44,7 @@ class Traits(Struct, frozen=True, gc=False):
     owning_pod: str = ""  # as a Spark driver owns its executors
 
 
-class Pod(Struct, frozen=True, gc=False):
+class Pod(Struct, frozen=True, gc=False, array_like=True):
     namespace: str
     name: str
     uid: str
@@ -118,12 +119,12 @@ class Pod(Struct, frozen=True, gc=False):
 
     @property
     def replaceable(self) -> bool:
-        """A MultiKueue pod is never bound here, and so inactive once deleted. A success counts."""
+        """Never a batch success, though one under MultiKueue has no node and so looks inactive."""
         return self.inactive and (self.traits.serving or not self.succeeded)
 
     @property
     def prevents_a_rerun(self) -> bool:
-        """By keeping its name: MultiKueue copies each pod that a worker lacks, even a spent one."""
+        """If this pod vanished from a worker, MultiKueue would copy it there and run it again."""
         traits = self.traits
         return traits.copied and bool(self.group) and not (traits.serving or self.withdrawn)
 
@@ -157,7 +158,7 @@ class Usage(NamedTuple):
     still_booked: int = 1
 
 
-class Condition(Struct, frozen=True, gc=False):
+class Condition(Struct, frozen=True, gc=False, array_like=True):
     type: str
     holds: bool = False
     reason: str = ""
@@ -174,7 +175,7 @@ class Request(NamedTuple):
     times: int = 1
 
 
-class Refusal(Struct, frozen=True, gc=False):
+class Refusal(Struct, frozen=True, gc=False, array_like=True):
     """One reason that Kueue's scheduler gave for not assigning a flavor to a role."""
 
     kind: str  # size, resource, taint, affinity, topology, invalid; or busy, which passes
@@ -185,7 +186,7 @@ class Refusal(Struct, frozen=True, gc=False):
     amount: str = ""  # and what this one does
 
 
-class Progress(Struct, frozen=True, gc=False):
+class Progress(Struct, frozen=True, gc=False, array_like=True):
     """What Kueue says of a Workload that is not plainly admitted. No rule reads it."""
 
     conditions: tuple[Condition, ...] = ()
@@ -214,14 +215,14 @@ class Progress(Struct, frozen=True, gc=False):
         return found.since if found.holds == holds else None
 
 
-class Workload(Struct, frozen=True, gc=False):
+class Workload(Struct, frozen=True, gc=False, array_like=True):
     namespace: str
     name: str
     uid: str = ""
     readable: bool = True  # if not, no field below is known
     abridged: bool = False  # of a Job, so the cache has only what the rules read
     roles: tuple[tuple[str, int | None], ...] = ()  # name and size; None if it is no number
-    owner_uids: str = ""  # joined by spaces: a string for each would be a tenth of the cache
+    owner_uids: str = ""  # joined by spaces, so that a large group has one string and not thousands
     has_other_owners: bool = False
     made_for_group: bool = False
     of_single_pod: bool = False  # its one owner is a pod in no group

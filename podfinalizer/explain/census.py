@@ -60,9 +60,12 @@ class Census:
         # MultiKueue's pods start elsewhere, and keep the gate here.
         self.gated = [pod for pod in self.live if pod.gated and not pod.started]
         own, self.workloads = group.workload, group.workloads
-        self.own = self.workloads[0] if own or (self.workloads and self.pods) else None
-        self.workload = self.own if self.own and self.own.in_use else None  # Kueue works on it
-        self.progress = self.own.progress if self.own else Progress()
+        self.own_workload = self.workloads[0] if own or (self.workloads and self.pods) else None
+        # The same, but only while it is neither finished nor deleted.
+        self.workload = (
+            self.own_workload if self.own_workload and self.own_workload.in_use else None
+        )
+        self.progress = self.own_workload.progress if self.own_workload else Progress()
         self.declared = max((pod.traits.total for pod in self.pods), default=0)
         self.booked = dict(own.roles) if own else {}
         self.size = own.size if own else self.declared if group.key.group else 1
@@ -79,7 +82,7 @@ class Census:
     @property
     def sees_the_workload(self) -> bool:
         """The controller's cache drops those of single pods, and keeps little of a Job's."""
-        whole = not (self.own and self.own.abridged)
+        whole = not (self.own_workload and self.own_workload.abridged)
         return whole and (self.group.surveyed or bool(self.group.key.group))
 
     @property
@@ -106,7 +109,7 @@ class Census:
 
     @property
     def admitted_at(self) -> float | None:
-        return self.own.admitted_at if self.own else None
+        return self.own_workload.admitted_at if self.own_workload else None
 
     @property
     def waits_for_quota(self) -> bool:
@@ -119,12 +122,20 @@ class Census:
     @cached_property
     def cluster_queue(self) -> ClusterQueue | None:
         queues = self.backlog.queues
-        return queues.cluster.get(queues.cluster_queue_name(self.own)) if self.own else None
+        return (
+            queues.cluster.get(queues.cluster_queue_name(self.own_workload))
+            if self.own_workload
+            else None
+        )
 
     @cached_property
     def obstacle(self) -> Obstacle | None:
-        waits = self.own and self.waits_for_quota
-        return obstacle(self.own, self.backlog.queues) if self.own and waits else None
+        waits = self.own_workload and self.waits_for_quota
+        return (
+            obstacle(self.own_workload, self.backlog.queues)
+            if self.own_workload and waits
+            else None
+        )
 
     @cached_property
     def kueues_statefulset(self) -> Owner | None:
@@ -156,7 +167,9 @@ class Census:
     @cached_property
     def copied(self) -> bool:
         """This is a MultiKueue worker, which gets the Workload first and the pods once it fits."""
-        return bool(self.own and self.own.copied) or any(pod.traits.copied for pod in self.pods)
+        return bool(self.own_workload and self.own_workload.copied) or any(
+            pod.traits.copied for pod in self.pods
+        )
 
     @cached_property
     def starts_in_order(self) -> bool:

@@ -13,7 +13,7 @@ MOST_HOLDERS = 3
 _MOST_LOOKED_AT = 50  # of the holders, for one that is in trouble
 
 
-def standing(census: Census) -> str:
+def why_it_waits(census: Census) -> str:
     sentences = how_long(census), _needs(census), _ahead(census), _holders(census), _gap(census)
     return " ".join(filter(None, sentences))
 

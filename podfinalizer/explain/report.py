@@ -1,12 +1,13 @@
 """One group's verdicts and diagnoses, and the quota that its trouble costs."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
 from podfinalizer.core import quota
 from podfinalizer.core.model import Group, Workload, stuck_for
-from podfinalizer.core.policy import Policy
+from podfinalizer.core.policy import Policy, abandoned_at
 from podfinalizer.core.survey import Survey
 from podfinalizer.core.verdicts import Verdict, decide
 from podfinalizer.explain.backlog import Backlog
@@ -70,6 +71,14 @@ class Report(Struct, frozen=True):
         if self.diagnoses[name].severity is Severity.YOUNG and (advice.cost or advice.otherwise):
             return Advice(advice.why, "none yet. This often passes; ask again if it lasts.")
         return advice
+
+    @property
+    def changes_at(self) -> float:
+        """When time alone could next change this report."""
+        census = self.census
+        grace_ends = (v.pod.deleted_at or 0.0 for v in self.verdicts)
+        moments = (census.changes_at, abandoned_at(self.group, census.policy), *grace_ends)
+        return min((each for each in moments if each > census.now), default=math.inf)
 
     def lasted(self, name: str) -> float | None:
         since = self.diagnoses[name].since

@@ -57,8 +57,8 @@ class Commands(Struct, frozen=True):
 
 def workload_of(census: Census) -> tuple[str, str]:
     """As kubectl names it. It is never a foreign one, which no cure may touch."""
-    assert census.own
-    return WORKLOADS, census.own.name
+    assert census.own_workload
+    return WORKLOADS, census.own_workload.name
 
 
 def describe(census: Census, commands: Commands, target: tuple[str, ...] = ()) -> str:

@@ -21,7 +21,7 @@ from podfinalizer.kube.api import Api, Query
 from podfinalizer.kube.backoff import backoff
 from podfinalizer.kube.errors import RECOVERED, ApiError, log_failure
 from podfinalizer.kube.retry_policies import until_set
-from podfinalizer.kube.store import Store
+from podfinalizer.kube.store import Dropped, Store
 from podfinalizer.kube.watch import (
     Bookmark,
     Changed,
@@ -82,7 +82,14 @@ class Informer(Generic[T]):
 
         retrying = until_set(stop).copy(retry=retry_if_exception_type(), wait=back_off)
         while not stop.is_set():
-            retrying(self._follow_if_allowed, stop)
+            retrying(self._follow_unless_dropped, stop)
+
+    def _follow_unless_dropped(self, stop: threading.Event) -> None:
+        try:
+            self._follow_if_allowed(stop)
+        except Dropped:
+            self._path, self._version = "", ""
+            self.store.may_fill.wait()
 
     def _follow_if_allowed(self, stop: threading.Event) -> None:
         try:

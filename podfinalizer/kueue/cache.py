@@ -6,6 +6,7 @@ from typing import Any
 
 from podfinalizer.core.model import Group, GroupKey, Namespace, Pod, Workload, group_of
 from podfinalizer.kube.store import Store
+from podfinalizer.kueue import packing
 
 ALL_NAMESPACES = ""
 
@@ -14,8 +15,8 @@ class Scope:
     """A store for each resource, under the resource's name, for one namespace or for all."""
 
     def __init__(self, lock: threading.RLock) -> None:
-        self.pods = Store[Pod](lock, index=lambda pod: pod.key if pod.group else None)
-        self.workloads = Store[Workload](lock)
+        self.pods = Store[Pod](lock, lambda pod: pod.group or None, packing.PODS)
+        self.workloads = Store[Workload](lock, packing=packing.WORKLOADS)
         self.namespaces = Store[Namespace](lock)
 
     @property
@@ -29,9 +30,34 @@ class Cache:
         self.lock = threading.RLock()
         self.scopes = {name: Scope(self.lock) for name in namespaces or [ALL_NAMESPACES]}
 
+        self._stores = [store for scope in self.scopes.values() for store in scope.stores.values()]
+
+    def __len__(self) -> int:
+        return sum(map(len, self._stores))
+
     @property
     def synced(self) -> bool:
-        return all(s.synced for scope in self.scopes.values() for s in scope.stores.values())
+        return all(self.in_sync)
+
+    @property
+    def in_sync(self) -> list[bool]:
+        return [store.synced for store in self._stores]
+
+    @property
+    def sync_changes(self) -> int:
+        return sum(store.sync_changes for store in self._stores)
+
+    def drop(self) -> None:
+        """Forgets everything, and takes nothing in until `reopen`."""
+        with self.lock:  # all at once, or a Workload that was dropped could pass for a missing one
+            for store in self._stores:
+                store.close()
+        for store in self._stores:
+            store.empty()
+
+    def reopen(self) -> None:
+        for store in self._stores:
+            store.may_fill.set()
 
     def pod(self, namespace: str, name: str) -> Pod | None:
         return self._scope(namespace).pods.get((namespace, name))
@@ -41,20 +67,29 @@ class Cache:
         with self.lock:
             return group_of(self, key) if self.knows("pods", key.namespace) else None
 
-    def groups(self) -> Iterator[Group]:
-        """Every group as last seen, in sync or not. For reports, never for a release."""
+    def last_seen(self, key: GroupKey) -> Group | None:
+        """In sync or not, so it is for reports and never for a release. None if there is none."""
+        with self.lock:
+            group = group_of(self, key)
+        own = group.namesake
+        return group if group.pods or (own and own.made_for_group and not own.variant) else None
+
+    def group_keys(self) -> Iterator[GroupKey]:
+        """Of every group that `last_seen` may know, a namespace at a time."""
         for scope in self.scopes.values():
-            keys = {w.key for w in scope.workloads.values() if w.made_for_group and not w.variant}
-            for pod in scope.pods.values():
-                if pod.group:
-                    keys.add(pod.key)
-                else:
-                    yield Group(pod.key, (pod,))
-            yield from map(self._snapshot, keys)
+            for namespace, names in scope.pods.names():
+                for name in names:
+                    pod = scope.pods.get((namespace, name))
+                    if pod and not pod.group:
+                        yield pod.key
+                yield from (GroupKey(namespace, str(g)) for g in scope.pods.index_keys(namespace))
+            for namespace, names in scope.workloads.names():
+                grouped = set(scope.pods.index_keys(namespace))
+                yield from (GroupKey(namespace, name) for name in names if name not in grouped)
 
     def members(self, key: GroupKey) -> tuple[Pod, ...]:
         if not key.single_pod:
-            return self._scope(key.namespace).pods.indexed(key)
+            return self._scope(key.namespace).pods.indexed(key.namespace, key.group)
         pod = self.pod(key.namespace, key.single_pod)
         return (pod,) if pod and not pod.group else ()
 
@@ -66,10 +101,6 @@ class Cache:
 
     def knows(self, resource: str, namespace: str) -> bool:
         return self._scope(namespace).stores[resource].synced
-
-    def _snapshot(self, key: GroupKey) -> Group:
-        with self.lock:
-            return group_of(self, key)
 
     def _scope(self, namespace: str) -> Scope:
         return self.scopes.get(namespace) or self.scopes[ALL_NAMESPACES]

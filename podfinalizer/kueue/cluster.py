@@ -45,7 +45,12 @@ class _ApiResources(Struct):
     resources: list[_ApiResource]
 
 
+class _Rest(Struct, rename="camel"):
+    remaining_item_count: int = 0
+
+
 class _Items(Struct):
+    metadata: _Rest
     items: list[Raw] | None = None
 
 
@@ -147,19 +152,20 @@ class Cluster:
     def lacks_namespace(self, name: str) -> bool:
         """Whether it is known not to exist, and to hold nothing. Raises ApiError."""
         try:
-            if self._has_any(self.namespaces(name)):
+            if self.count(self.namespaces(name)):
                 return False
-            return not (self._has_any(self.pods(name)) or self._has_any(self.workloads(name)))
+            return not (self.count(self.pods(name)) or self.count(self.workloads(name)))
         except ApiError as error:
             if error.code == 403:
                 return False
             raise
 
-    def _has_any(self, resource: Resource[Any]) -> bool:
+    def count(self, resource: Resource[Any]) -> int:
+        """In one small request. With a selector the server tells only whether there is any."""
         if (target := resource.locate()) is None:
-            return False
-        reply = self.api.request("list", target, {**resource.query, "limit": 1})
-        return bool(parse(reply, _Items).items)
+            return 0
+        page = parse(self.api.request("list", target, {**resource.query, "limit": 1}), _Items)
+        return len(page.items or ()) + page.metadata.remaining_item_count
 
     def read_controller(self, pod: Pod) -> Owner:
         """Its ReplicaSet or StatefulSet, which no cache has. Any doubt is an ApiError."""

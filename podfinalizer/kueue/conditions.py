@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import islice
 
+from msgspec.structs import replace
+
 from podfinalizer.core.model import IN_USE, Condition, Progress, Request
 from podfinalizer.kube import parsing
 from podfinalizer.kueue import refusals, wire
@@ -12,11 +14,12 @@ from podfinalizer.text import clipped
 
 Reported = tuple[wire.Condition, ...] | None
 
-_LONGEST_MESSAGE = 500
+_LONGEST_MESSAGE, _LONGEST_CACHED = 500, 120
 _MOST = 8  # of conditions, checks and nodes
 _PLAINLY_ADMITTED = Progress()
 _WHEN_WELL = {"QuotaReserved": "True", "Admitted": "True", "PodsReady": "True"}
 _WHEN_WELL |= dict.fromkeys(("Evicted", "Finished", "WaitingForReplacementPods"), "False")
+_READ = {*_WHEN_WELL, "Requeued"}
 _CRASHES = 3  # fewer can be bad luck
 
 
@@ -39,16 +42,17 @@ def kept(it: wire.Condition) -> Condition:
     return Condition(clipped(it.type), it.status == "True", reason, message, since(it))
 
 
-def hindrance(status: wire.PodStatus) -> str:
+def hindrance(status: wire.PodStatus, whole: bool) -> str:
+    longest = _LONGEST_MESSAGE if whole else _LONGEST_CACHED
     if unscheduled := find(status.conditions, "PodScheduled", "False"):
-        return clipped(unscheduled.message or unscheduled.reason or "", _LONGEST_MESSAGE)
+        return clipped(unscheduled.message or unscheduled.reason or "", longest)
     for raw in filter(None, (status.init_container_statuses, status.container_statuses)):
         with contextlib.suppress(ValueError):
             for each in parsing.decode(raw, list[wire.ContainerStatus]):
                 waiting = each.state and each.state.waiting
                 if waiting and (status.phase == "Pending" or each.restart_count >= _CRASHES):
                     words = filter(None, (each.name, waiting.reason, waiting.message))
-                    return clipped(": ".join(words), _LONGEST_MESSAGE)
+                    return clipped(": ".join(words), longest)
     return ""
 
 
@@ -80,6 +84,36 @@ def progress(meta: wire.Metadata, spec: wire.WorkloadSpec, status: wire.Workload
     )
 
 
+def brief(whole: Progress) -> Progress:
+    """For the cache. Others write the texts, so it keeps one short message that an Event quotes."""
+    if not whole.conditions:
+        return whole
+    known = [each for each in whole.conditions if each.type in _READ]
+    quoted = next((each for each in known if _is_quoted(each, whole)), None)
+    conditions = tuple(
+        replace(
+            each,
+            reason=clipped(each.reason, _LONGEST_CACHED),
+            message=clipped(each.message, _LONGEST_CACHED) if each is quoted else "",
+        )
+        for each in known
+    )
+    return replace(
+        whole,
+        conditions=conditions or (Condition("Admitted"),),  # it is not plainly admitted
+        gated_by=clipped(whole.gated_by, _LONGEST_CACHED),
+        awaited_checks=tuple(clipped(each, _LONGEST_CACHED) for each in whole.awaited_checks[:1]),
+        unhealthy_nodes=whole.unhealthy_nodes[:1],
+    )
+
+
+def _is_quoted(condition: Condition, progress: Progress) -> bool:
+    """Never a preemption's message, which names another team's Workload."""
+    if condition.type == "QuotaReserved":
+        return bool(progress.refusals) or condition.reason in ("Inadmissible", "Misconfigured")
+    return condition.reason.startswith("DeactivatedDueTo") or condition.type == "Finished"
+
+
 def _requests(spec: wire.WorkloadSpec, status: wire.WorkloadStatus) -> Iterator[Request]:
     """As Kueue has added them up. One that it has not looked at yet has only its template."""
     for role in status.resource_requests or ():
@@ -89,7 +123,9 @@ def _requests(spec: wire.WorkloadSpec, status: wire.WorkloadStatus) -> Iterator[
         with contextlib.suppress(ValueError):
             pod = parsing.decode(pod_set.template, wire.Template).spec or wire.Containers()
             role_name = clipped(pod_set.name)
-            times = pod_set.count if type(pod_set.count) is int else 1
+            times = (
+                pod_set.count if type(pod_set.count) is int and 0 <= pod_set.count < 2**31 else 1
+            )
             for asks in filter(None, (each.resources for each in pod.containers or ())):
                 for resource, quantity in ((asks.limits or {}) | (asks.requests or {})).items():
                     yield Request(role_name, clipped(resource), clipped(str(quantity)), times)

@@ -8,8 +8,6 @@ import contextlib
 import math
 import re
 from collections.abc import Sequence
-from functools import lru_cache
-from typing import Any, TypeVar, cast
 
 from msgspec import Raw
 from msgspec.structs import replace
@@ -32,10 +30,10 @@ from podfinalizer.kube.parsing import Identity, identity_of
 from podfinalizer.kueue import conditions, wire
 from podfinalizer.text import LONGEST_NAME, clipped
 
-T = TypeVar("T")
 Source = Raw | bytes
 
 _MOST_ENTRIES = 64  # of roles, resources and finalizers; Kueue's own limit on roles is far lower
+_LONGEST_LABEL = 63  # a longer role is none of Kueue's, and nor is a group that is not ASCII
 _UNREADABLE = (ValueError, OverflowError)  # msgspec's errors, and times beyond the calendar
 _NO_ANNOTATIONS, _NO_PROGRESS = wire.Annotations(), Progress()
 _SPACE = re.compile(r"\s")
@@ -49,7 +47,7 @@ def pod(source: Source, keep_all: bool = False) -> tuple[Identity, Pod | None]:
         meta = raw.metadata
         group = _group(meta)
         wanted = keep_all or group or FINALIZER in (meta.finalizers or ())
-        return meta, _pod(raw, group) if wanted else None
+        return meta, _pod(raw, group, keep_all) if wanted else None
     except _UNREADABLE as error:
         known = identity_of(source)
         member = wire.Membership(known.name, known.namespace)
@@ -69,15 +67,16 @@ def workload(source: Source) -> tuple[Identity, Workload]:
 
 
 def group_workload(source: Source) -> tuple[Identity, Workload | None]:
-    """As much of a Workload as a pod group could need of it."""
+    """As much of a Workload as the rules and the Events read."""
     identity, found = workload(source)
     if found.of_single_pod and found.name.startswith("pod-"):
         return identity, None
+    found = replace(
+        found, uid="", priority=0, made_for="", progress=conditions.brief(found.progress)
+    )
     if found.has_other_owners and not (found.made_for_group or found.owner_uids):
         # A Job's, unless pods call it their prebuilt one. So it keeps all that the rules read.
-        found = replace(
-            found, abridged=True, uid="", admitted_at=None, usage=(), progress=_NO_PROGRESS
-        )
+        found = replace(found, abridged=True, admitted_at=None, usage=(), progress=_NO_PROGRESS)
     return identity, found
 
 
@@ -145,11 +144,12 @@ def remark(source: Source) -> tuple[Identity, Remark | None]:
     return meta, Remark(_namespace(meta), meta.name, about.uid, reporter, message, time)
 
 
-def _pod(raw: wire.Pod, group: str) -> Pod:
+def _pod(raw: wire.Pod, group: str, whole: bool) -> Pod:
+    """Unless `whole`, it keeps little of what only `explain` shows."""
     meta, spec, status = raw.metadata, raw.spec or wire.PodSpec(), raw.status or wire.PodStatus()
     labels, notes = meta.labels or _NO_ANNOTATIONS, meta.annotations or _NO_ANNOTATIONS
     finalizers, gates = meta.finalizers or (), spec.scheduling_gates
-    has_finalizer, others = FINALIZER in finalizers, finalizers[:_MOST_ENTRIES]
+    has_finalizer, others = FINALIZER in finalizers, finalizers[: _MOST_ENTRIES if whole else 3]
     if len(finalizers) == has_finalizer:
         others = ()
     owner, termination_reason, drained, failed_at, unready = None, None, False, None, None
@@ -173,7 +173,7 @@ def _pod(raw: wire.Pod, group: str) -> Pod:
     controller, parent = _parents(owner, labels) if owner else ("", "")
     abandoned_after, same_name, complaint = _settings(notes)
     traits = Traits(
-        role=_text(notes.role),
+        role=_role(notes.role),
         queue=labels.queue[:LONGEST_NAME],
         total=_number(str(notes.total)) or 0,
         fast_admission=notes.fast_admission == "true",
@@ -196,7 +196,7 @@ def _pod(raw: wire.Pod, group: str) -> Pod:
         name=meta.name,
         uid=meta.uid or meta.name,  # only a file can leave it out
         group=group,
-        traits=_first_copy(traits),  # type: ignore[arg-type]
+        traits=traits,
         phase=_text(status.phase),
         node=_text(spec.node_name),
         gated=gated,
@@ -210,15 +210,15 @@ def _pod(raw: wire.Pod, group: str) -> Pod:
         failed_at=failed_at,
         deleted_at=meta.deletion_timestamp.timestamp() if meta.deletion_timestamp else None,
         complaint=complaint,
-        other_gates=_other_gates(gates) if live and gates else (),
+        other_gates=_other_gates(gates)[: 8 if whole else 3] if live and gates else (),
         unready=live and unready is not None,
-        hindrance=conditions.hindrance(status) if waits and not gates else "",
+        hindrance=conditions.hindrance(status, whole) if waits and not gates else "",
         ended_at=conditions.since(unready) if terminated else None,
     )
 
 
 def _other_gates(gates: tuple[wire.Named, ...]) -> tuple[str, ...]:
-    return _shared(tuple(_text(gate.name) for gate in gates if gate != _GATE)[:8])
+    return tuple(_text(gate.name) for gate in gates if gate != _GATE)
 
 
 def _number(text: str) -> int | None:
@@ -234,7 +234,12 @@ def _stand_in(meta: wire.Membership, complaint: str) -> Pod:
 
 def _group(meta: wire.Membership) -> str:
     labels, notes = meta.labels or _NO_ANNOTATIONS, meta.annotations or _NO_ANNOTATIONS
-    return _text(notes.group or labels.group)
+    name = notes.group or labels.group
+    return _text(name if name.isascii() else clipped(name, _LONGEST_LABEL))
+
+
+def _role(name: str) -> str:
+    return clipped(name, _LONGEST_LABEL)
 
 
 def _parents(owner: wire.Owner, labels: wire.Labels) -> tuple[str, str]:
@@ -266,7 +271,7 @@ def _workload(raw: wire.Workload) -> Workload:
         namespace=_namespace(meta),
         name=meta.name,
         uid=meta.uid,
-        roles=_shared(tuple(sizes.items())),
+        roles=tuple(sizes.items()),
         owner_uids=" ".join(_one_word(owner.uid) for owner in pods),
         has_other_owners=len(pods) < len(owners),
         made_for_group=made_for_group,
@@ -282,7 +287,7 @@ def _workload(raw: wire.Workload) -> Workload:
         queue=_text(spec.queue_name),
         cluster_queue=_text(admission.cluster_queue),
         admitted_at=conditions.since(conditions.find(status.conditions, "Admitted", "True")),
-        usage=_shared(tuple(usage[:_MOST_ENTRIES])),
+        usage=tuple(usage[:_MOST_ENTRIES]),
         reclaimed=tuple(reclaimed.items()),
         progress=conditions.progress(meta, spec, status),
         priority=spec.priority if type(spec.priority) is int else 0,
@@ -331,22 +336,7 @@ def _namespace(meta: Identity) -> str:
 
 
 def _text(text: str | None) -> str:
-    if not text:
-        return ""
-    return _first_copy(text if len(text) <= LONGEST_NAME else clipped(text))  # type: ignore[return-value]
-
-
-# Not sys.intern: Python 3.12 never frees what that has seen, and names come and go for ever.
-@lru_cache(maxsize=8192)
-def _first_copy(value: object) -> object:
-    return value
-
-
-def _shared(value: T) -> T:
-    """One copy of a value that many objects repeat. It outlives them, so it must be small."""
-    if isinstance(value, tuple) and len(value) > 8:
-        return value
-    return cast(T, _first_copy(cast(Any, value)))
+    return clipped(text) if text else ""
 
 
 def _reason(among: conditions.Reported, kind: str) -> str | None:
@@ -356,7 +346,7 @@ def _reason(among: conditions.Reported, kind: str) -> str | None:
 
 
 def _counts(entries: Sequence[wire.Count] | None) -> dict[str, int | None]:
-    return {_text(entry.name): _size(entry.count) for entry in (entries or ())[:_MOST_ENTRIES]}
+    return {_role(entry.name): _size(entry.count) for entry in (entries or ())[:_MOST_ENTRIES]}
 
 
 def _size(count: object) -> int | None:

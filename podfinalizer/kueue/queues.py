@@ -14,7 +14,6 @@ from podfinalizer.kube.parsing import Identity
 from podfinalizer.kueue import conditions, wire
 
 Queue = LocalQueue | ClusterQueue | Cohort
-KINDS = {"localqueues": "LocalQueue", "clusterqueues": "ClusterQueue", "cohorts": "Cohort"}
 
 
 class _Amounts(wire.Named, rename="camel", gc=False):

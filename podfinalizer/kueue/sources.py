@@ -57,16 +57,18 @@ def from_cluster(cluster: Cluster, namespaces: Sequence[str]) -> Survey:
 
 def read_queues(cluster: Cluster, namespaces: Collection[str]) -> Survey:
     """All the queues if that is allowed, and else the LocalQueues of these namespaces."""
-    found = Survey([])
-    for resource, kind in queues.KINDS.items():
+
+    def read(kind: str, namespace: str = ALL_NAMESPACES, matters: bool = True) -> Survey:
         decoder = partial(queues.decode, kind)
-        read = partial(_read, cluster, f"{kind}s", resource, decoder)
-        everywhere = read(ALL_NAMESPACES, unless_forbidden=resource != "clusterqueues")
-        found += everywhere
-        if resource == "localqueues" and not (everywhere.complete or everywhere.gaps):
-            for namespace in sorted(namespaces):
-                found += read(namespace)
-    return found
+        return _read(cluster, f"{kind}s", f"{kind.lower()}s", decoder, namespace, not matters)
+
+    local = read("LocalQueue", matters=not namespaces)
+    for namespace in () if local.complete or local.gaps else sorted(namespaces):
+        local += read("LocalQueue", namespace)
+    if (shared := read("ClusterQueue")).gaps:
+        return local + shared
+    lends = not shared.complete or any(each.cohort for each in shared.queues.cluster.values())
+    return local + shared + read("Cohort", matters=lends)
 
 
 def read_neighbours(cluster: Cluster, survey: Survey, at: Sequence[Group]) -> Survey:

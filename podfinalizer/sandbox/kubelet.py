@@ -9,6 +9,11 @@ class KubeletStandIn:
     def __init__(self, client: Client) -> None:
         self.client = client
 
+    def register_node(self, name: str = NODE) -> None:
+        self.client.create("nodes", "", {"metadata": {"name": name}})
+        ready = {"status": {"conditions": [condition("Ready", "KubeletReady")]}}
+        self.client.patch("nodes", "", name, ready, "status")
+
     def start(self, pod: Object) -> None:
         namespace, name = pod["metadata"]["namespace"], pod["metadata"]["name"]
         if not pod["spec"].get("nodeName"):

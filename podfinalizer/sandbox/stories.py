@@ -5,7 +5,7 @@ scene, which knows what must follow once podfinalizer runs.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from podfinalizer.sandbox import objects
 from podfinalizer.sandbox.objects import EXITS_WHEN_ASKED, KUEUE, LINGERS, pod_template
@@ -18,6 +18,8 @@ class Scene:
     uids: dict[str, str]  # by name, as at the start
     freed: dict[str, str]  # the rule, by name
     epilogue: Callable[[], str]  # plays the story to its end, and says what was seen
+    held: dict[str, str] = field(default_factory=dict)  # by name, why a deleted pod must stay
+    finale: Callable[[], str] = lambda: ""  # the same for what only the stand-ins can play
 
     def insist_on_stuck(self) -> None:
         for name, uid in self.uids.items():
@@ -31,9 +33,9 @@ class Scene:
 
 
 def eviction(tenant: Tenant) -> Scene:
-    """The serving group web and the batch group train are evicted, then readmitted. web-0 and
-    web-1 have exited, yet hang in Terminating. web-2 and train-1 are still shutting down, and
-    train-0 succeeded on its way out: those three must stay."""
+    """Kueue evicts two groups: the service web, and the batch job train. web-0 and web-1 exit,
+    but Kueue leaves its finalizer on them, so they hang in Terminating and block their
+    replacements. The other three pods must stay for now, and podfinalizer holds them on purpose."""
     uids: dict[str, str] = {}
     groups = {"web": ["web-0", "web-1", "web-2"], "train": ["train-0", "train-1"]}
     for group, names in groups.items():
@@ -51,9 +53,25 @@ def eviction(tenant: Tenant) -> Scene:
 
     def epilogue() -> str:
         scene.await_freed()
-        return "Eviction: web-0 and web-1 are gone. web-2, train-0 and train-1 are still held."
+        return "web-0 and web-1 are gone, and the other three pods were left alone."
 
-    scene = Scene(tenant, uids, dict.fromkeys(["web-0", "web-1"], "evicted"), epilogue)
+    def finale() -> str:
+        for name in ("web-3", "web-4"):
+            tenant.submit(name, pod_template("web", 3, serving=True))
+        tenant.await_running("web", 2)
+        for name in ("web-2", "train-1"):
+            tenant.kubelet.stop(tenant.namespace, name)
+        tenant.kueue.finish(tenant.namespace, "train")
+        for name in held:
+            tenant.await_gone("pods", name, uids[name])
+        tenant.submit("web-5", pod_template("web", 3, serving=True))
+        tenant.await_running("web", 3)
+        return "Once those have stopped, they go too. train has finished, and web is running again."
+
+    held = dict.fromkeys(["web-2", "train-1"], "held on purpose: it is still shutting down")
+    held["train-0"] = "held on purpose: Kueue still counts its success"
+    freed = dict.fromkeys(["web-0", "web-1"], "evicted")
+    scene = Scene(tenant, uids, freed, epilogue, held, finale)
     return scene
 
 
@@ -68,7 +86,7 @@ def statefulset(tenant: Tenant) -> Scene:
 
     def epilogue() -> str:
         tenant.await_running("db", 2)
-        return "StatefulSet: the StatefulSet controller has made a new db-0, and it runs."
+        return "The StatefulSet has made a new db-0, and the group is running again."
 
     return Scene(tenant, uids, {"db-0": "statefulset"}, epilogue)
 
@@ -94,9 +112,10 @@ def replacement(tenant: Tenant) -> Scene:
         tenant.await_running("job", 3)
         tenant.await_release("job-a", uids["job-a"], "replaced")
         tenant.insist_on_workload("job", workload["metadata"]["uid"])
-        return "Replacement: a second replacement has freed job-a, and the Workload has survived."
+        return "A second replacement arrives, and job-a goes too. The group has kept its quota."
 
-    return Scene(tenant, uids, {"job-b": "replaced"}, epilogue)
+    held = {"job-a": "held on purpose: it keeps a place for its replacement"}
+    return Scene(tenant, uids, {"job-b": "replaced"}, epilogue, held)
 
 
 STORIES = {story.__name__: story for story in (eviction, statefulset, replacement)}

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.sandbox.control_plane import CONTROLLERS, WITHOUT_A_NODE, ControlPlane, stop
-from podfinalizer.sandbox.objects import NODE
+from podfinalizer.sandbox.kubelet import KubeletStandIn
 from tests.campaign import kubelet
 from tests.campaign.kueue import Kueue
 from tests.campaign.mirror import Mirror, deleted, held, name, uid
@@ -40,7 +40,7 @@ def arena(kind, binary, config, directory):
             cluster = stack.enter_context(
                 ControlPlane((), workload_api=False, api_flags=_API_FLAGS)
             )
-            kubelet.add_node(cluster.client, NODE)
+            KubeletStandIn(cluster.client).register_node()
         found = Arena(
             cluster, directory, kubelet.RealKubelet if kind == "node" else kubelet.Kubelet
         )

@@ -22,7 +22,7 @@ class Kubelet:
         self.own_node = play.namespace if "lose-node" in play.life.events else None
         self._next_node = self.own_node or NODE
         if self.own_node:
-            add_node(self.client, self.own_node)
+            self._steps.register_node(self.own_node)
 
     @property
     def busy(self):
@@ -118,11 +118,6 @@ class RealKubelet:
             kubectl(self.play.arena.kubeconfig, *command)
         except AssertionError as error:  # it has just stopped for another reason
             self.play.note(f"cannot signal {name(pod)}: {error}")
-
-
-def add_node(client, node):
-    client.create("nodes", "", {"metadata": {"name": node}})
-    set_ready(client, node, "True")
 
 
 def set_ready(client, node, status):

@@ -20,8 +20,8 @@ class Mirror:
         self.changed_at = defaultdict(float)
         self.stopping, self._stores = threading.Event(), {}
         for resource in ("pods", "workloads", "nodes", "deployments", "statefulsets"):
-            store = Store(threading.RLock(), lambda found: found["metadata"].get("namespace", ""))
-            store.on_change = partial(self._changed, resource)
+            store = Store(threading.RLock(), lambda found: "all")
+            store.listeners.append(partial(self._changed, resource))
             watched = Resource(resource, partial(client.path, resource, ""), _whole)
             informer = Informer(client.api, watched, store)
             threading.Thread(target=informer.run, args=[self.stopping], daemon=True).start()
@@ -29,7 +29,7 @@ class Mirror:
         wait_for(lambda: all(store.synced for store in self._stores.values()), "the mirror")
 
     def items(self, resource, namespace):
-        return sorted(self._stores[resource].indexed(namespace), key=name)
+        return sorted(self._stores[resource].indexed(namespace, "all"), key=name)
 
     def get(self, resource, namespace, name):
         return self._stores[resource].get((namespace, name))

@@ -1,7 +1,9 @@
 """`make deploy` and `make undeploy` under a kubelet, on a Kueue with a Helm release's names."""
 
+import contextlib
 import os
 import signal
+import threading
 
 import pytest
 import yaml
@@ -53,6 +55,21 @@ class Kueue:
             for condition in pod["status"].get("conditions", [])
             if (condition["type"], condition["status"]) == ("Ready", "True")
         }
+
+    @contextlib.contextmanager
+    def serving_throughout(self):
+        over, counts = threading.Event(), []
+
+        def watch():
+            while not over.wait(0.2):
+                counts.append(len(self.serving()))
+
+        threading.Thread(target=watch, daemon=True).start()
+        try:
+            yield
+        finally:
+            over.set()
+        assert min(counts) > 0, "Kueue's webhooks had no endpoint"
 
     def state(self):
         binding = self.client.get("clusterrolebindings", "", "podfinalizer-sidecar")
@@ -116,3 +133,37 @@ def test_ctrl_c_rolls_back(kueue, cluster):
     os.killpg(process.pid, signal.SIGINT)
     assert "rolled back" in process.communicate()[0]
     assert (kueue.state(), kueue.serving()) == before
+
+
+def test_a_setting_is_kept_until_it_is_given_again_and_a_bad_one_never_stops_kueue(kueue, cluster):
+    def sidecar():
+        found = kueue.spec()["template"]["spec"]["containers"][-1]
+        return {each["name"]: each["value"] for each in found["env"]}, found["resources"]["limits"]
+
+    given = ("DRY_RUN=true", "QPS=7", "DISABLE_RULE=drained", "MEMORY_LIMIT=320Mi")
+    with kueue.serving_throughout():
+        assert (result := kueue.make("deploy", f"IMAGE={install.IMAGE}", *given))[0] == 0, result
+        assert (result := kueue.make("deploy", "ABANDONED_AFTER=1h", "QPS="))[0] == 0, result
+        kept = {"DRY_RUN": "true", "DISABLE_RULE": "drained", "ABANDONED_AFTER": "1h"}
+        assert sidecar() == ({f"PODFINALIZER_{k}": v for k, v in kept.items()}, {"memory": "320Mi"})
+
+        before = kueue.state()
+        code, output = kueue.make("deploy", "ABANDONED_AFTER=10")
+        assert (code != 0, "not a duration" in output, "rolled back" in output) == (True,) * 3, (
+            output
+        )
+        assert kueue.state() == before
+
+        # As Kustomize would apply it, with nothing to roll it back.
+        target = ("-n", NAMESPACE, f"deployment/{NAME}")
+        bad = ("-c", "podfinalizer", "PODFINALIZER_ABANDONED_AFTER=10")
+        shipped.kubectl(cluster.kubeconfig, "set", "env", *target, *bad)
+        shipped.kubectl(cluster.kubeconfig, "rollout", "status", *target, "--timeout=2m")
+        wait_for(lambda: len(kueue.client.items("pods", NAMESPACE)) == 1, "the old pod to go")
+        log = ("logs", *target, "-c", "podfinalizer")
+        wait_for(
+            lambda: "not a duration" in shipped.kubectl(cluster.kubeconfig, *log), "its reason"
+        )
+        [pod] = kueue.client.items("pods", NAMESPACE)
+        assert [each["restartCount"] for each in pod["status"]["containerStatuses"]] == [0, 0]
+    assert kueue.make("undeploy")[0] == 0

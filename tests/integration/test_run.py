@@ -20,9 +20,12 @@ def once(stage, *flags, kubeconfig=None):
 def test_the_demo_comes_true_and_leaves_nothing_behind(tmp_path):
     result = podfinalizer("demo", TMPDIR=tmp_path)
     assert result.returncode == 0, result.stderr
-    before, after = result.stdout.split("== After")
-    assert "4 pods to release" in before
-    assert "0 pods to release" in after
+    *stories, end = result.stdout.split("\n== ")[1:]
+    for story in stories:
+        before, after = story.split("podfinalizer runs:")
+        assert ("<- stuck" in before, "released" in after, "Running" in after) == (True,) * 3
+        assert "Terminating" not in after
+    assert (len(stories), "No group is in trouble" in end, "waiting" in end) == (3, True, False)
     assert list(tmp_path.iterdir()) == []
 
 

@@ -21,7 +21,7 @@ RUN = "--once --dry-run --head-start --workers --qps --managed-only --listen"
 ELECTION = "--leader-elect --lease"
 # For each command: the flags that are also variables, and the others.
 FLAGS = {
-    "run": (f"{SHARED} {RUN} {ELECTION} --log-format --log-level", ""),
+    "run": (f"{SHARED} {RUN} {ELECTION} --log-format --log-level", "--sidecar"),
     "check": (f"{SHARED} {ELECTION}", ""),
     "explain": (
         SHARED,
@@ -40,7 +40,7 @@ NAMES = {
     tuple(wait.waits_for for wait in WAITS): "kubelet adoption kueue",
     tuple(DIAGNOSES): "workload-unknown foreign-workload not-serving surge too-many-pods"
     " reclaimed-place too-few-pods not-queued kueue-stalled no-pods vanished-pods no-replacement"
-    " unreleased silent-node other-finalizer deactivated evicted queued",
+    " unreleased silent-node other-finalizer deactivated evicted queued waits-on-itself",
     Cost: "unknown success outcome reclaimable stall race rerun ending workload deactivation",
 }
 METRICS = {
@@ -64,6 +64,9 @@ METRICS = {
     "log_lines_dropped_total": "",
     "thread_restarts_total": "thread",
     "build_info": "version python",
+    "misconfigured": "",
+    "memory_limit_bytes": "",
+    "memory_needed_bytes": "",
 }
 ADVICE = "why cure command cost otherwise"
 CHART_VALUES = (
@@ -120,13 +123,13 @@ def test_json_routes_metrics_the_log_and_the_event(stage, run):
     stage.add_stuck("a")
     flags = ("explain", "-ojson", "-n", stage.namespace)
     explained = json.loads(podfinalizer(*flags, KUBECONFIG=stage.plane.kubeconfig).stdout)
-    assert not lacking("pods groups diagnoses quota warnings releases complete", explained)
+    assert not lacking("pods groups diagnoses quota warnings releases complete waiting", explained)
     about = (
         "namespace name uid group phase deleting action reason waitsFor wait awaits stuckSeconds"
     )
     assert not lacking(f"{about} node lastOwner otherFinalizers {ADVICE}", explained["pods"][0])
     assert not lacking(
-        "namespace name queue clusterQueue inTrouble quota notes", explained["groups"][0]
+        "namespace name queue clusterQueue state inTrouble quota notes", explained["groups"][0]
     )
     note = f"name inTrouble {ADVICE}"
     assert not lacking(note, explained["groups"][0]["notes"][0])

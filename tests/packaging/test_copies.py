@@ -32,7 +32,7 @@ def container(objects, *without):
 
 def grants(objects):
     rules = [rule for each in objects for rule in each.get("rules", ())]
-    return {(r["resources"][0], verb) for r in rules for verb in r["verbs"]}
+    return {(name, verb) for r in rules for name in r["resources"] for verb in r["verbs"]}
 
 
 @pytest.fixture
@@ -46,14 +46,18 @@ def standalone():
 
 
 def test_the_container(sidecar, standalone):
-    assert container(sidecar) == container(standalone, "livenessProbe", "readinessProbe")
+    assert container(sidecar, "args") == container(
+        standalone, "args", "livenessProbe", "readinessProbe"
+    )
+    assert set(container(sidecar)["args"]) ^ set(container(standalone)["args"]) == {"--sidecar"}
     assert container(chart(), "env", "imagePullPolicy") == container(standalone, "env")
 
 
 def test_the_permissions(sidecar, standalone, stage):
     granted = grants(standalone)
     assert granted == grants(sidecar) == grants(chart()) == grants(chart("namespaces={a,b}"))
-    namespaced = {grant for grant in granted if grant[0] != "namespaces"}  # no Role can list those
+    cluster_wide = ("namespaces", "clusterqueues", "cohorts")  # no Role can list those
+    namespaced = {grant for grant in granted if grant[0] not in cluster_wide}
     assert grants(render(MANIFESTS / "single-namespace")) == namespaced
     checked = podfinalizer("check", KUBECONFIG=stage.plane.kubeconfig).stdout
     assert {
@@ -67,9 +71,10 @@ def test_the_permissions(sidecar, standalone, stage):
     assert {(name, verb) for name, cell in rows for verb in re.findall(verbs, cell)} == granted
 
 
-def test_with_namespaces_the_chart_grants_nothing_beyond_them():
+def test_with_namespaces_the_chart_grants_nothing_in_the_others():
     objects = chart("namespaces={a,b}")
-    [rule] = one(objects, "ClusterRole")["rules"]
+    rule, queues = one(objects, "ClusterRole")["rules"]
+    assert (queues["resources"], queues["verbs"]) == (["clusterqueues", "cohorts"], ["list"])
     assert (rule["resources"], rule["resourceNames"]) == (["namespaces"], ["a", "b"])
 
 

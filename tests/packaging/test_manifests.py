@@ -7,6 +7,7 @@ import yaml
 
 from podfinalizer.sandbox import wait_for
 from tests.support import shipped
+from tests.support.command import MODULE, environment
 from tests.support.shipped import MANIFESTS
 from tests.support.stage import await_access, token_for
 
@@ -16,7 +17,12 @@ def rules_of(name):
 
 
 RULES = rules_of("cluster") + rules_of("lease")
-GRANTS = [(rule, verb) for rule in RULES for verb in rule["verbs"]]
+GRANTS = [
+    (rule | {"resources": [resource]}, verb)
+    for rule in RULES
+    for resource in rule["resources"]
+    for verb in rule["verbs"]
+]
 
 
 @pytest.fixture
@@ -90,6 +96,10 @@ def test_each_granted_verb_is_needed(rule, verb, stage, run, tmp_path):
     if rule["apiGroups"] == ["apps"]:
         stage.add_orphans(rule["resources"][0], "a", "b")
     kubeconfig = stage.plane.write_kubeconfig(tmp_path / "config", {"token": token})
+    if rule["resources"][0] in ("localqueues", "clusterqueues", "cohorts"):
+        stage.add_queue(stage.namespace, gpus=8)
+        stage.client.patch("clusterqueues", "", stage.namespace, {"spec": {"cohortName": "c"}})
+        stage.add_waiting("waits")
     lease = ("--leader-elect", f"--lease={stage.namespace}/podfinalizer")
     if verb != "create":
         stage.add_free_lease("podfinalizer")
@@ -147,3 +157,21 @@ def test_kubectl_patch_gives_what_the_component_gives(plane, tmp_path):
     component = template()
     component["spec"]["containers"][1]["image"] = patched["spec"]["containers"][1]["image"]
     assert component == patched
+
+
+@pytest.mark.parametrize(
+    ("variable", "cause"),
+    [("ABANDONED_AFTER", "not a duration"), ("DRYRUN", "is unknown"), ("ONCE", "would exit")],
+)
+def test_a_sidecar_with_a_bad_setting_stays_up_and_says_why(stage, launch, variable, cause):
+    stage.add_single("a")
+    patch = yaml.safe_load((MANIFESTS / "sidecar/patch.yaml").read_text())
+    container = patch["spec"]["template"]["spec"]["containers"][-1]
+    command = [*MODULE, *container["args"], "--listen=127.0.0.1:0"]
+    settings = {"KUBECONFIG": stage.plane.kubeconfig, f"PODFINALIZER_{variable}": "true"}
+    sidecar = launch(command, environment(**settings))
+    assert cause in sidecar.await_log("a setting is bad, so nothing is released")["cause"]
+    code, text = sidecar.get("/healthz")
+    assert (code, cause in text, sidecar.metric("misconfigured")) == (500, True, 1)
+    sidecar.process.terminate()
+    assert (sidecar.process.wait(10), stage.held()) == (0, {"a"})

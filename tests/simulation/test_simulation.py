@@ -108,7 +108,7 @@ def let_time_pass(cluster, controllers):
             cluster.now += seconds
             for controller in controllers * 2:
                 controller.catch_up()
-        if not any(controller.tracker._groups for controller in controllers):
+        if not any(controller.tracker._timers for controller in controllers):
             break
 
 
@@ -153,7 +153,9 @@ def assert_forgets(cluster, controllers):
     let_time_pass(cluster, controllers)
     for controller in controllers:
         tracker, queue = controller.tracker, controller.queue
-        assert not any([tracker._groups, tracker._candidates, tracker._ledger, queue._retries])
+        assert not any(
+            [tracker._groups, tracker._timers, tracker._candidates, tracker._ledger, queue._retries]
+        )
         assert not any([controller.dispatcher, controller.workers.lists, queue._requests])
 
 

@@ -1,5 +1,6 @@
 """Sets scenes in one namespace of the sandbox."""
 
+import contextlib
 import itertools
 import json
 from concurrent.futures import ThreadPoolExecutor
@@ -7,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from podfinalizer.core.model import FINALIZER
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.sandbox import objects, wait_for
+from podfinalizer.sandbox.control_plane import workload_crd
 from podfinalizer.sandbox.kubelet import KubeletStandIn
 from podfinalizer.sandbox.kueue import KueueStandIn
 
@@ -74,6 +76,43 @@ class Stage:
         for name in names:  # a controller lets go of no pod that is being deleted
             change = {"metadata": {"ownerReferences": [reference]}}
             self.client.patch("pods", self.namespace, name, change)
+
+    def add_queue(self, cluster_queue, gpus):
+        """The namespace's LocalQueue, and its ClusterQueue unless that exists."""
+        flavor = {"name": "any", "resources": [{"name": "nvidia.com/gpu", "nominalQuota": gpus}]}
+        for kind, namespace, name, spec in (
+            ("ClusterQueue", "", cluster_queue, {"resourceGroups": [{"flavors": [flavor]}]}),
+            ("LocalQueue", self.namespace, objects.QUEUE, {"clusterQueue": cluster_queue}),
+        ):
+            self._install(kind, "Namespaced" if namespace else "Cluster")
+            if not self.client.get(resource := f"{kind.lower()}s", namespace, name):
+                body = {"kind": kind, "metadata": {"name": name}, "spec": spec}
+                self.client.create(resource, namespace, body)
+
+    def _install(self, kind, scope):
+        crd, plural = workload_crd(), f"{kind.lower()}s"
+        crd["metadata"]["name"] = name = f"{plural}.kueue.x-k8s.io"
+        crd["spec"] |= {"scope": scope, "names": {"kind": kind, "plural": plural}}
+        if not self.client.get("customresourcedefinitions", "", name):
+            self.client.create("customresourcedefinitions", "", crd)
+
+        def is_served():
+            with contextlib.suppress(ApiError):
+                return self.client.items(plural, "") is not None
+
+        wait_for(is_served, f"the {kind} API")
+
+    def add_waiting(self, group, **spec):
+        """A gated group of one, whose Workload asks for four GPUs."""
+        template = self.kueue.submitted(objects.pod_template(group, 1))
+        pod = self.client.create("pods", self.namespace, objects.named(f"{group}-0", template))
+        workload = objects.workload(group, 1)
+        workload["spec"] |= spec
+        [container] = workload["spec"]["podSets"][0]["template"]["spec"]["containers"]
+        container["resources"] = {"limits": {"nvidia.com/gpu": 4}}
+        owner = {"apiVersion": "v1", "kind": "Pod", "name": f"{group}-0"}
+        workload["metadata"]["ownerReferences"] = [owner | {"uid": pod["metadata"]["uid"]}]
+        self.client.create("workloads", self.namespace, workload)
 
     def add_free_lease(self, name):
         """One that was handed over, and so can be taken at once."""

@@ -25,6 +25,8 @@ metadata:
 {{- with .Values.namespaces }}
 {{- $clusterRules = list (merge (dict "resourceNames" .) $namespaces) }}
 {{- end }}
+{{- $queues := dict "apiGroups" (list "kueue.x-k8s.io") "resources" (list "clusterqueues" "cohorts") "verbs" (list "list") }}
+{{- $clusterRules = append $clusterRules $queues }}
 {{- range .Values.namespaces }}
 {{- include "podfinalizer.role" (dict "root" $ "name" $name "namespace" . "rules" $rules) }}
 {{- end }}

@@ -29,7 +29,7 @@ def _due(census: Census) -> list[tuple[Verdict, float]]:
         pod, cause = verdict.pod, causes.get(verdict.rule.name if verdict.rule else "")
         stopped = pod.deleted_at if pod.deleting else stopped_at(pod)
         # A reclaimed pod's wait begins when its group loses its quota.
-        reclaimed = verdict.waits and census.own and census.own.reclaimed
+        reclaimed = verdict.waits and census.own_workload and census.own_workload.reclaimed
         lost_quota = progress.since("QuotaReserved", holds=False) if reclaimed else None
         began = latest([stopped, cause, lost_quota, pod.created_at]) or 0.0
         return blocks_end_by(verdict.waits, began)

@@ -158,10 +158,10 @@ def _is_miscounted(census: Census) -> bool:
     if pools := owners.by_role(census):
         uneven = any(room != sum(share.wants or 0 for share in shares) for room, shares in pools)
         return uneven and census.wanted == census.size
-    crowded = any(census.filled[role] > (size or 0) for role, size in census.booked.items())
+    overfull = any(census.filled[role] > (size or 0) for role, size in census.booked.items())
     # A Workload that was made in mid-rollout has the old role and the new.
-    torn = any(share.rolling and len(share.roles) > 1 for share in census.shares)
-    return bool(census.shares and census.short) and (crowded or torn)
+    mid_rollout = any(share.rolling and len(share.roles) > 1 for share in census.shares)
+    return bool(census.shares and census.short) and (overfull or mid_rollout)
 
 
 def _was_resized(census: Census) -> bool:
@@ -270,9 +270,11 @@ def _reclaimed_place(census: Census, commands: Commands) -> Advice:
         why += " evict nor preempt the group."
         wait = "wait: it mends itself when another pod of that role succeeds."
     else:
-        why = f"{listed(pod.name for pod in _in_the_way(census))} has succeeded, and is in its"
-        why += " successor's way. Kueue gives its quota back and cannot book that again, so without"
-        why += " it Kueue could neither evict nor preempt the group."
+        why = f"A replacement is waiting behind {listed(pod.name for pod in _in_the_way(census))}."
+        why += (
+            " Kueue has given back the quota of each pod that succeeded, and cannot book it again."
+        )
+        why += " If such a pod vanished, Kueue could neither evict nor preempt the group."
         wait = "wait: it goes when the rest of the group has finished, or has been deleted too."
     if census.shares:
         cure = "only a new Workload, as a serving group, brings that replica back. The others"

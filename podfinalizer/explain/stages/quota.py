@@ -117,7 +117,7 @@ def _queued(census: Census, commands: Commands) -> Advice:
     if (hold := census.obstacle) and hold.by_a_person:
         why = f"{hold.why} {line.how_long(census)}"
         return Advice(why, hold.cure, describe(census, commands, hold.look_at))
-    why = line.standing(census)
+    why = line.why_it_waits(census)
     # A queue that runs again leaves its old complaint on the Workloads that it has not reached.
     if census.progress.condition("QuotaReserved").reason not in ("Inadmissible", "Suspended"):
         why += _kueue_says(census)

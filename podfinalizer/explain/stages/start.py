@@ -157,7 +157,7 @@ def _unexplained(census: Census, commands: Commands) -> Advice:
         for each in census.progress.conditions
     )
     why = f"Not all of its pods are running, and no known cause fits.{quoted('Kueue', said)}"
-    what = workload_of(census) if census.own else ("pod", census.pods[0].name)
+    what = workload_of(census) if census.own_workload else ("pod", census.pods[0].name)
     return Advice(
         why, "start from Kueue's conditions and Events:", commands.kubectl("describe", *what)
     )

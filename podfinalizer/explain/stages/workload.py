@@ -58,7 +58,7 @@ def _workload_unknown(census: Census, commands: Commands) -> Advice:
 
 
 def _is_foreign(census: Census) -> Finding | None:
-    foreign = census.workload_known and census.group.namesake and not census.own
+    foreign = census.workload_known and census.group.namesake and not census.own_workload
     return trouble_if(foreign and census.live, earliest(pod.created_at for pod in census.live))
 
 
@@ -72,7 +72,7 @@ def _foreign_workload(census: Census, commands: Commands) -> Advice:
 
 
 def _has_no_pods(census: Census) -> Finding | None:
-    own = census.own
+    own = census.own_workload
     if census.pods or own is None or own.finished:
         return None
     if not own.usage and (own.has_other_owners or own.copied or own.deleting):
@@ -118,7 +118,11 @@ def _lift(commands: Commands, workloads: Sequence[Workload]) -> str:
 
 
 def _is_not_queued(census: Census) -> Finding | None:
-    if census.workload_known and census.gated and not (census.own or census.group.namesake):
+    if (
+        census.workload_known
+        and census.gated
+        and not (census.own_workload or census.group.namesake)
+    ):
         known = census.disagreement or _kueues_remark(census)
         since = latest(pod.created_at for pod in census.gated)
         return once_long(census, since, Severity.YOUNG if known else Severity.PASSING)
@@ -157,7 +161,10 @@ def _not_queued(census: Census, commands: Commands) -> Advice:
 
 
 def _is_finished(census: Census) -> Finding | None:
-    if not (census.own and census.own.finished and census.gated) or census.own.deleting:
+    if (
+        not (census.own_workload and census.own_workload.finished and census.gated)
+        or census.own_workload.deleting
+    ):
         return None
     first = min(pod.created_at for pod in census.gated)
     return once_long(census, latest([census.progress.since("Finished"), first]))

@@ -161,7 +161,7 @@ def test_a_group_or_a_node_narrows_the_answer(explain, save):
         found = json.loads(explain(*files, *flags, "-ojson").stdout)
         assert cases.given(found) == cases.answers(case("drained"))
     deleting = sorted(i["metadata"]["name"] for i in items if "deletionTimestamp" in i["metadata"])
-    assert f"finalizer of: {', '.join(deleting)}." in flat(explain(*files, "--node=draining"))
+    assert f"finalizer on {', '.join(deleting)}." in flat(explain(*files, "--node=draining"))
     assert "no pod at all" in explain(*files, "--node=misspelt").stderr
     assert explain(*files, "--group=misspelt").exit_code == 2
 

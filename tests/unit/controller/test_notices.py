@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from podfinalizer.controller import events, notices
-from podfinalizer.controller.inspector import Totals
+from podfinalizer.controller.totals import Totals
 from podfinalizer.core.model import Usage
 from podfinalizer.core.policy import Policy
 from podfinalizer.explain.report import Report
@@ -22,14 +22,17 @@ def lacking(name="g", namespace="ml", stopped=NOW, **fields):
 
 class Passes:
     def __init__(self, wanted=True):
-        self.events = []
+        self.events, self.last = [], set()
         self.notices = notices.Notices(self.events.append, lambda: wanted)
 
     def at(self, seconds, *groups):
         """The Events of one pass."""
         self.events.clear()
+        for key in self.last - {each.key for each in groups}:
+            self.notices.consider(key, None)
         for each in groups:
-            self.notices.consider(Report.of(each, Policy(), NOW + seconds))
+            self.notices.consider(each.key, Report.of(each, Policy(), NOW + seconds))
+        self.last = {each.key for each in groups}
         self.notices.send(NOW + seconds)
         return self.events[:]
 
@@ -70,8 +73,16 @@ def test_a_refusal_is_told_while_the_pod_is_still_due(still_due):
 
 
 def test_text_from_a_workload_stays_text_in_a_label():
-    totals, odd = Totals(0), lacking(stopped=0.5, usage=(Usage(NASTY, "1"),), cluster_queue=NASTY)
-    totals.count(Report.of(odd, Policy(), NOW))
-    assert ["".join(key).isprintable() for key in (*totals.by_queue, *totals.by_namespace)] == [
-        True
-    ] * 2
+    totals, odd = Totals(), lacking(stopped=0.5, usage=(Usage(NASTY, "1"),), cluster_queue=NASTY)
+    totals.put(odd.key, Report.of(odd, Policy(), NOW))
+    quota = [series for series in totals.sums if series[0] in ("queue", "namespace")]
+    assert ["".join(series).isprintable() for series in quota] == [True] * 2
+
+
+def test_a_group_over_the_limit_gets_its_turn_once_there_is_room(monkeypatch):
+    monkeypatch.setattr(notices, "MOST_TOLD_IN_A_NAMESPACE", 2)
+    groups, passes = [lacking(f"g{n}", stopped=0.5) for n in range(3)], Passes()
+    assert len(passes.at(0, *groups) + passes.at(10, *groups)) == 2
+    assert not passes.notices.has_room_again()
+    passes.at(20)
+    assert (passes.notices.has_room_again(), passes.notices.has_room_again()) == (True, False)

@@ -502,4 +502,4 @@ def test_a_deactivated_group_goes_when_its_controller_does_unless_the_server_has
 def test_a_group_that_is_only_held_has_no_state():
     rig = Rig(workload(2, "a"), failed("a", deleted_at=NOW))
     assert rig.drain() == []
-    assert not any([rig.tracker._groups, rig.dispatcher])
+    assert not any([rig.tracker._groups, rig.tracker._timers, rig.dispatcher])

@@ -17,7 +17,7 @@ def changes():
 @pytest.fixture
 def store(changes):
     store = Store(threading.RLock(), index=lambda value: value[0])
-    store.on_change = lambda old, new: changes.append((old, new))
+    store.listeners.append(lambda old, new: changes.append((old, new)))
     return store
 
 
@@ -28,7 +28,7 @@ def feed(store, *events):
 
 def test_the_index_follows_an_object_and_keeps_no_empty_entry(store):
     feed(store, Changed(A, "x1"), Changed(B, "x2"), Changed(A, "y1"))
-    assert (store.indexed("x"), store.indexed("y")) == (("x2",), ("y1",))
+    assert (store.indexed("ns", "x"), store.indexed("ns", "y")) == (("x2",), ("y1",))
     feed(store, Changed(A, None), Changed(B, None))
     assert (len(store), store._index) == (0, {})
 
@@ -47,7 +47,7 @@ def test_a_list_that_is_cut_short_deletes_nothing_and_the_next_starts_over(store
     feed(store, Changed(A, "x1"), Changed(B, "x2"), Listing(), Changed(A, "x1"), Interrupted())
     assert len(store) == 2
     feed(store, Listing(), Changed(B, "x2"), Listed("9"))
-    assert store.values() == ["x2"]
+    assert (len(store), store.get(A) or store.get(B)) == (1, "x2")
 
 
 def test_it_is_in_sync_only_on_the_informers_word(store):
@@ -64,6 +64,17 @@ def test_a_change_is_told_before_any_reader_can_see_it(store):
             return other.submit(store.lock.acquire, blocking=False).result()
 
     free = []
-    store.on_change = lambda old, new: free.append(lock_is_free())
+    store.listeners.append(lambda old, new: free.append(lock_is_free()))
     feed(store, Changed(A, "x1"))
     assert free == [False]
+
+
+def test_a_large_entry_of_the_index_grows_and_shrinks_like_a_small_one(store):
+    names = [("ns", str(number)) for number in range(100)]
+    for count, name in enumerate(names, 1):
+        feed(store, Changed(name, f"x{name}"))
+        assert len(set(store.indexed("ns", "x"))) == count
+    for count, name in enumerate(names, 1):
+        feed(store, Changed(name, None))
+        assert len(store.indexed("ns", "x")) == 100 - count
+    assert store._index == {}

@@ -2,11 +2,12 @@ import json
 import math
 
 import pytest
+from msgspec.structs import replace
 
 from podfinalizer.core.model import FINALIZER, Group
 from podfinalizer.core.policy import Policy
 from podfinalizer.core.verdicts import decide
-from podfinalizer.kueue import decode
+from podfinalizer.kueue import decode, packing
 from tests.support import cases
 
 K = "kueue.x-k8s.io/"
@@ -97,9 +98,9 @@ def test_an_owners_uid_with_a_space_in_it_is_one_owner_and_no_pod(uid):
     assert owner not in ("a", "b")
 
 
-def test_pods_that_are_alike_share_their_traits():
+def test_pods_that_are_alike_share_most_of_their_bytes_in_the_cache():
     first, second = (pod(annotations={K + "role-hash": "4b0469f7"}) for _ in range(2))
-    assert first.traits is second.traits
+    assert packing.PODS.pack(first).common is packing.PODS.pack(replace(second, uid="b")).common
 
 
 @pytest.mark.parametrize(
