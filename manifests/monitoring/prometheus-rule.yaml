@@ -73,3 +73,19 @@ spec:
           annotations:
             summary: No podfinalizer is at work.
             description: None is running, none is scraped, or none can take the Lease.
+        - alert: PodfinalizerOutOfMemory
+          expr: max by (cluster) (podfinalizer_memory_needed_bytes) > 0
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: podfinalizer has too little memory for this cluster, and releases no pod.
+            description: Raise the memory limit of its container to {{ $value | humanize1024 }}. Kueue is not affected.
+        - alert: PodfinalizerMisconfigured
+          expr: max by (cluster) (podfinalizer_misconfigured) > 0
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: The podfinalizer sidecar has a bad setting, and releases no pod.
+            description: Its log and its /healthz name the setting. Correct it. Kueue is not affected.

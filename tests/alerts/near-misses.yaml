@@ -43,3 +43,17 @@ tests:
         exp_samples:
           - {labels: '{cluster="standing-by"}', value: 1}
           - {labels: '{cluster="gone"}', value: 1}
+  # A sidecar that refuses to work is noticed, unless that is over within five minutes.
+  - interval: 1m
+    input_series:
+      - {series: 'podfinalizer_leader{cluster="mended"}', values: 1+0x30}
+      - {series: 'podfinalizer_memory_needed_bytes{cluster="mended"}', values: 0+0x10 3e8+0x3 0+0x16}
+      - {series: 'podfinalizer_misconfigured{cluster="mended"}', values: 1+0x3 0+0x27}
+      - {series: 'podfinalizer_memory_needed_bytes{cluster="small"}', values: 3e8+0x30}
+      - {series: 'podfinalizer_misconfigured{cluster="typo"}', values: 1+0x30}
+    promql_expr_test:
+      - expr: count by (cluster, alertname) (count_over_time(ALERTS{alertstate="firing"}[30m]))
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{cluster="small", alertname="PodfinalizerOutOfMemory"}', value: 1}
+          - {labels: '{cluster="typo", alertname="PodfinalizerMisconfigured"}', value: 1}

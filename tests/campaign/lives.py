@@ -89,7 +89,9 @@ def life_of(seed):
     )
     if obstacle:
         life = replace(life, exit_codes=(143,))  # or an eviction would finish its work
-        life = replace(life, size=life.size + (obstacle == "statefulset-shrunk"))
+        # A group of one that reuses its name loses its Workload, and the count of requeues with it.
+        needs_two = obstacle in ("statefulset-shrunk", "requeue-limit")
+        life = replace(life, size=life.size + needs_two)
         serving |= not launched
         return replace(
             life, obstacle=obstacle, events=(), ending="stays", serving=serving, retriable=True

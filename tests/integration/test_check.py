@@ -87,7 +87,7 @@ def test_explain_without_access_to_workloads_holds_and_says_why(stage, tmp_path)
     code, text = ask(stage, "explain", kubeconfig=kubeconfig)
     assert code == 0
     assert "held: workload-unknown" in text
-    assert "cannot read Workloads: 403" in text
+    assert "cannot read Workloads, so some causes cannot be told: 403" in text
 
 
 @pytest.mark.parametrize("skew", [600, -600])

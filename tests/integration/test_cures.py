@@ -44,7 +44,8 @@ def test_a_workload_with_no_pods_is_cleared(stage):
 @pytest.mark.parametrize("dearer", [False, True])
 def test_a_held_pods_two_cures(stage, dearer):
     stage.add_group("a", "b", serving=False)
-    stage.fail_and_delete("a")
+    stage.kubelet.fail(stage.namespace, "a", seconds_ago=600)
+    stage.delete("a")
     result = podfinalizer(
         "explain", "-ojson", "-n", stage.namespace, KUBECONFIG=stage.plane.kubeconfig
     )

@@ -123,7 +123,7 @@ def test_an_outage_is_met_with_backoff_and_never_taken_for_absence(stage, start,
     stage.add_stuck("a")
     proxy.inject(fault, when=lambda exchange: exchange.path.startswith("/apis"))
     controller = start()
-    assert min(gaps(proxy.await_requests(4, verb="get", resource=""))) >= 0.15
+    assert min(gaps(proxy.await_requests(4, path="/apis"))) >= 0.15
     controller.await_metric("pods_held", 3, reason="workload-unknown")
     assert (controller.get("/readyz")[0], controller.get("/healthz")[0]) == (503, 200)
     proxy.heal()

@@ -64,9 +64,10 @@ def test_a_group_loses_only_kueues_finalizer_and_keeps_its_live_pods(stage):
     result = release(stage, "--group=g", "--yes", "-ojson")
     assert (result.returncode, stage.held()) == (0, {"live"})
     assert outcomes(result) == {
-        "done": (True, ["success", "reclaimable"]),
-        "failed": (True, []),
-        "kept": (True, []),
+        # With four pods for three places, Kueue is about to release one as replaced.
+        "done": (True, ["success", "reclaimable", "race"]),
+        "failed": (True, ["race"]),
+        "kept": (True, ["race"]),
     }
     assert stage.pod("kept")["metadata"]["finalizers"] == ["example.com/other"]
     lines = [json.loads(line) for line in result.stderr.splitlines() if line.startswith("{")]

@@ -98,6 +98,7 @@ def test_a_stalled_leader_gives_up_the_lease_and_fails_healthz_until_it_moves(st
 
 def test_a_leader_that_cannot_see_pods_gives_up_the_lease(stage, run, proxy):
     proxy.inject(lambda exchange: exchange.answer(500), resource="pods")
+    stage.add_free_lease("l")
     impatient = tuned(controller__manager__STALLED_AFTER=1)
     flags = ("--leader-elect", f"--lease={stage.namespace}/l")
     leader = run(*flags, kubeconfig=proxy.kubeconfig, program=impatient)

@@ -94,7 +94,7 @@ def test_each_granted_verb_is_needed(rule, verb, stage, run, tmp_path):
     stage.add_pod("orphan")
     stage.fail_and_delete("orphan")
     if rule["apiGroups"] == ["apps"]:
-        stage.add_orphans(rule["resources"][0], "a", "b")
+        stage.add_orphans(rule["resources"][0])
     kubeconfig = stage.plane.write_kubeconfig(tmp_path / "config", {"token": token})
     if rule["resources"][0] in ("localqueues", "clusterqueues", "cohorts"):
         stage.add_queue(stage.namespace, gpus=8)

@@ -129,7 +129,8 @@ class Proxy(ThreadingHTTPServer):
         self.on_line = Exchange.send_chunk
 
     def dispatch(self, exchange):
-        seen = {key: getattr(exchange, key) for key in ("verb", "resource", "name", "query")}
+        fields = ("verb", "resource", "name", "query", "path")
+        seen = {key: getattr(exchange, key) for key in fields}
         handler = Exchange.forward
         with self._lock:
             self.requests.append({**seen, "at": time.monotonic()})

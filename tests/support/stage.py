@@ -61,8 +61,9 @@ class Stage:
         self.kueue.admit(self.namespace, group, pods)
         each(self.kubelet.start, pods)
 
-    def add_orphans(self, resource, *names, group="g"):
+    def add_orphans(self, resource):
         """Serving pods that have exited. Their owner wants new ones, and cannot make them yet."""
+        group, names = "g", ("g-0", "g-1")  # a StatefulSet disowns pods with other names or labels
         self.add_group(*names, group=group)
         self.exit(*names)
         template = objects.pod_template(group, len(names), serving=True)
@@ -73,8 +74,9 @@ class Stage:
         owner = self.client.create(resource, self.namespace, body)
         reference = {key: owner[key] for key in ("apiVersion", "kind")} | {"controller": True}
         reference |= {key: owner["metadata"][key] for key in ("name", "uid")}
-        for name in names:  # a controller lets go of no pod that is being deleted
-            change = {"metadata": {"ownerReferences": [reference]}}
+        for name in names:
+            labels = body["spec"]["selector"]["matchLabels"]
+            change = {"metadata": {"ownerReferences": [reference], "labels": labels}}
             self.client.patch("pods", self.namespace, name, change)
 
     def add_queue(self, cluster_queue, gpus):
