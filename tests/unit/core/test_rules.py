@@ -3,6 +3,7 @@ import math
 import pytest
 from msgspec.structs import replace
 
+from podfinalizer.core.grounds import Fact
 from podfinalizer.core.model import Namespace
 from podfinalizer.core.policy import Policy
 from podfinalizer.core.verdicts import Hold, decide
@@ -125,6 +126,8 @@ def test_the_rules_that_read_the_namespace_and_only_when_it_is_known(pod, namesp
     facts = {"workload": workload(), "namespace": Namespace("ml", **namespace)}
     assert reason(pod, **facts) == expected
     assert reason(pod, **facts, namespace_known=False) in set(Hold)
+    verdict = verdicts(pod, **facts)[pod.name]
+    assert (Fact.NAMESPACE in verdict.grounds.reads) == verdict.releases
 
 
 def test_a_setting_wins_over_the_flag_and_a_group_takes_the_longest():
