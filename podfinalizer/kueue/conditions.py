@@ -15,7 +15,7 @@ from podfinalizer.text import clipped
 Reported = tuple[wire.Condition, ...] | None
 
 _LONGEST_MESSAGE, _LONGEST_CACHED = 500, 120
-_MOST = 8  # of conditions, checks and nodes
+_MOST, _MOST_CONDITIONS = 8, 16  # the first is for checks and nodes
 _PLAINLY_ADMITTED = Progress()
 _WHEN_WELL = {"QuotaReserved": "True", "Admitted": "True", "PodsReady": "True"}
 _WHEN_WELL |= dict.fromkeys(("Evicted", "Finished", "WaitingForReplacementPods"), "False")
@@ -66,7 +66,7 @@ def progress(meta: wire.Metadata, spec: wire.WorkloadSpec, status: wire.Workload
     waits = find(reported, "QuotaReserved", "False")
     said, evicted = (waits and waits.message) or "", find(reported, "Evicted", "True")
     return Progress(
-        tuple(map(kept, reported[:_MOST])),
+        tuple(map(kept, reported[:_MOST_CONDITIONS])),
         created_at=meta.creation_timestamp.timestamp() if meta.creation_timestamp else None,
         deleted_at=meta.deletion_timestamp.timestamp() if meta.deletion_timestamp else None,
         in_use_index=finalizers.index(IN_USE) if IN_USE in finalizers else None,

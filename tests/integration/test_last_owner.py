@@ -67,7 +67,9 @@ def test_without_the_permission_it_goes_after_its_head_start_and_check_says_so(
     checked = podfinalizer("check", "-n", stage.namespace, KUBECONFIG=kubeconfig)
     assert checked.returncode == 0
     assert "only for keeping a Workload while" in " ".join(checked.stdout.split())
-    run("--head-start=100ms", kubeconfig=kubeconfig).await_log("released", pod="g-1", last_owner=True)
+    run("--head-start=100ms", kubeconfig=kubeconfig).await_log(
+        "released", pod="g-1", last_owner=True
+    )
 
 
 @pytest.mark.parametrize("skew", [600, -600])

@@ -50,7 +50,7 @@ def tools():
 def with_kubectl(kubeconfig, **variables):
     """An environment in which kubectl is found, and reaches this cluster."""
     path = f"{tools()}{os.pathsep}{os.environ['PATH']}"
-    return environment(KUBECONFIG=kubeconfig, PATH=path, MAKEFLAGS=None, **variables)
+    return environment(KUBECONFIG=kubeconfig, PATH=path, **variables)
 
 
 def kubectl(kubeconfig, *args, stdin=None):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from podfinalizer.core.model import IN_USE, Workload
+from podfinalizer.core.model import IN_USE, Condition, Workload
 from podfinalizer.core.verdicts import Hold
 from podfinalizer.explain import owners
 from podfinalizer.explain.census import Census, earliest, latest
@@ -211,7 +211,8 @@ def _leftover_workload(census: Census, commands: Commands) -> Advice:
 
 
 def _is_deactivated(census: Census) -> Finding | None:
-    if census.workload is None or (census.active and _unheeded_reason(census) is None):
+    blocked = _blocks_requeuing(census.progress.condition("Requeued"))
+    if census.workload is None or (census.active and not blocked):
         return None
     since = census.progress.since("Evicted")
     if census.copied:  # as the manager evicts it, until the manager deletes it
@@ -219,12 +220,9 @@ def _is_deactivated(census: Census) -> Finding | None:
     return trouble_if(_kueues_reason(census), since) or waiting_if(True, since)
 
 
-def _unheeded_reason(census: Census) -> int | None:
-    """Where it is among the conditions. Kueue requeues only after the plain reason Deactivated."""
-    for index, each in enumerate(census.progress.conditions):
-        if (each.type, each.holds) == ("Requeued", False) and each.reason.startswith(_BY_KUEUE):
-            return index
-    return None
+def _blocks_requeuing(it: Condition) -> bool:
+    """Kueue requeues a reactivated Workload only after the plain reason Deactivated."""
+    return it.type == "Requeued" and not it.holds and it.reason.startswith(_BY_KUEUE)
 
 
 def _kueues_reason(census: Census) -> str:
@@ -242,20 +240,25 @@ def _deactivated(census: Census, commands: Commands) -> Advice:
         ending = end_the_group(census, commands, cure)
         return replace(ending, why=f"{why} No pod is left that could start.")
     cure = "mend what kept it from running, and" if reason else "if it should run,"
-    steps = [commands.patch(workload_of(census), {"spec": {"active": True}})]
-    if (index := _unheeded_reason(census)) is not None:
-        why += " With that reason in its Requeued condition, spec.active alone does not requeue it."
-        entry = f"/status/conditions/{index}"
-        edits = [{"op": "test", "path": f"{entry}/type", "value": "Requeued"}]
-        edits.append({"op": "replace", "path": f"{entry}/reason", "value": "Deactivated"})
-        steps.insert(
-            0, commands.patch([*workload_of(census), "--subresource=status"], edits, "json")
-        )
+    status, steps, edits = [*workload_of(census), "--subresource=status"], [], []
     if "MaximumExecutionTimeExceeded" in reason:
-        why += " The time that it has used must be cleared too, or Kueue deactivates it at once."
+        why += " The time that it has used must be cleared, or Kueue deactivates it again at once."
         cleared = {"status": {"accumulatedPastExecutionTimeSeconds": None}}
-        steps.insert(0, commands.patch([*workload_of(census), "--subresource=status"], cleared))
+        steps.append(commands.patch(status, cleared))
         cure = "if it may run for as long again,"
+    # From the end of the list, so that a removal moves no entry that is still to be edited.
+    for index, each in reversed(list(enumerate(census.progress.conditions))):
+        entry = f"/status/conditions/{index}"
+        check = {"op": "test", "path": f"{entry}/type", "value": each.type}
+        if _blocks_requeuing(each):
+            why += " Kueue does not requeue it while its Requeued condition gives that reason."
+            edits += [check, {"op": "replace", "path": f"{entry}/reason", "value": "Deactivated"}]
+        elif each.type == "DeactivationTarget" and each.holds:  # Kueue can set it twice, in a race
+            why += " Its DeactivationTarget condition would deactivate it again, and must go."
+            edits += [check, {"op": "remove", "path": entry}]
+    if edits:
+        steps.append(commands.patch(status, edits, "json"))
+    steps.append(commands.patch(workload_of(census), {"spec": {"active": True}}))
     return Advice(why, f"{cure} reactivate it:", " && ".join(steps), "it queues for quota again.")
 
 
