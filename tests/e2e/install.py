@@ -86,7 +86,7 @@ def _from_binary(cluster):
 
 def start_make(cluster, *args):
     return subprocess.Popen(
-        ["make", *args],
+        ["env", "--default-signal=INT", "make", *args],  # a background job would ignore Ctrl-C
         cwd=ROOT,
         env=shipped.with_kubectl(cluster.kubeconfig),
         stdout=subprocess.PIPE,

@@ -131,7 +131,8 @@ def test_ctrl_c_rolls_back(kueue, cluster):
     process = install.start_make(cluster, "deploy", MISSPELT, *NAMES)
     wait_for(lambda: kueue.spec() != before[0][0], "the patch")
     os.killpg(process.pid, signal.SIGINT)
-    assert "rolled back" in process.communicate()[0]
+    output = process.communicate()[0]
+    assert ("rolled back" in output, "has not finished" in output) == (True, False), output
     assert (kueue.state(), kueue.serving()) == before
 
 
