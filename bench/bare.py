@@ -4,15 +4,16 @@ import json
 import os
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 
 from bench.floor import Floor
 from podfinalizer.controller import events
+from podfinalizer.core.grounds import ITSELF
 from podfinalizer.core.model import Pod
 from podfinalizer.core.releases import Release
-from podfinalizer.core.rules import ITSELF
 from podfinalizer.kube import config
 from podfinalizer.kube.api import JSON, STRATEGIC_MERGE, Api, path
 from podfinalizer.kube.transport import Pool
@@ -55,9 +56,8 @@ def bare_client(namespace):
     pool = Pool(server.route, server.host, CONNECTIONS)
     pods = _pods(Floor(os.environ["KUBECONFIG"]), namespace, watching=True)
     patches = [(path(CORE, namespace, "pods", p.name), encode(release_patch(p))) for p in pods]
-    records = [
-        encode(events.body(events.released(Release(pod, "evicted", ITSELF)))) for pod in pods
-    ]
+    told = (events.released(Release(pod, "evicted", ITSELF)) for pod in pods)
+    records = [encode(events.body(each, time.time())) for each in told]
     target = path(events.ROOT, namespace, "events")
 
     def send(method, kind, target, body):

@@ -34,6 +34,8 @@ def _running(command, kubeconfig, cwd=None):
     try:
         yield running
     finally:
+        if running.process.poll():  # it has crashed, which explains whatever failed next
+            print(*running.lines[-20:], sep="", file=sys.stderr)
         running.end()
 
 
