@@ -35,6 +35,7 @@ from podfinalizer.kueue.cluster import Cluster
 from podfinalizer.text import counted
 
 STALLED_AFTER = 120.0  # well above the timeout of a request, and a watch's own silence
+_SPARES_LOOK_EVERY = 0.25
 
 log = structlog.get_logger()
 
@@ -44,9 +45,7 @@ class Controller:
         self._flush_log = flush_log
         self.settings = settings
         self.cache = Cache(settings.namespaces)
-        self.queue = WorkQueue[GroupKey](
-            lane=lambda key: key.namespace, most_requests=settings.workers
-        )
+        self.queue = WorkQueue[GroupKey](lane=lambda key: key.namespace)
         self.on_released: Callable[[Release], None] = lambda release: None
         self.on_failed: Callable[[GroupKey, Exception, Outcome | None], None] = lambda *_: None
         api.on_request, api.retries_reads = metrics.count_request, False
@@ -118,8 +117,10 @@ class Controller:
     def start(self) -> None:
         for informer in self.informers:
             self.threads.spawn("informer", partial(informer.run, self._stopping))
-        for _ in range(self.settings.workers + SPARE_WORKERS):
-            self.threads.spawn("worker", self._work)
+        for _ in range(self.settings.workers):
+            self.threads.spawn("worker", partial(self._work, self.queue.get))
+        for _ in range(SPARE_WORKERS):
+            self.threads.spawn("worker", self._work_as_a_spare)
         self.threads.spawn("events", self.events.run)
         if self.settings.listen or not self.settings.once:
             self.threads.spawn("inspector", partial(self.inspector.run, self._stopping))
@@ -188,9 +189,17 @@ class Controller:
                     cure = "check its spelling; if it is created later, it is watched from then on"
                     log.warning("the namespace does not exist", resource=name, cure=cure)
 
-    def _work(self) -> None:
-        while request := self._workers.next_request(self.queue.get):
+    def _work(self, next_key: Callable[[], GroupKey | None]) -> None:
+        while request := self._workers.next_request(next_key):
             request()
+
+    def _work_as_a_spare(self) -> None:
+        """Serves other namespaces while slow requests keep all the workers.
+
+        It looks now and then, because waking it at each request would slow a drain.
+        """
+        while not self._stopping.wait(_SPARES_LOOK_EVERY):
+            self._work(partial(self.queue.poll_held_up, self.settings.workers))
 
     def _send(self, patch: Patch) -> None:
         pod = self._in_flight[patch.release.pod.uid] = patch.release.pod

@@ -7,7 +7,7 @@ import math
 import threading
 import time
 from collections import Counter, OrderedDict, deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Container, Hashable
 from typing import Generic, TypeVar
 
 from podfinalizer.kube.retries import Retries
@@ -21,14 +21,8 @@ class WorkQueue(Generic[K]):
         self,
         clock: Callable[[], float] = time.monotonic,
         lane: Callable[[K], Hashable] = lambda _: None,
-        most_requests: float = math.inf,
     ) -> None:
-        """Lanes take turns, so that many keys in one keep no other waiting.
-
-        With `most_requests` in flight, only a lane that has none gets a turn. So slow requests in
-        one lane keep no other waiting either, if there are more workers than that.
-        """
-        self._most_requests = most_requests
+        """Lanes take turns, so that many keys in one keep no other waiting."""
         self._requests = Counter[Hashable]()  # in flight; holds no lane that has none
         self._lane = lane
         self._clock = clock
@@ -102,7 +96,12 @@ class WorkQueue(Generic[K]):
                 self._changed.wait(min(wait - self._clock(), threading.TIMEOUT_MAX))
             return None
 
-    def poll(self) -> K | None:
+    def poll_held_up(self, workers: int) -> K | None:
+        """If that many requests are in flight, takes a key of a lane that has none of them."""
+        with self._changed:
+            return self.poll(self._requests) if self._requests.total() >= workers else None
+
+    def poll(self, but_lanes: Container[Hashable] = ()) -> K | None:
         """Takes a key if one is ready."""
         with self._changed:
             now = self._clock()
@@ -111,7 +110,7 @@ class WorkQueue(Generic[K]):
             for key, failures in self._retries.due(now):
                 self._retrying.add(key)
                 self._want(key, ahead=failures == 1)  # a first failure is usually just bad luck
-            if (ready := self._next_in_turn()) is not None:
+            if (ready := self._next_in_turn(but_lanes)) is not None:
                 del self._wanted[ready]
                 self._taken.add(ready)
             return ready
@@ -125,7 +124,6 @@ class WorkQueue(Generic[K]):
             self._requests[lane := self._lane(key)] -= 1
             if not self._requests[lane]:
                 self._requests.pop(lane)
-            self._changed.notify()
 
     def done(self, key: K) -> None:
         with self._changed:
@@ -155,14 +153,13 @@ class WorkQueue(Generic[K]):
             (line.appendleft if ahead else line.append)(key)
         self._changed.notify()
 
-    def _next_in_turn(self) -> K | None:
-        busy = self._requests if self._requests.total() >= self._most_requests else ()
+    def _next_in_turn(self, but_lanes: Container[Hashable]) -> K | None:
         for key in self._front:
-            if self._lane(key) not in busy:
+            if self._lane(key) not in but_lanes:
                 self._front.remove(key)
                 return key
         for lane, keys in self._lanes.items():
-            if lane not in busy:
+            if lane not in but_lanes:
                 self._lanes.move_to_end(lane) if len(keys) > 1 else self._lanes.pop(lane)
                 return keys.popleft()
         return None

@@ -129,3 +129,12 @@ def test_lanes_take_turns():
     for key in ("a1", "a2", "a3", "b1", "b2"):
         queue.add(key)
     assert list(iter(queue.poll, None)) == ["a1", "b1", "a2", "b2", "a3"]
+
+
+def test_a_spare_worker_gets_only_a_key_that_the_requests_of_other_lanes_hold_up():
+    queue = WorkQueue(lane=lambda key: key[0])
+    for key in ("a1", "a2", "b1"):
+        queue.add(key)
+    queue.request_began(queue.poll())
+    assert queue.poll_held_up(workers=2) is None
+    assert [queue.poll_held_up(workers=1), queue.poll_held_up(workers=1)] == ["b1", None]
