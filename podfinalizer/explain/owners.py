@@ -81,6 +81,8 @@ def scale_to_zero_and_back(census: Census, commands: Commands, why: str, owner: 
         commands.kubectl(
             "wait", "--for=delete", *(f"pod/{p.name}" for p in census.pods), "--timeout=1h"
         ),
+        # Kueue's webhook refuses to scale it up until its status has caught up.
+        commands.kubectl("wait", "--for=jsonpath={.status.replicas}=0", owner.name, "--timeout=1h"),
         commands.kubectl("delete", *workload_of(census), "--ignore-not-found"),
         commands.kubectl("scale", owner.name, f"--replicas={owner.replicas}"),
     )

@@ -128,13 +128,17 @@ def time_limit(play):
     yield "deactivated!", "accumulatedPastExecutionTimeSeconds"
 
 
+def _replicas(play):
+    return play.client.get("statefulsets", play.namespace, "a")["status"]["replicas"]
+
+
 def _resize(play, *counts):
     play.start()
     play.until(play.judge.runs_whole, 120)
     for count in counts:
         play.do(play.change, "statefulsets", "a", {"spec": {"replicas": count}})
         if not count:
-            play.until(lambda: not play.pods(), 60)
+            play.until(lambda: not (play.pods() or _replicas(play)), 60)
     play.life = play.judge.life = replace(play.life, size=counts[-1])
 
 
