@@ -15,7 +15,8 @@ _WATCH_LAG = 2  # pods and Workloads are seen through different watches
 class Judge:
     def __init__(self, play):
         self.play, self.life = play, play.life
-        self.first_workload, self.was_spent = None, False
+        self.first_workload = None
+        self.was_spent = self._has_reclaimed = self._orphaned_when_spent = False
         self._ever_owned, self._vanished_successes = defaultdict(set), set()
         self.finished_at = self.success_lost_at = math.inf
 
@@ -27,9 +28,14 @@ class Judge:
             self.first_workload = self.first_workload or uid(new)
             # Kueue cannot book a reclaimed place again, and the pod that had it is wanted back.
             if uid(new) == self.first_workload and self.life.shape != "gang":
-                self.was_spent = {"reclaimablePods", "admission"} <= new.get("status", {}).keys()
+                self._has_reclaimed = "reclaimablePods" in (status := new.get("status", {}))
+                self.was_spent = self._has_reclaimed and "admission" in status
             if holds(new, "Finished"):
                 self.finished_at = min(self.finished_at, time.monotonic())
+        if resource == "pods" and not new and self._has_reclaimed:
+            # Once its owners have gone it is given up, however late the garbage collector comes.
+            owners = self._ever_owned[self.first_workload]
+            self._orphaned_when_spent |= owners.isdisjoint(map(uid, self.play.pods()))
         if resource == "pods" and not new and phase(old) == "Succeeded":
             self._vanished_successes.add(uid(old))
             counted = self.life.shape == "gang" and not (self.life.serving or self.play.removed)
@@ -96,7 +102,8 @@ class Judge:
         # A lone pod leaves room for its replacement if it fails, and the two differ in name.
         fails = life.shape == "deployment" and 0 not in life.exit_codes
         has_room = life.size > 1 or (fails and "rollout" not in life.events)
-        could_keep = has_room and not self.was_spent and _END_A_WORKLOAD.isdisjoint(life.events)
+        spent = self.was_spent or self._orphaned_when_spent
+        could_keep = has_room and not spent and _END_A_WORKLOAD.isdisjoint(life.events)
         if could_keep and life.shape not in KUEUES_OWN and self.first_workload not in present:
             lost.add("lost-workload")
         if play.deactivated - present:

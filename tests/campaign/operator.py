@@ -57,7 +57,12 @@ def false_alarms(play):
         found = {f"false-{name}" for each in glance(play, 3600) for name in each.troubles}
         return found if play.judge.is_well() else set()
 
-    return set() if play.until(lambda: not alarms(), 20) else alarms()
+    found = set() if play.until(lambda: not alarms(), 20) else alarms()
+    if found and play.deactivated:  # it rests either way, so only waking it shows who is right
+        play.set_active(True)
+        play.deactivated = set()
+        return found if play.settle() else mend(play)
+    return found
 
 
 def explained(play, enough=lambda found: found["inTrouble"]):
