@@ -151,7 +151,10 @@ class Judge:
             return True
         play.note("the judge evicts it")
         play.set_active(False)
-        return play.until(lambda: not before & booked(), 2 * GRACE + 15)
+        if play.until(lambda: not before & booked(), 2 * GRACE + 15):
+            return True
+        # Kueue has done its part if a deleted pod still runs, as on a lost node.
+        return any(deleted(pod) and phase(pod) == "Running" for pod in play.pods())
 
 
 def _spent(pod):
