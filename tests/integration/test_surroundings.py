@@ -18,10 +18,10 @@ from tests.support.command import MODULE, environment, tuned
 CRASHES_TWICE = """
 from podfinalizer.controller.manager import Controller
 work, crashes = Controller._work, [SystemExit, MemoryError]
-def fragile(self):
+def fragile(*args):
     if crashes:
         raise crashes.pop()
-    work(self)
+    work(*args)
 Controller._work = fragile
 import podfinalizer.__main__
 """
