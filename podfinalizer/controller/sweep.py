@@ -11,7 +11,6 @@ from podfinalizer.controller.manager import Controller
 from podfinalizer.controller.planner import Outcome
 from podfinalizer.core.model import GroupKey
 from podfinalizer.core.releases import Release
-from podfinalizer.core.verdicts import Hold
 from podfinalizer.kube.errors import ApiError
 
 _LOOK_AGAIN = 0.05
@@ -52,7 +51,7 @@ class _Tally:
         return outcome is not None and not outcome.left and key not in self.failing
 
     def _planned(self, key: GroupKey, outcome: Outcome, failed: bool) -> None:
-        if Hold.WORKLOAD_UNKNOWN not in outcome.held or self.controller.cache.synced:
+        if self.controller.cache.synced:  # or else the group is planned again once it is
             self.outcomes[key] = outcome
             (self.failing.add if failed else self.failing.discard)(key)
 

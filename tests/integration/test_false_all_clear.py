@@ -4,6 +4,7 @@ import itertools
 import json
 import shlex
 import subprocess
+import time
 from urllib.parse import urlsplit
 
 import pytest
@@ -156,3 +157,14 @@ def test_check_points_one_with_rights_in_one_namespace_to_the_flag(stage, tmp_pa
     result = podfinalizer("check", KUBECONFIG=kubeconfig)
     assert (result.returncode, "check -n" in " ".join(result.stdout.split())) == (1, True)
     assert len(result.stdout.splitlines()) < 12
+
+
+@pytest.mark.parametrize("slowest", ["namespaces", "workloads"])
+def test_a_sweep_counts_no_verdict_from_before_its_slowest_list(stage, proxy, slowest):
+    stage.add_group("a", serving=False)
+    stage.fail_and_delete("a")
+    proxy.inject(lambda it: (time.sleep(2), it.forward()), 1, verb="list", resource=slowest)
+    proxy.inject(lambda it: (time.sleep(1), it.forward()), verb="get", resource="workloads")
+    flags = ("--once", "--abandoned-after=0", "--head-start=0", "-n", stage.namespace)
+    result = podfinalizer(*flags, KUBECONFIG=proxy.kubeconfig)
+    assert (result.returncode, stage.held()) == (0, set()), result.stdout
