@@ -9,6 +9,7 @@ import math
 import threading
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 
 from podfinalizer.controller.dispatcher import Dispatcher
 from podfinalizer.controller.planner import LIFETIME, Planner
@@ -86,7 +87,7 @@ class Timed:
         self.patch_takes = {}  # by namespace
         self._read_at, self._renew_at = {}, NOW + 2 * pace.read + 0.001
         now = lambda: self.clock.now  # noqa: E731
-        self.cache, self.queue = Cache(), WorkQueue(now, lambda key: key.namespace, workers)
+        self.cache, self.queue = Cache(), WorkQueue(now, lambda key: key.namespace)
         self.tracker = Tracker(self.cache, now, clock=now)
         self.dispatcher = Dispatcher(self.tracker, self.queue, now)
         throttle = Throttle(pace.qps, self.clock.sleep, now)
@@ -96,8 +97,8 @@ class Timed:
         )
         for store in self.cache.scopes[""].stores.values():
             store.apply(InSync())
-        for _ in range(workers + 2):
-            self.clock.start(self._work)
+        for next_key in [self.queue.poll] * workers + [partial(self.queue.poll_held_up, workers)]:
+            self.clock.start(partial(self._work, next_key))
 
     def put(self, found, gone=False):
         resource, name = f"{type(found).__name__.lower()}s", (found.namespace, found.name)
@@ -147,15 +148,15 @@ class Timed:
         self.each_turn()
         return found
 
-    def _work(self):
+    def _work(self, next_key):
+        def get():
+            return None if self.clock.over else next_key()
+
         waits = self.workers.one_at_a_time.locked()
-        if request := not waits and self.workers.next_request(self._get):
+        if request := not waits and self.workers.next_request(get):
             request()
         else:
             self.clock.sleep(max(0.1, self.pace.turn / 8))
-
-    def _get(self):
-        return None if self.clock.over else self.queue.poll()
 
     def _send(self, patch):
         pod = patch.release.pod
