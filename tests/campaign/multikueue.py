@@ -169,6 +169,8 @@ def _play(manager, worker, namespace, story, shape):
 
         here.until(lambda: well != any(troubles()), 20)
         named, sent = troubles(), " ".join(there.story)
+        if not (well or any(named) or here.removed):  # it may have recovered in the meantime
+            well = here.judge.runs_whole()
         cancelled = [
             each["pod"]
             for each in manager.releases(namespace)
