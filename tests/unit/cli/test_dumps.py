@@ -50,6 +50,11 @@ def test_each_gets_its_diagnosis(explain, path):
     assert not any(re.search(answer.get("never", "(?!)"), each["command"] or "") for each in found)
 
 
+def test_a_statefulset_is_scaled_back_up_only_once_its_status_is_at_zero(explain):
+    said = explain("-f", DUMPS / "statefulset-out-of-sync.yaml", "-ojson").stdout
+    assert re.search(r"--replicas=0.*\{\.status\.replicas\}=0.*--replicas=4", said)
+
+
 def test_abandoned_after_names_the_pod_that_it_waits_for(explain):
     text = explain("-f", DUMPS / "evicted-gang-undeleted.yaml", "--abandoned-after=1h").stdout
     assert "abandoned-after waits for t-1 to be deleted" in " ".join(text.split())
