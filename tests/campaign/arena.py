@@ -24,8 +24,9 @@ WAYS = ("podfinalizer", "alone", "stripping")
 _API_FLAGS = (*WITHOUT_A_NODE, "--feature-gates=WatchList=false")
 _API_FLAGS += ("--event-ttl=2m",)  # or they slow a long campaign down
 _ONE_RESTART_IN = 15  # seconds; lives that ask within that time share it
-OUTAGES = ("manager-away", "manager-slow", "kueue-away")
-_OUTAGE = 30  # seconds; well past a grace period and a head start
+# In seconds. The first outlasts a late final delete and then the 30 s for a late garbage collector,
+# or a last owner that never asked its controller would keep its Workload all the same.
+OUTAGES = {"manager-away": 60, "manager-slow": 30, "kueue-away": 30}
 _SKEWS = {"clock-fast": 600, "clock-slow": -600}
 _CONTROLLERS = (*CONTROLLERS, "resourcequota")
 
@@ -115,7 +116,7 @@ class Arena:
         if self.upgrade:
             self._together(self._upgrade)
         elif self.late in OUTAGES:
-            self._together(lambda: self.begin_outage(self.late, _OUTAGE))
+            self._together(lambda: self.begin_outage(self.late, OUTAGES[self.late]))
 
     def begin_outage(self, kind, seconds):
         manager = self._cluster.processes["kube-controller-manager"]
