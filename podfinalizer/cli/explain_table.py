@@ -59,22 +59,31 @@ def show_briefly(reports: Sequence[Report]) -> None:
         (r for r in reports if r.diagnoses or r.state is not State.FINE), key=rank
     ):
         key, cause = report.group.key, next(iter(report.diagnoses), "")
-        name = key.group or (key.single_pod and f"pod/{key.single_pod}")
-        name = name or f"workload/{report.workloads[0].name}{',...' * (len(report.workloads) > 1)}"
         lasted = _age(report.lasted(cause) if cause else None)
         amounts = quota.spelled(report.booked or report.asked_for) or "-"
-        rows.append((key.namespace, name, report.state, cause or "-", lasted, amounts))
+        rows.append((key.namespace, _name(report), report.state, cause or "-", lasted, amounts))
     widths = [min(63, max(len(printable(row[column])) for row in rows)) for column in range(5)]
     for *cells, amounts in rows:
         padded = (printable(cell).ljust(width) for cell, width in zip(cells, widths, strict=True))
         page.verbatim("  ".join([*padded, amounts]))
 
 
+def _name(report: Report) -> str:
+    key, workloads = report.group.key, report.workloads
+    if key.group or key.single_pod:
+        return key.group or f"pod/{key.single_pod}"
+    if workloads:
+        return f"workload/{workloads[0].name}{',...' * (len(workloads) > 1)}"
+    return report.census.shares[0].name
+
+
 def _title(report: Report) -> str:
     key = report.group.key
     if key.group or key.single_pod:
         return f"{'Group' if key.group else 'Pod'} {key.namespace}/{key.group or key.single_pod}"
-    return f"{counted(len(report.workloads), 'Workload')} with no pod, in {key.namespace}"
+    if report.workloads:
+        return f"{counted(len(report.workloads), 'Workload')} with no pod, in {key.namespace}"
+    return f"Pods of {_name(report)}, in {key.namespace}"
 
 
 def _group(report: Report, commands: Commands, rows: Sequence[Verdict], focus: Focus) -> None:

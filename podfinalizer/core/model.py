@@ -296,11 +296,16 @@ class Owner(Struct, frozen=True, gc=False):
     names_a_queue: bool = False  # itself, so that Kueue's own integration manages it
     controlled: bool = False  # by anything else, which would undo a change
     first_ordered_pod: str = ""  # of an OrderedReady StatefulSet, which makes no pod before that
-    failure: Condition | None = None
+    failure: Condition | None = None  # to create pods
 
     @property
     def is_past_revision(self) -> bool:
         return bool(self.deployment) and not self.replicas
+
+    @property
+    def lacks_single_pods(self) -> bool:
+        """It fails to create pods that Kueue would queue one by one."""
+        return self.failure is not None and self.names_a_queue and not self.group
 
 
 class Node(Struct, frozen=True, gc=False):

@@ -102,6 +102,7 @@ class Survey(Struct, frozen=True, dict=True):
         return [
             *(each for each in map(group, sorted(keys)) if each.is_kueues),
             *_leaks(left, settled_before),
+            *_unmade(self._owners.values()),
         ]
 
     def members(self, key: GroupKey) -> tuple[Pod, ...]:
@@ -184,6 +185,16 @@ class Survey(Struct, frozen=True, dict=True):
     @cached_property
     def _namespaces(self) -> dict[str, Namespace]:
         return {each.name: each for each in self.objects if isinstance(each, Namespace)}
+
+
+def _unmade(owners: Iterable[Owner]) -> Iterator[Group]:
+    """The single pods that a Deployment fails to create, as a group with no name and no pods."""
+    failing = defaultdict(list)
+    for each in sorted(owners, key=lambda each: (each.namespace, each.name)):
+        if each.lacks_single_pods:
+            failing[each.namespace, each.deployment or each.name].append(each)
+    for (namespace, _), alike in failing.items():
+        yield Group(GroupKey(namespace, ""), (), surveyed=True, owners=tuple(alike))
 
 
 def _leaks(workloads: Iterable[Workload], settled_before: float) -> Iterator[Group]:

@@ -68,7 +68,7 @@ class Census:
         self.progress = self.own_workload.progress if self.own_workload else Progress()
         self.declared = max((pod.traits.total for pod in self.pods), default=0)
         self.booked = dict(own.roles) if own else {}
-        self.size = own.size if own else self.declared if group.key.group else 1
+        self.size = own.size if own else self.declared if group.key.group else len(self.pods)
 
     def is_long(self, since: float | None, times: float = 1) -> bool:
         return since is not None and self.has_come(since + times * PATIENCE)

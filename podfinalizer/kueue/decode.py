@@ -117,7 +117,7 @@ def owner(kind: str, source: Source) -> tuple[Identity, Owner | None]:
         names_a_queue=bool(meta.labels and meta.labels.queue),
         controlled=above is not None and not deployment,
         first_ordered_pod=f"{meta.name}-{(spec.ordinals or wire.Ordinals()).start}" * ordered,
-        failure=conditions.kept(failure) if failure else None,
+        failure=conditions.kept(failure) if failure and failure.reason != "FailedDelete" else None,
     )
 
 

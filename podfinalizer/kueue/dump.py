@@ -186,7 +186,9 @@ def _unusable(head: _Head, kind: str) -> str | None:
 def _tells_of_pods(found: Found) -> bool:
     if isinstance(found, Workload):
         return found.made_for_group or found.of_single_pod or not found.readable
-    return isinstance(found, Pod) or (isinstance(found, Owner) and bool(found.group))
+    if isinstance(found, Owner):
+        return bool(found.group) or found.lacks_single_pods
+    return isinstance(found, Pod)
 
 
 def _text(file: IO[bytes], limit: int) -> str:

@@ -21,6 +21,8 @@ from podfinalizer.kueue.release import RELEASED
 from podfinalizer.kueue.wire import KUEUE
 
 MOST_READS = 5  # beyond so many namespaces or Nodes, one list of all is quicker
+_OF_GROUPS = f"{KUEUE}/pod-group-name"
+_OF_SINGLE_PODS = f"{KUEUE}/queue-name,!{_OF_GROUPS}"
 
 
 @contextlib.contextmanager
@@ -44,15 +46,16 @@ def from_cluster(cluster: Cluster, namespaces: Sequence[str]) -> Survey:
         # Both with what the controller drops: it shows which pods have vanished.
         objects += cluster.look(replace(pods, decoder=partial(decode.pod, keep_all=True)))
         # These carry their pods' labels, and tell of pods that never last or never come.
-        labelled = _owners("replicaset", namespace, {"labelSelector": f"{KUEUE}/pod-group-name"})
-        others.append(replace(labelled, optional=True))
+        for selector in (_OF_GROUPS, _OF_SINGLE_PODS):
+            labelled = _owners("replicaset", namespace, {"labelSelector": selector})
+            others.append(replace(labelled, optional=True))
         for resource in [replace(workloads, decoder=decode.workload), *others]:
             unknown.add(read := (resource.name, namespace))
             with noting(gaps, resource.name.title()):
                 objects += list(cluster.look(resource))
                 unknown.remove(read)
                 complete |= {read} if resource.name == "workloads" else set()
-    return Survey(objects, frozenset(unknown), gaps, frozenset(complete))
+    return Survey(objects, frozenset(unknown), list(dict.fromkeys(gaps)), frozenset(complete))
 
 
 def read_queues(cluster: Cluster, namespaces: Collection[str]) -> Survey:

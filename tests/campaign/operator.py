@@ -105,11 +105,20 @@ def mend(play):
         names = [found["name"] for found in said["diagnoses"]]
         if not names or "unexplained" in names:
             return {"unexplained" if names else "called-fine"}
-        if not any(_follow(play, advice, names[0]) for advice in _first_cures(said)):
+        if names[0] == "cannot-create":
+            _end_the_backoff(play)
+        elif not any(_follow(play, advice, names[0]) for advice in _first_cures(said)):
             return {"no-cure"}
         if play.settle():
             return set()
     return {"not-mended"}
+
+
+def _end_the_backoff(play):
+    """The advice is to wait, for up to 17 minutes. Any change makes a ReplicaSet try at once."""
+    play.note("waited for the ReplicaSets to try again")
+    change = ("annotate", "replicasets", "--all", "--overwrite", f"waited={time.time()}")
+    kubectl(play.arena.kubeconfig, *change, "-n", play.namespace)
 
 
 def _first_cures(said):

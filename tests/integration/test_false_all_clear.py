@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from podfinalizer.sandbox import objects, wait_for
 from tests.support.command import MODULE, environment, podfinalizer, tuned
 from tests.support.proxy import Exchange
 from tests.support.stage import Stage
@@ -168,3 +169,28 @@ def test_a_sweep_counts_no_verdict_from_before_its_slowest_list(stage, proxy, sl
     flags = ("--once", "--abandoned-after=0", "--head-start=0", "-n", stage.namespace)
     result = podfinalizer(*flags, KUBECONFIG=proxy.kubeconfig)
     assert (result.returncode, stage.held()) == (0, set()), result.stdout
+
+
+def test_a_queued_deployment_that_can_make_no_pod_is_in_trouble(stage):
+    for name, labels in {"queued": {objects.KUEUE + "queue-name": "team"}, "other": {}}.items():
+        template = objects.pod_template("", 1) | {"metadata": {"labels": labels}}
+        template["spec"]["priorityClassName"] = "missing"
+        stage.client.create("deployments", stage.namespace, objects.deployment(name, template, 2))
+
+    def has_failed(name):
+        return "ReplicaFailure" in str(stage.client.get("deployments", stage.namespace, name))
+
+    def explain(*flags):
+        flags, impatient = ("-n", stage.namespace, *flags), tuned(explain__census__PATIENCE=0)
+        said = podfinalizer("explain", *flags, program=impatient, KUBECONFIG=stage.plane.kubeconfig)
+        assert said.returncode == 0, said.stderr
+        return " ".join(said.stdout.split())
+
+    wait_for(lambda: has_failed("queued") and has_failed("other"), "the refusals")
+    for text in (explain(), explain("deployment/queued")):
+        assert f"Pods of deployment/queued, in {stage.namespace}: in trouble" in text
+        assert "no PriorityClass with name missing" in text
+        assert "1 group in trouble" in text
+    assert f"{stage.namespace} deployment/queued trouble cannot-create" in explain("--brief")
+    [found] = json.loads(explain("-ojson"))["diagnoses"]
+    assert (found["name"], found["group"], found["command"]) == ("cannot-create", None, None)

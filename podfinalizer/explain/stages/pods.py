@@ -144,7 +144,7 @@ def _cannot_create(census: Census, commands: Commands) -> Advice:
     first = _failing(census)[-1]
     said = quoted("Its controller", first.failure.message if first.failure else "")
     cure = "mend what that names. The controller tries again by itself, within 17 minutes."
-    return Advice(f"{first.name} fails to create the group's pods.{said}", cure)
+    return Advice(f"{first.name} fails to create its pods.{said}", cure)
 
 
 def _strangers(census: Census) -> list[Pod]:

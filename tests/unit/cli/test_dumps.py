@@ -60,6 +60,11 @@ def test_abandoned_after_names_the_pod_that_it_waits_for(explain):
     assert "abandoned-after waits for t-1 to be deleted" in " ".join(text.split())
 
 
+def test_a_replicaset_that_fails_to_delete_pods_does_not_fail_to_create_them(given):
+    dump = (DUMPS / "cannot-create.yaml").read_text().replace("FailedCreate", "FailedDelete")
+    assert json.loads(given(dump, flags=["--no-workloads"]).stdout)["diagnoses"] == []
+
+
 def test_a_variant_workload_is_no_group_of_its_own(given):
     parent = {"apiVersion": WORKLOAD["apiVersion"], "kind": "Workload", "name": "g", "uid": "1"}
     meta = WORKLOAD["metadata"] | {"name": "g-variant", "ownerReferences": [parent]}
