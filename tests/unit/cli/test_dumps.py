@@ -55,6 +55,11 @@ def test_a_statefulset_is_scaled_back_up_only_once_its_status_is_at_zero(explain
     assert re.search(r"--replicas=0.*\{\.status\.replicas\}=0.*--replicas=4", said)
 
 
+def test_a_reactivation_removes_the_very_condition_that_would_undo_it(explain):
+    said = explain("-f", DUMPS / "campaign/deactivated-twice.yaml").stdout
+    assert '{"op":"remove","path":"/status/conditions/4"}' in said
+
+
 def test_abandoned_after_names_the_pod_that_it_waits_for(explain):
     text = explain("-f", DUMPS / "evicted-gang-undeleted.yaml", "--abandoned-after=1h").stdout
     assert "abandoned-after waits for t-1 to be deleted" in " ".join(text.split())
