@@ -28,6 +28,7 @@ _ONE_RESTART_IN = 15  # seconds; lives that ask within that time share it
 # or a last owner that never asked its controller would keep its Workload all the same.
 OUTAGES = {"manager-away": 60, "manager-slow": 30, "kueue-away": 30}
 _SKEWS = {"clock-fast": 600, "clock-slow": -600}
+_COLLECTOR_LAGS = 2
 _CONTROLLERS = (*CONTROLLERS, "resourcequota")
 
 
@@ -52,6 +53,15 @@ def arena(kind, binary, config, directory):
         yield found
 
 
+def _hold_back(process):
+    """Once it has started up, it works only in short bursts."""
+    time.sleep(5)
+    while process.poll() is None:
+        for step, seconds in ((signal.SIGSTOP, _COLLECTOR_LAGS), (signal.SIGCONT, 0.3)):
+            process.send_signal(step)
+            time.sleep(seconds)
+
+
 class Arena:
     def __init__(self, cluster, directory, kubelet):
         self.kubeconfig, self.client, self.kubelet = cluster.kubeconfig, cluster.client, kubelet
@@ -60,6 +70,7 @@ class Arena:
         self.restarting, self.upgrade, self.late, self._cluster = False, None, "", cluster
         self._controller, self._lines, self._stripped = None, [], set()
         self._keeper = ThreadPoolExecutor(1)  # processes end with the thread that started them
+        self._collector = None  # a process of its own, while it alone is late
         self._restarted_at, self.pasted, self.gathered = {}, Counter(), None
 
     def open(self, binary, config):
@@ -87,11 +98,23 @@ class Arena:
 
     def start_controller_manager(self, qps=40):
         """A low rate, as a stuck Deployment makes pods as fast as Kueue deletes them."""
+        self._stop_collector()
         if running := self._cluster.processes.get("kube-controller-manager"):
             stop(running, patience=0)
-        self._cluster.start_controllers(_CONTROLLERS, qps)
+        apart = ["garbagecollector"] * (self.late == "collector-late")
+        if apart:
+            self._cluster.start_controllers(apart, qps)
+            self._collector = self._cluster.processes["kube-controller-manager"]
+            threading.Thread(target=_hold_back, args=[self._collector], daemon=True).start()
+        self._cluster.start_controllers([each for each in _CONTROLLERS if each not in apart], qps)
+
+    def _stop_collector(self):
+        if self._collector:
+            stop(self._collector, patience=0)
+        self._collector = None
 
     def close(self):
+        self._stop_collector()
         self._stop_controller()
         if self.mirror:
             self.mirror.stopping.set()
@@ -100,6 +123,8 @@ class Arena:
 
     def prepare(self, way, ready_timeout="1h", late=""):
         self.way, self.ready_timeout, self.late = way, ready_timeout, late
+        if bool(self._collector) != (late == "collector-late"):
+            self._keeper.submit(self.start_controller_manager).result()
         if self._controller:  # so that it hands its Lease over
             stop(self._controller.process)
         self._restarted_at.clear()

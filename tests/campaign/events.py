@@ -5,7 +5,7 @@ import time
 from podfinalizer.sandbox import objects
 from podfinalizer.sandbox.objects import KUEUE, QUEUE
 from tests.campaign.kubelet import set_ready
-from tests.campaign.mirror import deleted, ended, holds, name, runs
+from tests.campaign.mirror import deleted, ended, holds, name, runs, uid
 
 READY_TIMEOUT = 20
 
@@ -61,6 +61,7 @@ def rival(name):
     pod["metadata"] = {"labels": {KUEUE + "queue-name": QUEUE, KUEUE + "priority-class": "urgent"}}
     pod["spec"]["containers"][0]["resources"]["requests"]["cpu"] = "1"
     pod["spec"]["schedulingGates"] = [{"name": "example.com/never"}]  # it only takes the quota
+    pod["spec"]["activeDeadlineSeconds"] = 86400  # which keeps it out of `refuse_pods`
     return objects.named(name, pod)
 
 
@@ -103,7 +104,46 @@ def time_out(play, random):
 
 def delete_workload(play, random):
     for workload in play.workloads():
+        play.judge.asked_to_go.add(uid(workload))
         play.do(play.client.delete, "workloads", play.namespace, name(workload))
+
+
+def evict_group(play, random):
+    for policy in ("HoldAndDrain", "None"):
+        change = {"spec": {"stopPolicy": policy}}
+        play.do(play.client.patch, "clusterqueues", "", play.namespace, change)
+        play.until(lambda: all(deleted(pod) or not runs(pod) for pod in play.pods()), 10)
+
+
+def delete_each(play, random):
+    for pod in sorted(play.pods(), key=lambda pod: (len(name(pod)), name(pod))):
+        play.do(play.client.delete, "pods", play.namespace, name(pod))
+        time.sleep(0.25)  # so that they stop in this order
+
+
+def refuse_pods(play):
+    """Gives what waits until the time is up, and then lets pods be made again."""
+    quota = {"hard": {"pods": 0}, "scopes": ["NotTerminating"]}
+    play.create("ResourceQuota", play.namespace, "full", quota)
+    play.until(lambda: play.client.get("resourcequotas", play.namespace, "full")["status"], 5)
+    play.note("pods are refused")
+
+    def end():
+        time.sleep(play.life.refused_for)
+        play.do(play.client.delete, "resourcequotas", play.namespace, "full")
+        time.sleep(1)
+        play.note("pods are no longer refused")
+        end_the_backoff(play)
+
+    return end
+
+
+def end_the_backoff(play):
+    """A controller whose pods were refused waits as long again. Any change ends that."""
+    change = {"metadata": {"annotations": {"waited": str(time.time())}}}
+    for resource in ("replicasets", "statefulsets"):
+        for owner in play.do(play.client.items, resource, play.namespace):
+            play.do(play.client.patch, resource, play.namespace, name(owner), change)
 
 
 def _change_owner(play, random, template):
@@ -126,6 +166,21 @@ def scale(play, random):
     for count in (other, replicas)[: 1 + play.life.undone]:
         play.do(play.change, resource, owner, {"spec": {"replicas": count}})
         time.sleep(random.choice((1, 6)))
+
+
+def pause(play, random):
+    resource, owner, replicas, _ = play.owners[0]
+    for count, seconds in ((0, 20), (replicas, 0)):
+        play.do(play.change, resource, owner, {"spec": {"replicas": count}})
+        time.sleep(seconds)
+
+
+def half_a_rollout(play, random):
+    """What the controller manager has done if it leaves before it scales the new ReplicaSet up."""
+    rollout(play, random)
+    for old in play.client.items("replicasets", play.namespace):
+        play.do(play.change, "replicasets", name(old), {"spec": {"replicas": 0}})
+    delete_each(play, random)
 
 
 def restart_kueue(play, random):

@@ -4,43 +4,54 @@ import math
 import time
 from collections import defaultdict
 
-from tests.campaign.lives import GRACE, KUEUES_OWN
+from tests.campaign.lives import GRACE
 from tests.campaign.mirror import deleted, ended, forgotten, held, holds, phase, runs, uid
 
-# After these, no Workload can be kept: it was asked to go, or no pod fits it, or one pod is left.
-_END_A_WORKLOAD = {"delete-workload", "resize", "scale"}
 _WATCH_LAG = 2  # pods and Workloads are seen through different watches
+_LOOP = 4  # restarts for each place
+_A_LAUNCHER_HAS = 300
+_SUSPENDED_BY = "kueue.x-k8s.io/pod-suspending-parent"  # such a pod never has the finalizer
 
 
 class Judge:
     def __init__(self, play):
         self.play, self.life = play, play.life
-        self.first_workload = None
-        self.was_spent = self._has_reclaimed = self._orphaned_when_spent = False
-        self._ever_owned, self._vanished_successes = defaultdict(set), set()
+        self.asked_to_go = set()  # the Workloads that the life itself deletes
         self.finished_at = self.success_lost_at = math.inf
+        self._ever_owned, self._vanished_successes = defaultdict(set), set()
+        self._lost, self._stopped, self._was_cancelled = set(), set(), False
 
     def saw(self, resource, old, new):
-        if resource == "workloads" and new:
+        if resource == "workloads":
+            self._saw_workload(old, new)
+        elif old and new and runs(old) and _is_stopped_by_kueue(new):
+            self._stopped.add(uid(new))
+        elif new and _is_withdrawn(new):
+            self._was_cancelled |= all(map(_is_withdrawn, self.play.pods()))
+        elif not new and phase(old) == "Succeeded":
+            self._vanished_successes.add(uid(old))
+            if self.life.shape == "gang" and not (self.life.serving or self.play.removed):
+                self.success_lost_at = min(self.success_lost_at, time.monotonic())
+
+    def _saw_workload(self, old, new):
+        if new:
             owners = new["metadata"].get("ownerReferences", ())
             self._ever_owned[uid(new)] |= {owner["uid"] for owner in owners}
-        if resource == "workloads" and new and self.life.in_one_group:
-            self.first_workload = self.first_workload or uid(new)
-            # Kueue cannot book a reclaimed place again, and the pod that had it is wanted back.
-            if uid(new) == self.first_workload and self.life.shape != "gang":
-                self._has_reclaimed = "reclaimablePods" in (status := new.get("status", {}))
-                self.was_spent = self._has_reclaimed and "admission" in status
-            if holds(new, "Finished"):
-                self.finished_at = min(self.finished_at, time.monotonic())
-        if resource == "pods" and not new and self._has_reclaimed:
-            # Once its owners have gone it is given up, however late the garbage collector comes.
-            owners = self._ever_owned[self.first_workload]
-            self._orphaned_when_spent |= owners.isdisjoint(map(uid, self.play.pods()))
-        if resource == "pods" and not new and phase(old) == "Succeeded":
-            self._vanished_successes.add(uid(old))
-            counted = self.life.shape == "gang" and not (self.life.serving or self.play.removed)
-            if counted:
-                self.success_lost_at = min(self.success_lost_at, time.monotonic())
+        if not self.life.in_one_group:
+            return
+        if new and holds(new, "Finished"):
+            self.finished_at = min(self.finished_at, time.monotonic())
+        has_done_its_work = self.play.launcher and holds(new or old, "Finished")
+        if (not new or deleted(new)) and not has_done_its_work:
+            self._lost.add(uid(new or old))
+
+    def restarts(self):
+        """How many running pods Kueue has stopped, though nothing in the life asked for that."""
+        asked = (self._ever_owned[each] for each in self.asked_to_go.copy())
+        return len(self._stopped.copy().difference(*asked))
+
+    def loops(self):
+        return self.restarts() >= _LOOP * self.life.size
 
     def is_well(self):
         play = self.play
@@ -87,28 +98,26 @@ class Judge:
         return whole and all(pod in running or pod in done or _spent(pod) for pod in pods)
 
     def losses(self):
-        play, life, lost = self.play, self.life, set()
-        ended_for_it = (
-            "delete-workload" in life.events or self.finished_at < math.inf or play.removed
-        )
-        if (
-            self.success_lost_at + _WATCH_LAG < self.finished_at
-            and "delete-workload" not in life.events
-        ):
-            lost.add("lost-success")
-        if ended_for_it or not life.in_one_group:
-            return lost
+        play, life = self.play, self.life
         present = {uid(each) for each in play.workloads() if not deleted(each)}
-        # A lone pod leaves room for its replacement if it fails, and the two differ in name.
-        fails = life.shape == "deployment" and 0 not in life.exit_codes
-        has_room = life.size > 1 or (fails and "rollout" not in life.events)
-        spent = self.was_spent or self._orphaned_when_spent
-        could_keep = has_room and not spent and _END_A_WORKLOAD.isdisjoint(life.events)
-        if could_keep and life.shape not in KUEUES_OWN and self.first_workload not in present:
-            lost.add("lost-workload")
-        if play.deactivated - present:
-            lost.add("lost-deactivation")
-        return lost
+        ended_for_it = self.asked_to_go or self.finished_at < math.inf or play.removed
+        uncounted = self.success_lost_at + _WATCH_LAG < self.finished_at
+        found = {
+            "lost-success": uncounted and not self.asked_to_go,
+            "lost-workload": self._lost - self.asked_to_go and not play.removed,
+            "lost-deactivation": play.deactivated - present
+            and life.in_one_group
+            and not ended_for_it,
+            "restarted": self.restarts(),
+            "restart-loop": self.loops(),
+        }
+        return {fault for fault, is_so in found.items() if is_so}
+
+    def made_a_trade(self):
+        """One of those that docs/guarantees.md opens with, which may cost the Workload."""
+        life = self.life
+        rolled_out = life.recreate and not {"rollout", "resize"}.isdisjoint(life.events)
+        return rolled_out or life.launch_delay > _A_LAUNCHER_HAS or self._was_cancelled
 
     def leftovers(self):
         """Nobody wants the group, and its pods say so. That Kueue leaves them too is no excuse."""
@@ -153,8 +162,26 @@ class Judge:
         play.set_active(False)
         if play.until(lambda: not before & booked(), 2 * GRACE + 15):
             return True
-        # Kueue has done its part if a deleted pod still runs, as on a lost node.
-        return any(deleted(pod) and phase(pod) == "Running" for pod in play.pods())
+        # Kueue has done its part if only deleted pods still run, as on a lost node.
+        running = [pod for pod in play.pods() if phase(pod) == "Running"]
+        return bool(running) and all(map(deleted, running))
+
+
+def _why_kueue_stopped(pod):
+    conditions = pod["status"].get("conditions", ())
+    return next((each["reason"] for each in conditions if each["type"] == "TerminationTarget"), "")
+
+
+def _is_stopped_by_kueue(pod):
+    """As excess, or for want of a Workload. Each eviction is one that the life has asked for."""
+    reason = _why_kueue_stopped(pod)
+    excess = not (reason or held(pod) or _SUSPENDED_BY in pod["metadata"].get("annotations", ()))
+    return deleted(pod) and (excess or (reason and not reason.startswith("WorkloadEvicted")))
+
+
+def _is_withdrawn(pod):
+    by_its_user = held(pod) and not _why_kueue_stopped(pod)
+    return deleted(pod) and "nodeName" not in pod["spec"] and by_its_user
 
 
 def _spent(pod):

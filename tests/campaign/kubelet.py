@@ -58,6 +58,8 @@ class Kubelet:
         status = {"phase": "Failed", "conditions": unready}
         if not code:
             status = {"phase": "Succeeded", "conditions": [condition("Ready", "Done", False)]}
+        if not self._was_on_the_lost_node(pod):  # a kubelet gives even a Pending pod a start time
+            status["startTime"] = pod["status"].get("startTime") or timestamp()
         patch = {"metadata": {"uid": uid(pod)}, "status": status}
         # The API server would let a Succeeded pod become Failed. No kubelet does that.
         with self._ending:
@@ -70,16 +72,18 @@ class Kubelet:
             deleted(pod) and pod["spec"].get("nodeName") and not ended(pod)
         )
 
+    def _was_on_the_lost_node(self, pod):
+        return self.lost and pod["spec"].get("nodeName", "") == self.own_node
+
     def _is_cut_off(self, pod):
-        here = pod["spec"].get("nodeName", "") == self.own_node
-        return self.lost and here and self.play.mirror.get("nodes", "", self.own_node)
+        return self._was_on_the_lost_node(pod) and self.play.mirror.get("nodes", "", self.own_node)
 
     def _stop(self, pod):
         if uid(pod) not in self._stops:
             turn, life = next(self._turns), self.life
             choices = (life.exit_delays, life.exit_codes, life.final_delays)
             delay, code, final = (each[turn % len(each)] for each in choices)
-            if phase(pod) == "Pending" or (self.lost and pod["spec"]["nodeName"] == self.own_node):
+            if phase(pod) == "Pending" or self._was_on_the_lost_node(pod):
                 delay, code, final = 0, 137, 0
             exits_at = time.monotonic() + delay
             self._stops[uid(pod)] = exits_at, code, exits_at + final

@@ -9,8 +9,6 @@ SHAPES = {"gang": 5, "same-name": 3, "single": 1, "statefulset": 5, "deployment"
 SHAPES |= dict.fromkeys(KUEUES_OWN, 1)
 
 GRACE = 10
-# Kueue has races of its own, which show under load, so one good ending alone proves little.
-REPLAYS = (1, 4, 12)
 _ANY = {"delete": 6, "force-delete": 2, "drain": 3, "lose-node": 1, "preempt": 4, "stop-queue": 2}
 _ANY |= {"deactivate": 3, "time-out": 1, "delete-workload": 2}
 _ANY |= {"restart-kueue": 0.6, "restart-podfinalizer": 0.6}
@@ -23,7 +21,8 @@ OBSTACLES += ("time-limit", "statefulset-grown", "statefulset-shrunk")
 _ONLY_OF = {"resource-quota": "deployment", "full-rollout": "kueue-deployment"}
 _ONLY_OF |= dict.fromkeys(("statefulset-grown", "statefulset-shrunk"), "kueue-statefulset")
 LATE = {"": 15, "manager-away": 2, "manager-slow": 1, "kueue-away": 1, "clock-fast": 0.5}
-LATE |= {"clock-slow": 0.5}
+LATE |= {"clock-slow": 0.5, "collector-late": 2}
+_NAMES = ("api", "db", "web", "zoo", "gateway", "store")
 
 
 @dataclass(frozen=True)
@@ -42,10 +41,16 @@ class Life:
     ending: str  # stays, finishes, removed or namespace-deleted
     obstacle: str = ""
     late: str = ""  # what is wrong with the control plane while the events happen
+    names: tuple[str, str] = ("a", "b")  # of its owners
+    ordered: bool = False  # its StatefulSet is OrderedReady
+    first_ordinal: int = 0
+    recreate: bool = False  # its Deployment's strategy
+    launch_delay: float = 0  # from a place falling vacant to its launcher filling it
+    refused_for: float = 0  # from the first event on, a ResourceQuota refuses new pods
 
     @property
     def in_one_group(self):
-        return self.shape not in ("single", "kueue-deployment")
+        return self.shape not in ("single", "single-statefulset", "kueue-deployment")
 
 
 def life_of(seed):
@@ -98,4 +103,27 @@ def life_of(seed):
         )
     # These settings reach every life that is being played, so a life has only one of them.
     special = any(event == "time-out" or "restart" in event for event in life.events)
-    return life if special else replace(life, late=weighted(LATE)[0])
+    return _varied(life if special else replace(life, late=weighted(LATE)[0]), random)
+
+
+def _varied(life, random):
+    def sometimes(odds):
+        return random.random() < odds
+
+    if life.shape not in KUEUES_OWN and sometimes(0.04):
+        # Prompt kubelets, or a rollout of so many would take minutes.
+        life = replace(life, size=random.choice((11, 12)), exit_delays=(0,), final_delays=(0.3,))
+    if life.size > 1 and sometimes(0.25):
+        codes = [0, 143, *random.choices((0, 0, 143), k=life.size - 2)]
+        life = replace(life, exit_codes=tuple(random.sample(codes, life.size)))
+    may_be_slow = "time-out" not in life.events  # or Kueue would deactivate it for being unready
+    return replace(
+        life,
+        names=tuple(random.sample(_NAMES, 2)),
+        ordered=life.shape == "statefulset" and sometimes(0.35),
+        first_ordinal=random.choice((0, 0, 0, 1, 8, 9)) * (life.shape not in KUEUES_OWN),
+        recreate=life.shape == "deployment" and sometimes(0.1),
+        launch_delay=random.randint(10, 60)
+        * (may_be_slow and life.shape in LAUNCHED and sometimes(0.25)),
+        refused_for=random.randint(10, 40) * (may_be_slow and sometimes(0.08)),
+    )

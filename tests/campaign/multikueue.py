@@ -1,7 +1,6 @@
 """Stories across a MultiKueue manager and its worker, with podfinalizer on neither, one or both."""
 
 import base64
-import dataclasses
 import itertools
 import json
 from collections import defaultdict
@@ -9,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from random import Random
 
 from tests.campaign import events, operator
-from tests.campaign.lives import REPLAYS, life_of
+from tests.campaign.harms import REPLAYS
+from tests.campaign.lives import Life
 from tests.campaign.mirror import held, runs
 from tests.campaign.play import Play
 from tests.campaign.stories import PLAIN
@@ -148,9 +148,7 @@ _OF_ANY += (waits_for_the_worker, deleted_while_queued, deleted_as_it_starts, de
 
 def _play(manager, worker, namespace, story, shape):
     """Whether it ends well, the troubles that each side names, and what was wrongly cancelled."""
-    life = dataclasses.replace(
-        life_of(1), shape=shape, **PLAIN | {"exit_codes": (143,)} | _SHAPES[shape]
-    )
+    life = Life(1, shape, **PLAIN | {"exit_codes": (143,)} | _SHAPES[shape])
     with Play(manager, life, namespace) as here, Play(worker, life, namespace) as there:
         check = namespace if story is loses_its_worker else "steady"
         _link(manager, worker, check, token=True)

@@ -18,7 +18,7 @@ from podfinalizer.explain.wording import HOLD_THE_LAUNCHER
 from podfinalizer.kueue import queues, sources
 from podfinalizer.kueue.cluster import Cluster
 from podfinalizer.sandbox.objects import QUEUE
-from tests.campaign import obstacles
+from tests.campaign import events, obstacles
 from tests.campaign.lives import GRACE
 from tests.support.command import podfinalizer, tuned
 from tests.support.shipped import kubectl, with_kubectl
@@ -65,6 +65,14 @@ def false_alarms(play):
     return found
 
 
+def on_a_loop(play):
+    """Only the loop of a StatefulSet of one is known, and has a cure."""
+    if (play.life.shape, play.life.size) != ("statefulset", 1):
+        return set()
+    told = play.until(lambda: any("group-of-one" in each.diagnoses for each in glance(play)), 20)
+    return set() if told else {"loop-unnamed"}
+
+
 def explained(play, enough=lambda found: found["inTrouble"]):
     """Asks until it names something. The objects are saved under that name."""
     impatient, deadline = tuned(explain__census__PATIENCE=_PATIENCE), time.monotonic() + 60
@@ -98,6 +106,8 @@ def mend(play):
     def enough(found):  # what a person has deactivated is fine, until they want it gone
         return found["inTrouble"] or (play.removed and found["name"] == "deactivated")
 
+    if play.launcher:  # whoever mends the group also makes its pods promptly
+        play.launcher.delay = 0
     for _ in range(_ROUNDS):
         said = explained(play, enough)
         if play.judge.is_well():
@@ -106,19 +116,13 @@ def mend(play):
         if not names or "unexplained" in names:
             return {"unexplained" if names else "called-fine"}
         if names[0] == "cannot-create":
-            _end_the_backoff(play)
+            play.note("waited for the ReplicaSets to try again")  # for up to 17 minutes
+            events.end_the_backoff(play)
         elif not any(_follow(play, advice, names[0]) for advice in _first_cures(said)):
             return {"no-cure"}
         if play.settle():
             return set()
     return {"not-mended"}
-
-
-def _end_the_backoff(play):
-    """The advice is to wait, for up to 17 minutes. Any change makes a ReplicaSet try at once."""
-    play.note("waited for the ReplicaSets to try again")
-    change = ("annotate", "replicasets", "--all", "--overwrite", f"waited={time.time()}")
-    kubectl(play.arena.kubeconfig, *change, "-n", play.namespace)
 
 
 def _first_cures(said):

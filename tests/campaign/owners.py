@@ -1,13 +1,12 @@
 """Times what follows when the owners of serving groups are late, deleted, scaled or restarted."""
 
-import dataclasses
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from random import Random
 
 from tests.campaign import events
-from tests.campaign.lives import life_of
+from tests.campaign.lives import Life
 from tests.campaign.mirror import deleted, name, runs, uid
 from tests.campaign.play import Play
 from tests.campaign.stories import PLAIN
@@ -93,7 +92,7 @@ def _play(arena, story, number, barrier):
     shapes, size, *_ = _ROWS[story]
     fields = PLAIN | {"shape": shapes[number % len(shapes)], "size": size, "serving": True}
     namespace = f"{story.__name__.replace('_', '-')}-{number}"
-    with Play(arena, dataclasses.replace(life_of(number), **fields), namespace) as play:
+    with Play(arena, Life(number, **fields), namespace) as play:
         assert play.live()
         together(lambda: None)
         seconds = story(play, together)

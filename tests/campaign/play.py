@@ -29,6 +29,7 @@ class Play:
         self.judge, self.kubelet = Judge(self), arena.kubelet(self)
         self.deactivated = set()  # the UIDs of the Workloads that were left so
         self.suspicious = set()  # the faults that came after a release
+        self.restarts = 0  # by the time that it had settled
         self.removed = self.finishing = self.blocked = False
         self.edit_template = lambda pod: None
         self.story, self._began, self._over = [], time.monotonic(), threading.Event()
@@ -70,8 +71,8 @@ class Play:
             raise SandboxError(f"{self.namespace} never started: {self.story}")
         self.arena.on_started()
         random = Random(self.life.seed)
-        with ThreadPoolExecutor(4) as pool:
-            happening = []
+        with ThreadPoolExecutor(5) as pool:
+            happening = [pool.submit(events.refuse_pods(self))] if self.life.refused_for else []
             for event in self.life.events:
                 time.sleep(random.choice((0, 0.3, 1, 4)))
                 happening.append(pool.submit(events.happen, event, self, Random(random.random())))
@@ -99,7 +100,10 @@ class Play:
             now = time.monotonic()
             if not self.judge.is_well():
                 well_since = now
-            if self.kubelet.busy or self.arena.restarting:
+            if self.judge.loops():
+                return False
+            launching = self.launcher and self.launcher.busy
+            if self.kubelet.busy or self.arena.restarting or launching:
                 began = well_since = now
             quiet = now - max(self.mirror.changed_at[self.namespace], began) > _QUIET
             if now - well_since > 2 or quiet or now - began > _LONGEST_SETTLING:

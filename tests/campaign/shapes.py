@@ -21,13 +21,15 @@ def template(life, cpu="10m"):
     pod["spec"]["containers"][0]["resources"]["requests"]["cpu"] = cpu
     if not life.retriable:
         notes[KUEUE + "retriable-in-group"] = "false"
-    if life.shape in ("single", *KUEUES_OWN):
+    if life.shape in ("single", "single-statefulset", *KUEUES_OWN):
         del labels[KUEUE + "pod-group-name"]
         notes.clear()
     if life.shape in KUEUES_OWN:
         labels.clear()
     if life.shape == "same-name":
         notes["podfinalizer/same-name"] = "true"
+    if life.ordered:  # it makes no second pod until the first runs
+        notes[KUEUE + "pod-group-fast-admission"] = "true"
     if life.abandoned_after:
         notes["podfinalizer/abandoned-after"] = "5s"
     return pod
@@ -39,17 +41,24 @@ def owners(life):
         first = life.size // 2
         other_role = "20m" if life.seed % 2 else "10m"
         return [
-            ("statefulsets", "a", first, "10m"),
-            ("deployments", "b", life.size - first, other_role),
+            ("statefulsets", life.names[0], first, "10m"),
+            ("deployments", life.names[1], life.size - first, other_role),
         ]
-    kind = life.shape.removeprefix("kueue-")
-    return [(f"{kind}s", "a", life.size, "10m")] * (kind in ("statefulset", "deployment"))
+    kind = life.shape.rpartition("-")[2]
+    owned = kind in ("statefulset", "deployment")
+    return [(f"{kind}s", life.names[0], life.size, "10m")] * owned
 
 
 def owner_object(life, resource, name, replicas, pod):
     found = getattr(objects, resource[:-1])(name, pod, replicas)
     if life.shape in KUEUES_OWN:
         found["metadata"]["labels"] = {KUEUE + "queue-name": QUEUE}
+    if resource == "statefulsets":
+        found["spec"]["ordinals"] = {"start": life.first_ordinal}
+    if life.ordered:
+        found["spec"]["podManagementPolicy"] = "OrderedReady"
+    if life.recreate:
+        found["spec"]["strategy"] = {"type": "Recreate"}
     return found
 
 
@@ -62,8 +71,15 @@ class Launcher:
         self.stopped = False
         self.finished = False
         self.done = set()  # the places whose pod has succeeded
+        self.delay, self._due_at = self.life.launch_delay, {}
         self._numbers = itertools.count()
         self._current, self._made_at, self._void, self._seen = {}, {}, set(), set()
+
+    @property
+    def busy(self):
+        """A pod is on its way."""
+        pending = any(time.monotonic() < due_at + 2 for due_at in self._due_at.copy().values())
+        return pending and not (self.stopped or self.finished)
 
     def saw(self, resource, old, new):
         self._seen.add(uid(new or old))
@@ -97,6 +113,10 @@ class Launcher:
             return
         if pod and not ended(pod) and (pod["spec"].get("nodeName") or not deleted(pod)):
             return
+        if made and self.delay:
+            due_at = self._due_at.setdefault(uid(made), time.monotonic() + self.delay)
+            if time.monotonic() < due_at:
+                return
         new = f"p{place}" if same_name else f"p{place}-{next(self._numbers)}"
         self._made_at[place] = time.monotonic()
         body = objects.named(new, play.template("10m"))

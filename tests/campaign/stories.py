@@ -1,12 +1,11 @@
 """The stories that podfinalizer is for, with it and without: does this Kueue need it?"""
 
-import dataclasses
 from concurrent.futures import ThreadPoolExecutor
 from random import Random
 
 from podfinalizer.core.model import FINALIZER
 from tests.campaign import events
-from tests.campaign.lives import life_of
+from tests.campaign.lives import Life
 from tests.campaign.mirror import name, uid
 from tests.campaign.play import Play
 
@@ -74,7 +73,7 @@ STORIES = {
 def _ends_well(arena, number, story):
     shape, how, fields = STORIES[story]
     happenings = {"events": (how,)} if isinstance(how, str) else {}
-    life = dataclasses.replace(life_of(number), shape=shape, **PLAIN | fields | happenings)
+    life = Life(number, shape, **PLAIN | fields | happenings)
     with Play(arena, life, f"story-{number}-{arena.way}") as play:
         well = how(play) if callable(how) else play.live()
     (arena.directory / f"story-{number}-{arena.way}.txt").write_text(

@@ -1,0 +1,127 @@
+"""Plays many lives at once, and plays again those that may show a harm."""
+
+import itertools
+import queue
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from podfinalizer.sandbox import SandboxError
+from tests.campaign import events, harms, operator
+from tests.campaign.arena import OUTAGES
+from tests.campaign.play import Play
+
+LARGEST_BATCH = 200
+_numbers = itertools.count()
+
+
+def play_one(arena, life, asks):
+    with Play(arena, life, f"life-{life.seed}-{next(_numbers)}") as play:
+        try:
+            faults, misadvice = (
+                (set(), operator.overcome(play)) if life.obstacle else _live(play, asks)
+            )
+        except (SandboxError, AssertionError) as error:
+            faults, misadvice = set(), {"not-played"}
+            play.note(repr(error))
+    story = "\n".join([str(life), *play.whole_story(), str(faults | misadvice)])
+    (arena.directory.parent / f"{play.namespace}-{arena.way}.txt").write_text(story)
+    outcome = " ".join([*sorted(faults), *map(str.upper, misadvice)]) or "well"
+    about = f"{life.shape:18} {life.obstacle or life.late:16}"
+    print(f"{play.namespace:18} {arena.way:12} {about} {outcome}")
+    found = map(frozenset, (faults, play.suspicious))
+    return harms.Ending(life, *found, play.restarts, frozenset(misadvice))
+
+
+def _live(play, asks):
+    well, judge = play.live(), play.judge
+    ill = set() if well else {"left-behind" if play.removed else "down"}
+    faults, play.restarts = play.blame(judge.losses() | judge.stalls() | ill), judge.restarts()
+    if judge.made_a_trade():
+        play.suspicious.discard("lost-workload")
+    if "restart-loop" in faults:  # it would not hold still for the rest
+        return faults, operator.on_a_loop(play) if asks else set()
+    if not play.until(lambda: not judge.leftovers(), 15):
+        faults |= judge.leftovers()
+        play.suspicious |= judge.leftovers()
+    misadvice = operator.false_alarms(play) if well and asks else set()
+    # An eviction changes what there is to mend, so a group that is down gets one only on suspicion.
+    if not play.removed and (well or judge.may_be_jammed()):
+        if not judge.can_be_evicted():
+            faults |= play.blame({"unevictable"} | judge.stalls() | judge.jams())
+        if not well and asks:
+            play.set_active(not play.deactivated)
+            well = play.settle()
+    return faults, misadvice if well or not asks else operator.mend(play)
+
+
+def needs(life):
+    """Kueue's settings and restarts reach every life, so those that need them are played apart."""
+    times_out = "time-out" in life.events or life.obstacle == "requeue-limit"
+    restarts = any("restart" in event for event in life.events)
+    return life.obstacle == "kueue-removed", times_out, restarts, life.late
+
+
+def play_batch(arena, lives, way, at_once, asks=False):
+    """The lives have the same needs. With `asks`, `explain` is put to the test too."""
+    lives, endings = [life for life in lives if way == "podfinalizer" or not life.obstacle], []
+    if not lives:
+        return []
+    removes, times_out, _, late = needs(lives[0])
+    arena.prepare(way, f"{events.READY_TIMEOUT}s" if times_out else "1h", late)
+    # An outage begins once all the lives of a wave have started.
+    waves = -(-len(lives) // (2 * at_once)) if late in OUTAGES else 1
+    for wave in (lives[at::waves] for at in range(waves)):
+        arena.gathered = threading.Barrier(len(wave))
+        together = removes or late in OUTAGES
+        with ThreadPoolExecutor(len(wave) if together else at_once) as pool:
+            playing = []
+            for life in wave:
+                playing.append(pool.submit(play_one, arena, life, asks))
+                time.sleep(0.3)  # not all in step
+        endings += [each.result() for each in playing]
+    return endings
+
+
+def harms_among(arena, endings, at_once):
+    """Each harm as its life, its fault and its rates."""
+    ours, alone = {each.life: [each] for each in endings}, {each.life: [] for each in endings}
+    undecided = [(each.life, fault) for each in endings for fault in sorted(harms.charges(each))]
+    found = []
+    for done, times in enumerate(harms.REPLAYS):
+        lives = list(dict.fromkeys(life for life, _ in undecided)) * times
+        for way, plays in (("alone", alone), ("podfinalizer", ours))[: 1 + bool(done)]:
+            for ending in play_batch(arena, lives, way, at_once):
+                plays[ending.life].append(ending)
+        charges, undecided = undecided, []
+        for life, fault in charges:
+            plays = ours[life], alone[life]
+            if (harmed := harms.verdict(fault, *plays)) is None:
+                undecided.append((life, fault))
+            elif done:
+                bad, bad_alone = harms.counts(fault, *plays)
+                rates = f"{bad} of {len(ours[life])}, and {bad_alone} with Kueue alone"
+                print(f"{life.seed} {fault}: {rates}: {'HARM' if harmed else 'no harm'}")
+                found += [(life, fault, rates)] * harmed
+    return found
+
+
+def in_batches(arenas, lives, play):
+    """Gives `play(arena, batch)` for each batch. Each arena takes the next when it is free."""
+    batches, free = [], queue.SimpleQueue()
+    for _, group in itertools.groupby(sorted(lives, key=needs, reverse=True), needs):
+        alike = list(group)
+        parts = -(-len(alike) // LARGEST_BATCH)
+        batches += [alike[at::parts] for at in range(parts)]
+    for arena in arenas:
+        free.put(arena)
+
+    def in_a_free_arena(batch):
+        arena = free.get()
+        try:
+            return play(arena, batch)
+        finally:
+            free.put(arena)
+
+    with ThreadPoolExecutor(len(arenas)) as pool:
+        return list(pool.map(in_a_free_arena, sorted(batches, key=len, reverse=True)))
