@@ -7,7 +7,6 @@ from tests.campaign.lives import Life
 
 # Further plays in each way, round by round. Kueue has races of its own, so one play proves little.
 REPLAYS = (1, 4, 12)
-_BY_CHANCE = 0.05
 _ILL = {"down", "left-behind"}
 # A group that is down with Kueue alone gains nothing by keeping its Workload, or by not restarting.
 _ONLY_IF_WELL = {"lost-workload", "restarted", "restart-loop"}
@@ -50,11 +49,13 @@ def verdict(fault, ours, alone):
     bad, bad_alone = counts(fault, ours, alone)
     if bad <= bad_alone:
         return False
-    if _chance(bad, len(ours), bad_alone, len(alone)) < _BY_CHANCE:
+    # Each look is another chance of a fluke, so an early one must be clearer.
+    is_last = len(ours) >= sum(REPLAYS)
+    if _chance(bad, len(ours), bad_alone, len(alone)) < (0.05 if is_last else 0.01):
         return True
     # A fault that Kueue alone never has is a harm however rare, unless it is traced to Kueue.
     traced = all(each.faults & _ITS_OWN for each in ours if _has(each, fault, ours[0]))
-    if len(ours) < sum(REPLAYS):
+    if not is_last:
         return False if traced and bad == 1 < len(ours) else None
     return not (bad_alone or traced)
 

@@ -116,14 +116,22 @@ def _varied(life, random):
     if life.size > 1 and sometimes(0.25):
         codes = [0, 143, *random.choices((0, 0, 143), k=life.size - 2)]
         life = replace(life, exit_codes=tuple(random.sample(codes, life.size)))
+    # Beside a Deployment there is no fast admission, so a second pod would never be made.
+    may_be_ordered = life.shape == "statefulset" or (life.shape == "several" and life.size < 4)
     may_be_slow = "time-out" not in life.events  # or Kueue would deactivate it for being unready
-    return replace(
+    life = replace(
         life,
         names=tuple(random.sample(_NAMES, 2)),
-        ordered=life.shape == "statefulset" and sometimes(0.35),
+        ordered=may_be_ordered and sometimes(0.35),
         first_ordinal=random.choice((0, 0, 0, 1, 8, 9)) * (life.shape not in KUEUES_OWN),
         recreate=life.shape == "deployment" and sometimes(0.1),
         launch_delay=random.randint(10, 60)
         * (may_be_slow and life.shape in LAUNCHED and sometimes(0.25)),
         refused_for=random.randint(10, 40) * (may_be_slow and sometimes(0.08)),
     )
+    if (life.launch_delay or life.refused_for) and sometimes(0.5):
+        # Kueue alone ends these well however slow the new pods are, so there is most to lose.
+        serving = life.serving or (life.shape == "gang" and "succeed" not in life.events)
+        ending = "stays" if life.ending == "finishes" and serving else life.ending
+        life = replace(life, exit_codes=(143,), serving=serving, ending=ending)
+    return life

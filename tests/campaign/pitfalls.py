@@ -40,7 +40,7 @@ PITFALLS = {
     "ordinals 9 and 10": ("statefulset", _FAILS | _ONE_BY_ONE | {"first_ordinal": 9}, _KEEPS),
     "a Deployment and a StatefulSet of one": (
         "several",
-        _SERVES | _AWAY | {"names": ("web", "api")},
+        _SERVES | _AWAY | {"names": ("web", "api"), "ordered": True},
         _KEEPS,
     ),
     "a batch StatefulSet exits 143, 0 and 0": (

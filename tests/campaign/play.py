@@ -183,8 +183,8 @@ class Play:
         return sorted(self.story, key=lambda line: float(line.split()[0]))
 
     def blame(self, faults):
-        """Until podfinalizer's first release, a life is one with Kueue alone."""
-        if self.arena.releases(self.namespace):
+        """Until podfinalizer first releases one of its pods, a life is one with Kueue alone."""
+        if any("rival" not in each["pod"] for each in self.arena.releases(self.namespace)):
             self.suspicious |= faults
         return faults
 

@@ -28,7 +28,7 @@ def template(life, cpu="10m"):
         labels.clear()
     if life.shape == "same-name":
         notes["podfinalizer/same-name"] = "true"
-    if life.ordered:  # it makes no second pod until the first runs
+    if life.ordered and life.shape == "statefulset":  # it makes no second pod until the first runs
         notes[KUEUE + "pod-group-fast-admission"] = "true"
     if life.abandoned_after:
         notes["podfinalizer/abandoned-after"] = "5s"
@@ -55,7 +55,7 @@ def owner_object(life, resource, name, replicas, pod):
         found["metadata"]["labels"] = {KUEUE + "queue-name": QUEUE}
     if resource == "statefulsets":
         found["spec"]["ordinals"] = {"start": life.first_ordinal}
-    if life.ordered:
+    if life.ordered and resource == "statefulsets":
         found["spec"]["podManagementPolicy"] = "OrderedReady"
     if life.recreate:
         found["spec"]["strategy"] = {"type": "Recreate"}
