@@ -91,9 +91,9 @@ def at_cluster(settings: Settings, focus: Focus, may_narrow: bool) -> Look:
     if waiting or closer.objects or closer.gaps:
         look = _look(survey + closer, look.now, focus)
     chosen, releases, missing = list(look.chosen), [], []
-    with sources.noting(gaps, "the ReplicaSet or StatefulSet of a pod"):
+    with sources.noting(gaps, "the owner of a pod"):
         for at, group in enumerate(chosen):
-            chosen[at] = sources.with_controller(cluster, group, settings.policy, look.now)
+            chosen[at] = sources.with_makers(cluster, group, settings.policy, look.now)
     if focus.pod:
         with sources.noting(gaps, "Events", unless_forbidden=True):  # few troubles hang on them
             releases = list(sources.past_releases(cluster, namespaces, focus.pod))

@@ -157,6 +157,12 @@ def _sweep(controller: "Controller") -> int:
     page.write(f"{verb} {released}, held {held}, {summary.failed} failed.")
     if summary.last_owners:
         page.write(f"That costs {counted(summary.last_owners, 'group')} the Workload.")
+    for each in summary.blocked:
+        page.verbatim(
+            f"{each.namespace}/{each.pod} waits for {each.awaits} (the wait `{each.wait}`)."
+        )
+    if summary.blocked and not controller.settings.dry_run:
+        page.write("The sweep has not finished. Run it again later, or install the controller.")
     if summary.error:
         raise click.ClickException(summary.error)
     controller.cluster.api.retries_reads = True

@@ -75,7 +75,7 @@ def _permissions(
         for verb in ("get", "list", "watch"):
             yield _permission(api, verb, KUEUE, "workloads", scope)
         yield _permission(api, "create", "events.k8s.io", "events", scope, only_for="Events")
-        for resource in ("replicasets", "statefulsets"):
+        for resource in ("deployments", "replicasets", "statefulsets"):
             yield _permission(api, "get", "apps", resource, scope, only_for=_CONTROLLERS_ARE_FOR)
         yield _permission(api, "list", KUEUE, "localqueues", scope, only_for=_QUEUES_ARE_FOR)
         for verb in ("list", "watch"):

@@ -19,11 +19,10 @@ from podfinalizer.core.policy import Policy, abandoned_at
 from podfinalizer.core.releases import Release, releases
 from podfinalizer.core.timers import Timer, advance
 from podfinalizer.core.verdicts import Verdict, decide
-from podfinalizer.core.waits import LONGEST_BLOCK
 from podfinalizer.kube.errors import ApiError
 
 LIFETIME = 10.0  # bounds the age of the direct read of the Workload
-ASK_AGAIN = 8.0  # ReplicaSets and StatefulSets are not watched
+ASK_AGAIN = 8.0  # the pods' owners are not watched
 
 _NOT_YET_DUE = Timer()
 
@@ -38,7 +37,7 @@ class Reader(Protocol):
 
     def read_workload(self, key: GroupKey) -> Workload | None: ...
     def read_namespace(self, name: str) -> Namespace | None: ...
-    def read_controller(self, pod: Pod) -> Owner: ...
+    def read_owner(self, namespace: str, owner: str) -> Owner: ...
     def read_pod(self, namespace: str, name: str) -> Pod | None: ...
     def list_pods(self, namespace: str, on_page: Callable[[], None]) -> Iterable[Pod]: ...
 
@@ -55,11 +54,21 @@ class Snapshot(Struct, frozen=True):
     may_retry: bool
 
 
+class Blocked(Struct, frozen=True, gc=False):
+    """A pod that a rule releases, once something else has happened."""
+
+    namespace: str
+    pod: str
+    wait: str
+    awaits: str
+
+
 class Outcome(Struct, frozen=True):
     """What becomes of a group's pods that are not live, if nothing changes."""
 
     held: Counter[str]  # by the name of the hold, or of the wait that is blocked
     left: int  # due now or shortly, and not yet released
+    blocked: Sequence[Blocked] = ()
 
 
 class Plan(Struct, frozen=True):
@@ -70,7 +79,7 @@ class Plan(Struct, frozen=True):
     wake_at: float  # when time alone changes the answer
     next_retry: Attempt | None  # of the failed pods that it leaves out, the most promising
     outcome: Outcome
-    asks: Pod | None  # whose ReplicaSet or StatefulSet could change the answer
+    asks: Sequence[Pod]  # whose makers could change the answer
     verified: bool = False
     error: ApiError | None = None  # of a read that it has done without
 
@@ -81,10 +90,10 @@ def still_has_finalizer(reader: Reader, pod: Pod) -> bool:
 
 
 def next_to_read(group: Group, plan: Plan, known: Collection[object] = ()) -> Fact | None:
-    """`known` has the facts that were read, and the pods that were read as keepers."""
+    """`known` has the facts that were read or could not be, and the keepers that were read."""
     if not group.key.group:
         return None
-    needed = {Fact.CONTROLLER} if plan.asks else set()
+    needed = {Fact.CONTROLLER} if group.unread_maker(plan.asks) else set()
     for grounds in (release.grounds for release in plan.releases):
         needed |= grounds.reads
         if Fact.EVERY_POD in known or (grounds.keeper and grounds.keeper.uid in known):
@@ -106,24 +115,29 @@ class Planner(Struct, frozen=True):
         now, failed = snapshot.now, snapshot.failed
         verdicts = decide(group, self.policy, snapshot.server_now)
         timers = {each.pod.uid: self._timer(snapshot, each) for each in verdicts if each.releases}
-        due, left_out, held, asks = [], [], Counter[str](), None
+        due, left_out, held, blocked, asks = [], [], Counter[str](), [], []
         for verdict in (each for each in verdicts if not each.pod.live):
-            timer, attempt = timers.get(verdict.pod.uid), failed.get(verdict.pod.uid)
-            if verdict.asks_controller or (timer and timer.block and timer.block.asks_controller):
-                asks = verdict.pod
+            pod = verdict.pod
+            timer, attempt = timers.get(pod.uid), failed.get(pod.uid)
+            asks += [pod] * self._asks(verdict, timer)
             if timer is None:
                 held[verdict.reason] += 1
-            elif timer.wait and timer.ends_at > now:
-                held.update([timer.wait.name] * self._is_long(timer, now))
+            elif timer.wait and timer.block:
+                held[timer.wait.name] += 1
+                blocked.append(
+                    Blocked(pod.namespace, pod.name, timer.wait.name, timer.block.awaits)
+                )
+            elif timer.ends_at > now:
+                continue
             elif attempt and not (snapshot.may_retry and attempt.retry_at <= now):
                 left_out.append(attempt)
             else:
                 due.append(verdict)
         due.sort(key=lambda verdict: failed.get(verdict.pod.uid, Attempt()).failures)
-        controller = asks and group.controller_of(asks)
+        forbidden = not all(each.readable for each in group.controllers)
         moments = [
             now + abandoned_at(group, self.policy) - snapshot.server_now,
-            now + ASK_AGAIN * (1 if not controller or controller.readable else 8) if asks else now,
+            now + ASK_AGAIN * (8 if forbidden else 1) if asks else now,
             *(attempt.in_doubt_until for attempt in failed.values()),
             *(timer.ends_at for timer in timers.values()),
         ]
@@ -134,7 +148,7 @@ class Planner(Struct, frozen=True):
             timers,
             min((moment for moment in moments if moment > now), default=math.inf),
             min(left_out, key=lambda attempt: (attempt.failures, attempt.retry_at), default=None),
-            Outcome(held, sum(not each.pod.live for each in verdicts) - held.total()),
+            Outcome(held, sum(not each.pod.live for each in verdicts) - held.total(), blocked),
             asks,
         )
 
@@ -167,9 +181,11 @@ class Planner(Struct, frozen=True):
                     )
                 # The list may have been slow, so what was read before it is read again.
                 group, known = replace(group, pods=listed.pods, controllers=()), set()
-            elif fact is Fact.CONTROLLER and plan.asks:
+            elif fact is Fact.CONTROLLER:
                 try:
-                    group = replace(group, controllers=(self.reader.read_controller(plan.asks),))
+                    maker = self.reader.read_owner(key.namespace, group.unread_maker(plan.asks))
+                    plan = self.draft(snapshot, group := group.with_owner(maker))
+                    continue  # there may be another to read
                 except ApiError as failure:  # its pod goes on waiting, and the others need not
                     error = failure
             elif fact is Fact.NAMESPACE:
@@ -189,7 +205,8 @@ class Planner(Struct, frozen=True):
         waits = verdict.waits if self.head_start else ()
         return advance(before, waits, self.head_start, snapshot.now, snapshot.server_now)
 
-    def _is_long(self, timer: Timer, now: float) -> bool:
-        """Too long for `--once` to sit out."""
-        can_take_minutes = timer.block is not None and timer.block.lasts >= LONGEST_BLOCK
-        return can_take_minutes and timer.ends_at > now + self.head_start
+    def _asks(self, verdict: Verdict, timer: Timer | None) -> bool:
+        """Not before the maker's block has its turn, but also once that block has run out."""
+        if timer and timer.block:
+            return verdict.asks_controller or timer.block.asks_controller
+        return verdict.hangs_on_its_maker if self.head_start else verdict.asks_controller

@@ -109,6 +109,7 @@ class Tracker:
                 if uid not in state.changed and release.grounds.hold(state.changed, state.released):
                     retry = bool(self._ledger.among([uid]))
                     self._ledger.sending(uid)
+                    state.released.add(uid)
                     return Patch(release, send_by, plan.timers[uid].unblocked_at, retry)
             return None
 

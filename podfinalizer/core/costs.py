@@ -8,6 +8,7 @@ class Cost(StrEnum):
     SUCCESS = "success"
     OUTCOME = "outcome"
     RECLAIMABLE = "reclaimable"
+    READMISSION = "readmission"
     STALL = "stall"
     RACE = "race"
     RERUN = "rerun"

@@ -13,7 +13,7 @@ class Fact(Enum):
     """In the order of reading. The Workload comes last, so that it is the freshest."""
 
     EVERY_POD = auto()
-    CONTROLLER = auto()  # the last owner's ReplicaSet or StatefulSet
+    CONTROLLER = auto()  # a pod's ReplicaSet or StatefulSet, and the Deployment above that
     NAMESPACE = auto()
     KEEPER = auto()
     WORKLOAD = auto()

@@ -23,12 +23,11 @@ def releases(group: Group, uids: Collection[str]) -> list[Release]:
 def costs(decision: Decision, pod: Pod, is_last_owner: bool) -> list[Cost]:
     facts, workload = decision.facts, decision.workload
     counts = workload is not None and workload.in_use and not pod.traits.serving
-    loses_quota = facts.returns_quota(pod) or facts.was_reclaimed(pod)
     holds = {
         Cost.UNKNOWN: not facts.group.workload_known,
         Cost.SUCCESS: counts and pod.succeeded,
         Cost.OUTCOME: counts and not pod.terminated and not pod.withdrawn,
-        Cost.RECLAIMABLE: counts and loses_quota and not facts.all_gone,
+        Cost.RECLAIMABLE: facts.is_reclaimable(pod),
         Cost.RERUN: pod.prevents_a_rerun and not (workload and workload.finished),
         Cost.ENDING: counts and not pod.traits.retriable and not facts.live_unretriable_pod,
         Cost.WORKLOAD: is_last_owner,

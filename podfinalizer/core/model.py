@@ -4,6 +4,7 @@ Times are seconds since the epoch. The cache keeps pods and Workloads as bytes, 
 parts are `array_like`.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple, Protocol
 
 from msgspec import Struct
@@ -295,8 +296,14 @@ class Owner(Struct, frozen=True, gc=False):
     revision: str = ""
     names_a_queue: bool = False  # itself, so that Kueue's own integration manages it
     controlled: bool = False  # by anything else, which would undo a change
-    first_ordered_pod: str = ""  # of an OrderedReady StatefulSet, which makes no pod before that
+    first_pod: str = ""  # of a StatefulSet: the one with the lowest ordinal
+    ordered: bool = False  # an OrderedReady StatefulSet
+    recreates: bool = False  # a Deployment with that strategy
     failure: Condition | None = None  # to create pods
+
+    @property
+    def wants_no_pods(self) -> bool:
+        return self.readable and not (self.exists and self.replicas)
 
     @property
     def is_past_revision(self) -> bool:
@@ -335,7 +342,7 @@ class Group(Struct, frozen=True):
     maybe_patched: frozenset[str] = frozenset()  # UIDs whose patch failed, or lost its reply
     namespace: Namespace | None = None
     namespace_known: bool = True
-    controllers: tuple[Owner, ...] = ()  # the ReplicaSets and StatefulSets that have been read
+    controllers: tuple[Owner, ...] = ()  # those of its pods' owners that have been read
     # No rule reads the rest, and the controller's cache has none of it.
     surveyed: bool = False
     single_workloads: tuple[Workload, ...] = ()  # of pods in no group
@@ -375,7 +382,28 @@ class Group(Struct, frozen=True):
         return marked or not self.pods or self.workload is not None
 
     def controller_of(self, pod: Pod) -> Owner | None:
-        return next((each for each in self.controllers if each.name == pod.traits.controller), None)
+        return self._owner_named(pod.traits.controller)
+
+    def maker_of(self, pod: Pod) -> Owner | None:
+        """Who would make its replacement. None if there is nobody, or that has not been read."""
+        return self._owner_named(self.makers_name(pod))
+
+    def makers_name(self, pod: Pod) -> str:
+        """Its controller's, or its Deployment's once its ReplicaSet is known to want no pods."""
+        controller = self.controller_of(pod)
+        if controller and controller.wants_no_pods:
+            return controller.deployment or pod.traits.parent or controller.name
+        return pod.traits.controller
+
+    def unread_maker(self, pods: Iterable[Pod]) -> str:
+        """The next owner to read, if any, before these pods' makers are known."""
+        return next((n for n in map(self.makers_name, pods) if n and not self._owner_named(n)), "")
+
+    def with_owner(self, owner: Owner) -> "Group":
+        return replace(self, controllers=(*self.controllers, owner))
+
+    def _owner_named(self, name: str) -> Owner | None:
+        return next((each for each in self.controllers if each.name == name), None)
 
     def carries_finalizer(self, pod: Pod) -> bool:
         return pod.has_finalizer and pod.uid not in self.patched

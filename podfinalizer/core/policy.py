@@ -49,6 +49,11 @@ def needs_its_name(pod: Pod, group: Group) -> bool:
     return pod.traits.of_statefulset or (group.namespace_known and same_name(pod, group))
 
 
+def is_harmless(pod: Pod, group: Group) -> bool:
+    """Keeping it stands in the way of no replacement."""
+    return pod.started and pod.failed and not needs_its_name(pod, group)
+
+
 def same_name(pod: Pod, group: Group) -> bool:
     if pod.traits.same_name is not None:
         return pod.traits.same_name

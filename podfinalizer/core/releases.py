@@ -19,7 +19,7 @@ class Release(Struct, frozen=True):
 
 
 def releases(group: Group, verdicts: Sequence[Verdict], due: Sequence[Verdict]) -> list[Release]:
-    """`due` are those of the group's verdicts that are to be sent. The last owner comes last."""
+    """`due` are the verdicts to be sent. Successes come first, and the last owner last."""
     workload, namesake = group.workload, group.namesake
     owners = workload.owners if workload and workload.needs_an_owner else set()
     last = last_owner(group, uids := {verdict.pod.uid for verdict in due})
@@ -48,4 +48,4 @@ def releases(group: Group, verdicts: Sequence[Verdict], due: Sequence[Verdict]) 
             grounds |= surely_kept if must_keep_workload(rule, workload.active) else kept
         return Release(pod, verdict.reason, grounds, workload, pod is last)
 
-    return sorted(map(release, due), key=lambda each: each.last_owner)
+    return sorted(map(release, due), key=lambda it: (it.last_owner, not it.pod.counts_as_success))

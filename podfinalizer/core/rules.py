@@ -4,7 +4,7 @@ A rule is one record. `verdicts` applies them, and no rule ever sees a live pod.
 """
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from enum import IntEnum
 from functools import cached_property
@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from podfinalizer.core.grounds import EVERY_POD, ITSELF, NAMESPACE, Fact, Grounds, witness
 from podfinalizer.core.model import Group, Pod
-from podfinalizer.core.policy import Policy, abandoned_at, same_name
+from podfinalizer.core.policy import Policy, abandoned_at, needs_its_name, same_name
 
 
 class MayCost(IntEnum):
@@ -82,22 +82,51 @@ class Facts:
                 return rule
         return None
 
-    def was_reclaimed(self, pod: Pod) -> bool:
-        """The Workload says that a pod of this role has given its quota back."""
-        reclaimed = self.workload.reclaimed if self.workload else ()
-        return pod.counts_as_success and any(role == pod.traits.role for role, _ in reclaimed)
-
-    def returns_quota(self, pod: Pod) -> bool:
-        """Kueue has given back this pod's quota, or may yet, and cannot book that again."""
-        return pod.counts_as_success and self.workload is not None and self.workload.holds_quota
-
     def is_reclaimable(self, pod: Pod) -> bool:
         """If it vanished, Kueue could neither start a successor nor evict the pods that remain."""
-        return self.returns_quota(pod) and not self.all_gone
+        return self.why_not_reclaimable(pod) is None
+
+    def why_not_reclaimable(self, pod: Pod) -> Grounds | None:
+        """Kueue gives a success's quota back, and can book it again only while it holds none."""
+        workload = self.workload
+        if not (pod.counts_as_success and workload and workload.in_use):
+            return ITSELF
+        if not (workload.holds_quota or workload.active):
+            return ITSELF
+        if not workload.holds_quota and (vacancy := self.vacancy):
+            named = ITSELF if vacancy.traits.of_statefulset else NAMESPACE
+            return witness(vacancy) | EVERY_POD | named
+        return EVERY_POD if pod.traits.of_statefulset and self.unwanted else None
 
     @cached_property
-    def all_gone(self) -> bool:
-        return all(pod.gone for pod in self.group.pods)
+    def vacancy(self) -> Pod | None:
+        """A Failed pod that keeps its replacement out. Kueue admits no group that lacks a pod."""
+        group, sizes = self.group, dict(self.workload.roles if self.workload else ())
+        if any(pod.traits.fast_admission or pod.traits.prebuilt for pod in group.pods):
+            return None  # but for these
+        taken = Counter(pod.traits.role for pod in group.pods if not pod.inactive_to_kueue)
+        vacancies = (
+            pod
+            for pod in group.pods
+            if pod.failed and needs_its_name(pod, group) and group.surely_carries_finalizer(pod)
+            if taken[pod.traits.role] < (sizes.get(pod.traits.role) or 0)
+        )
+        return min(vacancies, key=lambda pod: pod.name, default=None)
+
+    @cached_property
+    def may_be_unwanted(self) -> bool:
+        """Every pod is gone, and it is up to their makers whether a StatefulSet's success goes."""
+        pods, in_use = self.group.pods, self.workload is not None and self.workload.in_use
+        kept = any(pod.traits.of_statefulset and pod.counts_as_success for pod in pods)
+        return in_use and kept and all(pod.gone and pod.traits.controller for pod in pods)
+
+    @cached_property
+    def unwanted(self) -> bool:
+        """Every pod is gone, and their makers are known to want no more."""
+        makers = map(self.group.maker_of, self.group.pods)
+        return all(pod.gone for pod in self.group.pods) and all(
+            maker and maker.wants_no_pods for maker in makers
+        )
 
     @cached_property
     def cancelled(self) -> bool:
@@ -113,12 +142,9 @@ class Facts:
         return self.now >= abandoned_at(self.group, self.policy)
 
     @cached_property
-    def kueue_will_finish(self) -> bool:
-        """Kueue ends an unretriable group once its pods have stopped, and releases them all."""
-        pods, at_work = self.group.pods, self.workload is not None and self.workload.in_use
-        unretriable = any(not (pod.traits.retriable or pod.traits.serving) for pod in pods)
-        stopping = not (self.group.namespace_deleting or any(pod.live for pod in pods))
-        return at_work and unretriable and stopping
+    def unretriable(self) -> bool:
+        """Kueue ends such a group once its pods have stopped, and releases them all."""
+        return any(not (pod.traits.retriable or pod.traits.serving) for pod in self.group.pods)
 
     @cached_property
     def live_unretriable_pod(self) -> Pod | None:
@@ -187,7 +213,7 @@ def _evicted(pod: Pod, facts: Facts) -> bool:
 
 @_rule(
     "statefulset",
-    rests_on=lambda pod, facts: EVERY_POD if facts.returns_quota(pod) else ITSELF,
+    rests_on=lambda pod, facts: facts.why_not_reclaimable(pod) or ITSELF,
     may_cost=MayCost.WORKLOAD,
     groups_only=False,
     despite_a_rerun=False,
@@ -313,7 +339,7 @@ def _namespace_deleted(pod: Pod, facts: Facts) -> bool:
 
 @_rule(
     "same-name",
-    rests_on=lambda pod, facts: NAMESPACE | EVERY_POD if facts.returns_quota(pod) else NAMESPACE,
+    rests_on=lambda pod, facts: NAMESPACE | (facts.why_not_reclaimable(pod) or ITSELF),
     may_cost=MayCost.WORKLOAD,
     groups_only=True,
     despite_a_rerun=False,

@@ -131,7 +131,10 @@ class Survey(Struct, frozen=True, dict=True):
 
     def _controllers_of(self, group: Group) -> Iterator[Owner]:
         namespace = group.key.namespace
-        for name in {pod.traits.controller for pod in group.pods if not pod.live}:
+        traits = {pod.traits for pod in group.pods if not pod.live}
+        names = {name for each in traits for name in (each.controller, each.parent)}
+        above = (self._every_owner.get((namespace, name)) for name in names)
+        for name in names | {each.deployment for each in above if each}:
             if found := self._every_owner.get((namespace, name)):
                 yield found
             elif (f"{name.partition('/')[0]}s", namespace) in self.complete:

@@ -13,7 +13,7 @@ Waits = Sequence[tuple[Wait, Sequence[Block]]]
 class Timer(Struct, frozen=True):
     """One pod's waiting so far. Its times are by the caller's steady clock."""
 
-    began: Mapping[str, float] = {}  # of each wait and block that still applies
+    began: Mapping[object, float] = {}  # of each wait and block that still applies
     unblocked_at: float = math.inf
     ends_at: float = math.inf  # of the block, or else of the head start
     wait: Wait | None = None
@@ -22,12 +22,12 @@ class Timer(Struct, frozen=True):
 
 def advance(before: Timer, waits: Waits, head_start: float, now: float, server_now: float) -> Timer:
     blocks = [(wait, block) for wait, its in waits for block in its]
-    began = {wait.name: before.began.get(wait.name, now) for wait, _ in waits}
-    began |= {b.awaits: before.began[b.awaits] for _, b in blocks if b.awaits in before.began}
+    began: dict[object, float] = {wait.name: before.began.get(wait.name, now) for wait, _ in waits}
+    began |= {b.key: before.began[b.key] for _, b in blocks if b.key in before.began}
     unblocked_at = min(before.unblocked_at, now)
     for wait, block in blocks:
         # A block begins when its turn comes, so that it does not use up the time of a later one.
-        since = began.setdefault(block.awaits, now)
+        since = began.setdefault(block.key, now)
         ends_at = since + block.lasts if block.until is None else now + block.until - server_now
         if ends_at > now:
             return Timer(began, math.inf, ends_at, wait, block)
@@ -46,5 +46,6 @@ def first_look(waits: Waits, server_now: float) -> Timer:
 def blocks_end_by(waits: Waits, since: float) -> float:
     """The latest that the blocks can end, by the server's clock, if the first began then."""
     for block in (block for _, blocks in waits for block in blocks):
-        since = since + block.lasts if block.until is None else max(since, block.until)
+        lasts = math.inf if block.may_last_longer else block.lasts
+        since = since + lasts if block.until is None else max(since, block.until)
     return since

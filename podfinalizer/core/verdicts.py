@@ -7,10 +7,11 @@ from collections.abc import Collection
 from enum import StrEnum
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from podfinalizer.core.grounds import EVERY_POD, ITSELF, Grounds
 from podfinalizer.core.model import Group, Pod
-from podfinalizer.core.policy import Policy
+from podfinalizer.core.policy import Policy, is_harmless
 from podfinalizer.core.rules import RULES, Facts, MayCost, Rule
 from podfinalizer.core.timers import Waits
 from podfinalizer.core.waits import WAITS, Decision
@@ -35,11 +36,16 @@ class Verdict(Struct, frozen=True, gc=False):
     grounds: Grounds = ITSELF
     last_owner: bool = False
     waits: Waits = ()
-    asks_controller: bool = False  # the hold ends if its ReplicaSet or StatefulSet is deleted
+    asks_controller: bool = False  # what its maker wants could end a hold
 
     @property
     def releases(self) -> bool:
         return self.hold is None
+
+    @property
+    def hangs_on_its_maker(self) -> bool:
+        blocks = (block for _, blocks in self.waits for block in blocks)
+        return self.asks_controller or any(block.asks_controller for block in blocks)
 
     @property
     def reason(self) -> str:
@@ -58,9 +64,11 @@ def decide(group: Group, policy: Policy, now: float) -> list[Verdict]:
 
     def verdict(pod: Pod) -> Verdict:
         if pod.uid not in released:
-            return _hold(pod, facts)
-        judge = _as_last_owner if pod.uid in may_be_last else _release
-        return judge(pod, released[pod.uid], decision)
+            found = _hold(pod, facts)
+        else:
+            judge = _as_last_owner if pod.uid in may_be_last else _release
+            found = judge(pod, released[pod.uid], decision)
+        return replace(found, asks_controller=True) if facts.may_be_unwanted else found
 
     return list(map(verdict, pods))
 
@@ -75,9 +83,18 @@ def last_owner(group: Group, released: Collection[str]) -> Pod | None:
     sure = group.surely_carries_finalizer
     if any(sure(pod) and pod.uid not in released for pod in owners):
         return None
-    # Holding a pod whose patch may have landed would hold nothing, so it is the last choice.
-    leaving = [pod for pod in owners if pod.uid in released]
-    return max(leaving, key=lambda pod: (sure(pod), pod.name), default=None)
+
+    def least_in_the_way(pod: Pod) -> tuple[bool, bool, bool, bool, int, str]:
+        return (
+            sure(pod),  # holding a pod whose patch may have landed would hold nothing
+            not pod.counts_as_success,
+            not pod.traits.of_statefulset,
+            is_harmless(pod, group),
+            len(pod.name),  # with the name, the highest ordinal
+            pod.name,
+        )
+
+    return max((pod for pod in owners if pod.uid in released), key=least_in_the_way, default=None)
 
 
 def must_keep_workload(rule: Rule, active: bool) -> bool:
@@ -93,11 +110,18 @@ def _as_last_owner(pod: Pod, rule: Rule, decision: Decision) -> Verdict:
     # Only the deactivation holds it, and that is worth nothing once nobody wants the group.
     if abandoned := decision.facts.first_match(pod, [RULES["abandoned"]]):
         return _release(pod, abandoned, decision)
-    controller = group.controller_of(pod)
     asks = bool(pod.traits.controller) and not any(each.live for each in group.pods)
-    if asks and controller and not controller.exists:
+    if asks and _has_lost_its_maker(pod, group):
         return _release(pod, rule, decision, EVERY_POD)
     return Verdict(pod, Hold.LAST_OWNER, rule, last_owner=True, asks_controller=asks)
+
+
+def _has_lost_its_maker(pod: Pod, group: Group) -> bool:
+    controller, maker = group.controller_of(pod), group.maker_of(pod)
+    if controller is None or maker is None:
+        return False
+    # A Deployment also deletes the ReplicaSets of its past revisions.
+    return not controller.exists and not (maker.readable and maker.exists)
 
 
 def _release(pod: Pod, rule: Rule, decision: Decision, grounds: Grounds = ITSELF) -> Verdict:

@@ -3,6 +3,7 @@
 A wait is one record. `timers` has the one rule that times them all.
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable, Collection
 from functools import cached_property
@@ -10,12 +11,13 @@ from functools import cached_property
 from msgspec import Struct
 
 from podfinalizer.core.costs import Cost
-from podfinalizer.core.grounds import EVERY_POD, ITSELF, UNCHANGED_GROUP, Grounds
-from podfinalizer.core.model import Pod, Workload
-from podfinalizer.core.policy import needs_its_name
-from podfinalizer.core.rules import Facts
+from podfinalizer.core.grounds import ITSELF, UNCHANGED_GROUP, Grounds
+from podfinalizer.core.model import Group, Owner, Pod
+from podfinalizer.core.policy import is_harmless, needs_its_name
+from podfinalizer.core.rules import RULES, Facts
 
 LONGEST_BLOCK = 300.0  # a healthy kubelet, controller manager or Kueue needs seconds
+_ADOPTION = "Kueue to adopt a replacement"
 
 
 class Block(Struct, frozen=True):
@@ -25,6 +27,12 @@ class Block(Struct, frozen=True):
     until: float | None = None  # where the objects name the moment at which we give up
     lasts: float = LONGEST_BLOCK  # otherwise, from when the block began
     asks_controller: bool = False  # no watch will say when it is over
+    may_last_longer: bool = False  # once its maker has been read
+
+    @property
+    def key(self) -> tuple[str, float]:
+        """Blocks share a timer only if they have one limit, so a long wait uses up no short one."""
+        return self.awaits, self.lasts
 
 
 class Decision:
@@ -43,6 +51,18 @@ class Decision:
     @cached_property
     def last_stop(self) -> float:
         return max((_final_delete_by(pod) for pod in self.group.pods if not pod.gone), default=0.0)
+
+    @cached_property
+    def will_finish(self) -> bool:
+        """The group is not retriable, and all its pods are stopping."""
+        at_work = self.workload is not None and self.workload.in_use
+        stopping = not (self.group.namespace_deleting or any(pod.live for pod in self.group.pods))
+        return at_work and self.facts.unretriable and stopping
+
+    @cached_property
+    def has_successes_to_forget(self) -> bool:
+        deleted = (pod.deleting and pod.counts_as_success for pod in self.group.pods)
+        return bool(self.workload and self.workload.reclaimed) or any(deleted)
 
     @cached_property
     def has_replaced_pods(self) -> bool:
@@ -88,10 +108,10 @@ def _could_be_replaced(pod: Pod, decision: Decision) -> bool:
     workload, pods = decision.workload, decision.group.pods
     if pod is not decision.last_owner or workload is None or not _leaves_a_place(pod, decision):
         return False
-    # Kueue cannot evict a Workload that has lost a Succeeded pod, so that is not worth keeping.
-    spent = workload.reclaimed or any(each.succeeded and each.counts_as_success for each in pods)
+    if workload.reclaimed and workload.holds_quota and decision.facts.unwanted:
+        return False  # its successes go too, and Kueue could never evict the Workload again
     live_roles = {each.traits.role for each in pods if each.live}
-    return not (spent or (live_roles and live_roles.isdisjoint(dict(workload.roles))))
+    return not (live_roles and live_roles.isdisjoint(dict(workload.roles)))
 
 
 def _leaves_a_place(pod: Pod, decision: Decision) -> bool:
@@ -103,58 +123,67 @@ def _other_releases(pod: Pod, decision: Decision) -> Block | None:
     return Block("the other pods to be released") if len(decision.released) > 1 else None
 
 
-def _expected_replacement(pod: Pod, decision: Decision) -> Block | None:
-    awaits = "Kueue to adopt a replacement"
-    if decision.workload and _has_a_pod_to_adopt(decision.workload, decision.group.pods):
-        return Block(awaits)
-    controller = decision.group.controller_of(pod)
-    if controller is None:  # not read yet, or the read has failed
-        return Block(awaits, asks_controller=True) if pod.traits.controller else None
-    makes_pods = controller.exists and controller.replicas > 0 and controller.group == pod.group
-    expected = makes_pods and pod.name != controller.first_ordered_pod
-    return Block(awaits, asks_controller=True) if expected else None
+def _a_pod_to_adopt(pod: Pod, decision: Decision) -> Block | None:
+    workload, pods = decision.workload, decision.group.pods
+    owners, roles = (workload.owners, workload.roles) if workload else (set(), ())
+    new = {each for each in pods if each.live and each.has_finalizer and each.uid not in owners}
+    taken = Counter(p.traits.role for p in pods if not (p in new or p.inactive_to_kueue))
+    vacant = {role for role, size in roles if taken[role] < (size or 0)}
+    return Block(_ADOPTION) if any(each.traits.role in vacant for each in new) else None
 
 
-def _has_a_pod_to_adopt(workload: Workload, pods: Collection[Pod]) -> bool:
-    owners = workload.owners
-    new = {pod for pod in pods if pod.live and pod.has_finalizer and pod.uid not in owners}
-    taken = Counter(pod.traits.role for pod in pods if not (pod in new or pod.inactive_to_kueue))
-    vacant = {role for role, size in workload.roles if taken[role] < (size or 0)}
-    return any(pod.traits.role in vacant for pod in new)
+def _a_pod_from_its_maker(pod: Pod, decision: Decision) -> Block | None:
+    """Kueue alone keeps a harmless pod until it is replaced, so it gets all the time it can."""
+    group, maker = decision.group, decision.group.maker_of(pod)
+    patient = is_harmless(pod, group) and not _is_abandoned(pod, decision)
+    stopped_at = max(pod.failed_at or 0.0, pod.deleted_at or 0.0)
+    if maker is None and pod.traits.controller:  # not read yet, or the read has failed
+        return Block(_ADOPTION, asks_controller=True, may_last_longer=patient)
+    if maker is None or not maker.readable:
+        return Block(_ADOPTION, stopped_at + LONGEST_BLOCK) if patient else None
+    if not maker.exists or maker.group != pod.group:
+        return None
+    if not maker.replicas:  # it may be scaled up again, as for a restart
+        until = stopped_at + LONGEST_BLOCK
+        return Block(_ADOPTION, until, asks_controller=True) if patient else None
+    if _waits_for_this_pod(maker, pod, group):
+        return None
+    return Block(_ADOPTION, lasts=math.inf if patient else LONGEST_BLOCK, asks_controller=True)
 
 
-def _late_garbage_collector(pod: Pod, decision: Decision) -> Block | None:
-    """With no controller to ask, this is the one sign that the controller manager is behind."""
-    controller, present = decision.group.controller_of(pod), {p.uid for p in decision.group.pods}
-    is_late = decision.workload and decision.workload.owners - present
-    if pod.started and is_late and not (controller and controller.readable):
-        return Block("the garbage collector to notice the pods that have vanished", lasts=30.0)
-    return None
+def _waits_for_this_pod(maker: Owner, pod: Pod, group: Group) -> bool:
+    """It makes no pod until this one has vanished."""
+    if pod.name == maker.first_pod:
+        return maker.ordered or maker.replicas == 1
+    # A ReplicaSet that was scaled to 0 with its Deployment has noted so, and is no old revision.
+    controller = group.controller_of(pod)
+    return maker.recreates and not (controller and controller.deployment_replicas == 0)
+
+
+def _is_abandoned(pod: Pod, decision: Decision) -> bool:
+    return decision.facts.first_match(pod, [RULES["abandoned"]]) is not None
 
 
 def _room_stays(pod: Pod, decision: Decision) -> Grounds:
     # Where no place is left, Kueue deletes new pods without pause, and none of them matters.
-    matters = pod is decision.last_owner and _leaves_a_place(pod, decision)
-    return UNCHANGED_GROUP if matters else ITSELF
+    if not (pod is decision.last_owner and _leaves_a_place(pod, decision)):
+        return ITSELF
+    abandoned = _is_abandoned(pod, decision)
+    return RULES["abandoned"].grounds(pod, decision.facts) if abandoned else UNCHANGED_GROUP
 
 
-def _could_become_reclaimable(pod: Pod, decision: Decision) -> bool:
+def _would_let_kueue_readmit(pod: Pod, decision: Decision) -> bool:
     group, workload = decision.group, decision.workload
     if workload is None or not workload.in_use or group.namespace_deleting:
         return False
-    may_run = workload.active or workload.holds_quota
-    alone = workload.size == len(group.pods) == 1
-    return pod.counts_as_success and needs_its_name(pod, group) and may_run and not alone
+    stopped = workload.evicted or not workload.holds_quota
+    return (
+        stopped and pod.failed and needs_its_name(pod, group) and decision.has_successes_to_forget
+    )
 
 
-def _readmission(pod: Pod, decision: Decision) -> Block | None:
-    at_risk = decision.facts.was_reclaimed(pod) and not decision.facts.all_gone
-    return Block("Kueue to admit the group again") if at_risk else None
-
-
-def _all_stay_gone(pod: Pod, decision: Decision) -> Grounds:
-    relies_on_it = decision.facts.was_reclaimed(pod) and decision.facts.all_gone
-    return EVERY_POD if relies_on_it else ITSELF
+def _successes(pod: Pod, decision: Decision) -> Block:
+    return Block("the Succeeded pods to vanish, and Kueue to forget them")
 
 
 def _kueue_may_release_too(pod: Pod, decision: Decision) -> bool:
@@ -164,13 +193,12 @@ def _kueue_may_release_too(pod: Pod, decision: Decision) -> bool:
         return False
     if decision.workload is None:
         return pod.inactive_to_kueue
-    ends = not decision.workload.in_use or decision.facts.kueue_will_finish
-    return ends or decision.has_replaced_pods
+    may_end = not decision.workload.in_use or decision.facts.unretriable
+    return may_end or decision.has_replaced_pods
 
 
 def _running_pods(pod: Pod, decision: Decision) -> Block | None:
-    finishes = decision.facts.kueue_will_finish
-    return Block("the group's pods to stop", decision.last_stop) if finishes else None
+    return Block("the group's pods to stop", decision.last_stop) if decision.will_finish else None
 
 
 WAITS = (
@@ -187,7 +215,7 @@ WAITS = (
         "replacement",
         waits_for="adoption",
         applies=_could_be_replaced,
-        blocks=(_final_deletes, _other_releases, _expected_replacement, _late_garbage_collector),
+        blocks=(_final_deletes, _other_releases, _a_pod_to_adopt, _a_pod_from_its_maker),
         rests_on=_room_stays,
         cost=Cost.WORKLOAD,
         why="This pod is all that keeps the Workload until Kueue adopts a new pod.",
@@ -195,11 +223,11 @@ WAITS = (
     Wait(
         "readmission",
         waits_for="adoption",
-        applies=_could_become_reclaimable,
-        blocks=(_final_deletes, _readmission),
-        rests_on=_all_stay_gone,
-        cost=Cost.RECLAIMABLE,
-        why="If Kueue admitted the group just after the release, it could never evict it again.",
+        applies=_would_let_kueue_readmit,
+        blocks=(_successes,),
+        rests_on=lambda pod, decision: ITSELF,
+        cost=Cost.READMISSION,
+        why="Once this pod is replaced, Kueue admits the group, and its Succeeded pods must stay.",
     ),
     Wait(
         "kueue",

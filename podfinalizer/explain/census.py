@@ -265,9 +265,20 @@ def plainly_runs(group: Group) -> bool:
     made = Counter(pod.traits.controller for pod in pods)
     return (
         own is not None
+        and not is_a_statefulset_of_one(group)
         and Counter(pod.traits.role for pod in pods) == dict(own.roles)
         and all(pod.traits.serving or not pod.traits.parent for pod in pods)
         and all(each.replicas == made[each.name] and not each.failure for each in group.owners)
+    )
+
+
+def is_a_statefulset_of_one(group: Group) -> bool:
+    """As a pod group that its user has named, and not as Kueue's own integration makes it."""
+    if not (group.key.group and len(group.pods) == 1):
+        return False
+    traits = group.pods[0].traits
+    return (
+        traits.controller.startswith("statefulset/") and traits.total == 1 and not traits.prebuilt
     )
 
 

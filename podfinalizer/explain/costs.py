@@ -11,6 +11,8 @@ _WORDS = {
     Cost.OUTCOME: "it is still running, and if it succeeds, that is not counted",
     Cost.RECLAIMABLE: "Kueue cannot book a Succeeded pod's quota again, so once this one has gone"
     " it starts no successor, and can neither evict nor preempt the rest of the group",
+    Cost.READMISSION: "Kueue can admit the group before its Succeeded pods have gone, and their"
+    " places then stay empty",
     Cost.STALL: "its kubelet has not finished with it, and if it vanishes while Kueue takes it for"
     " excess, Kueue stops working on the group until it is restarted",
     Cost.RACE: "Kueue may be releasing pods of this group too, and its patch could then hit a new"

@@ -167,14 +167,14 @@ class Cluster:
         page = parse(self.api.request("list", target, {**resource.query, "limit": 1}), _Items)
         return len(page.items or ()) + page.metadata.remaining_item_count
 
-    def read_controller(self, pod: Pod) -> Owner:
-        """Its ReplicaSet or StatefulSet, which no cache has. Any doubt is an ApiError."""
-        unread = partial(Owner, pod.namespace, pod.traits.controller)
-        kind, _, name = pod.traits.controller.partition("/")
+    def read_owner(self, namespace: str, owner: str) -> Owner:
+        """Such as "statefulset/db", which no cache has. Any doubt is an ApiError."""
+        unread = partial(Owner, namespace, owner)
+        kind, _, name = owner.partition("/")
         if not _OBJECT_NAME.fullmatch(name):  # an owner reference can hold any text
             return unread(readable=False)
         try:
-            reply = self.api.request("get", path(APPS, pod.namespace, f"{kind}s", name))
+            reply = self.api.request("get", path(APPS, namespace, f"{kind}s", name))
         except ApiError as error:
             if error.says_missing(f"{kind}s", name):
                 return unread(exists=False)
@@ -183,7 +183,7 @@ class Cluster:
                 return unread(readable=False)
             raise
         if (found := decode.owner(kind, reply)[1]) is None:
-            raise ApiError(0, f"the reply for {pod.traits.controller} cannot be read")
+            raise ApiError(0, f"the reply for {owner} cannot be read")
         return found
 
     def look(self, resource: Resource[T]) -> Iterator[T]:

@@ -104,7 +104,7 @@ def owner(kind: str, source: Source) -> tuple[Identity, Owner | None]:
     failure = conditions.find(
         (raw.status or wire.Conditions()).conditions, "ReplicaFailure", "True"
     )
-    ordered = kind == "statefulset" and spec.pod_management_policy != "Parallel"
+    first_pod = f"{meta.name}-{(spec.ordinals or wire.Ordinals()).start}" * (kind == "statefulset")
     return meta, Owner(
         _namespace(meta),
         _text(f"{kind}/{meta.name}"),
@@ -116,7 +116,9 @@ def owner(kind: str, source: Source) -> tuple[Identity, Owner | None]:
         revision=notes.revision if _number(notes.revision) else "",
         names_a_queue=bool(meta.labels and meta.labels.queue),
         controlled=above is not None and not deployment,
-        first_ordered_pod=f"{meta.name}-{(spec.ordinals or wire.Ordinals()).start}" * ordered,
+        first_pod=first_pod,
+        ordered=bool(first_pod) and spec.pod_management_policy != "Parallel",
+        recreates=(spec.strategy or wire.Strategy()).type == "Recreate",
         failure=conditions.kept(failure) if failure and failure.reason != "FailedDelete" else None,
     )
 

@@ -120,14 +120,13 @@ def look_closer(
     return Survey(objects, gaps=gaps)
 
 
-def with_controller(cluster: Cluster, group: Group, policy: Policy, now: float) -> Group:
-    """Asks the last owner's ReplicaSet or StatefulSet if that matters. Raises ApiError."""
-    if any(pod.traits.controller and not pod.live for pod in group.pods):
-        for verdict in decide(group, policy, now):
-            blocks = (block for _, its in verdict.waits for block in its)
-            asks = verdict.asks_controller or any(block.asks_controller for block in blocks)
-            if asks and not group.controller_of(verdict.pod):
-                return replace(group, controllers=(cluster.read_controller(verdict.pod),))
+def with_makers(cluster: Cluster, group: Group, policy: Policy, now: float) -> Group:
+    """Reads the owners that a verdict hangs on. Raises ApiError."""
+    while any(pod.traits.controller and not pod.live for pod in group.pods):
+        asking = (each.pod for each in decide(group, policy, now) if each.hangs_on_its_maker)
+        if not (name := group.unread_maker(asking)):
+            break
+        group = group.with_owner(cluster.read_owner(group.key.namespace, name))
     return group
 
 

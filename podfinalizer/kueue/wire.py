@@ -193,11 +193,16 @@ class Ordinals(Struct, gc=False):
     start: int = 0
 
 
+class Strategy(Struct, gc=False):
+    type: str = ""
+
+
 class OwnerSpec(Struct, rename="camel", gc=False):
     replicas: int = 1
     template: Member | None = None
     pod_management_policy: str = ""
     ordinals: Ordinals | None = None
+    strategy: Strategy | None = None
 
 
 class Conditions(Struct, gc=False):

@@ -21,7 +21,7 @@ def explained(stage, *flags, stdin=None):
 
 
 def dump(stage):
-    kinds = "pods,workloads.kueue.x-k8s.io,replicasets,statefulsets"
+    kinds = "pods,workloads.kueue.x-k8s.io,deployments,replicasets,statefulsets"
     return kubectl(stage.plane.kubeconfig, "get", kinds, "-n", stage.namespace, "-ojson")
 
 
@@ -34,9 +34,66 @@ def test_it_stays_while_its_owner_wants_pods(stage, run, proxy, resource):
     assert stage.held() == {"g-1"}
     waiting = ("release", "replacement", "Kueue to adopt a replacement")
     assert explained(stage) == explained(stage, "-f-", stdin=dump(stage)) == waiting
-    swept = podfinalizer("--once", "-n", stage.namespace, KUBECONFIG=stage.plane.kubeconfig)
-    assert (swept.returncode, "held 1 pod (1 replacement)" in swept.stdout) == (0, True)
+    flags, hasty = ("--once", "-n", stage.namespace), tuned(controller__sweep__WAIT_FOR_BLOCK=1)
+    swept = podfinalizer(*flags, program=hasty, KUBECONFIG=stage.plane.kubeconfig)
+    assert (swept.returncode, swept.stdout.splitlines()) == (
+        0,
+        [
+            "Released 0 pods, held 1 pod (1 replacement), 0 failed.",
+            f"{stage.namespace}/g-1 waits for {waiting[2]} (the wait `replacement`).",
+            "The sweep has not finished. Run it again later, or install the controller.",
+        ],
+    )
     stage.client.patch(resource, stage.namespace, "g", {"spec": {"replicas": 0}})
+    controller.await_log("released", pod="g-1", last_owner=True)
+
+
+def test_once_goes_on_until_the_last_owner_has_an_heir(stage, run, proxy):
+    stage.add_orphans("replicasets")
+    sweep = run("--once", "--head-start=100ms", kubeconfig=proxy.kubeconfig, program=OFTEN)
+    stage.await_released("g-0")
+    proxy.await_requests(
+        len(proxy.seen(resource="replicasets")) + 5, verb="get", resource="replicasets"
+    )
+    heir = stage.add_pod("heir")["metadata"]
+    owners = [{"apiVersion": "v1", "kind": "Pod", "name": "heir", "uid": heir["uid"]}]
+    owners += stage.workload()["metadata"]["ownerReferences"]
+    stage.client.patch("workloads", stage.namespace, "g", {"metadata": {"ownerReferences": owners}})
+    assert sweep.process.wait(60) == 0
+    assert sweep.await_log("released", pod="g-1")["last_owner"] is False
+
+
+def test_once_goes_on_while_its_own_patches_make_more_pods_due(stage, run):
+    stage.add_stuck("a")
+    sweep = run("--once", "--head-start=20s")
+    sweep.await_log("released", pod="a")
+    stage.add_pod("b")
+    stage.exit("b")
+    sweep.await_log("released", pod="b")
+
+
+def test_the_deployment_answers_for_a_replicaset_that_wants_no_pods(stage, run, proxy):
+    stage.add_orphans("replicasets")
+
+    def old():
+        return stage.client.get("replicasets", stage.namespace, "g")["spec"]
+
+    # It adopts the ReplicaSet as an old revision, and scales it to 0.
+    spec = old() | {"strategy": {"rollingUpdate": {"maxUnavailable": 2}}}
+    spec["template"]["metadata"]["annotations"]["version"] = "2"
+    labelled = {"metadata": {"labels": spec["selector"]["matchLabels"]}}
+    stage.client.patch("replicasets", stage.namespace, "g", labelled)
+    stage.client.create("deployments", stage.namespace, {"metadata": {"name": "d"}, "spec": spec})
+    wait_for(lambda: not old()["replicas"], "the rollout")
+    controller = run("--head-start=100ms", kubeconfig=proxy.kubeconfig, program=OFTEN)
+    stage.await_released("g-0")
+    proxy.await_requests(
+        len(proxy.seen(resource="deployments")) + 5, verb="get", resource="deployments"
+    )
+    waiting = ("release", "replacement", "Kueue to adopt a replacement")
+    assert explained(stage) == explained(stage, "-f-", stdin=dump(stage)) == waiting
+    recreate = {"spec": {"strategy": {"type": "Recreate", "rollingUpdate": None}}}
+    stage.client.patch("deployments", stage.namespace, "d", recreate)
     controller.await_log("released", pod="g-1", last_owner=True)
 
 

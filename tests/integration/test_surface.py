@@ -38,10 +38,13 @@ NAMES = {
     " counted remote-copy",
     tuple(wait.name for wait in WAITS): "kubelet replacement readmission kueue",
     tuple(wait.waits_for for wait in WAITS): "kubelet adoption kueue",
-    tuple(DIAGNOSES): "workload-unknown foreign-workload not-serving surge too-many-pods"
+    tuple(
+        DIAGNOSES
+    ): "workload-unknown foreign-workload not-serving group-of-one surge too-many-pods"
     " reclaimed-place too-few-pods not-queued kueue-stalled no-pods vanished-pods no-replacement"
     " unreleased silent-node other-finalizer deactivated evicted queued waits-on-itself",
-    Cost: "unknown success outcome reclaimable stall race rerun ending workload deactivation",
+    Cost: "unknown success outcome reclaimable readmission stall race rerun ending workload"
+    " deactivation",
 }
 METRICS = {
     "releases_total": "rule",

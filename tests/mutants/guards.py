@@ -39,16 +39,14 @@ GUARDS = {
         ],
         "core/verdicts.py": [
             (" if active else MayCost.DEACTIVATED_WORKLOAD", ""),
-            ("if asks and controller and not controller.exists:", "if False:"),
-            ("if asks and controller and not controller.exists:", "if asks and controller:"),
+            ("if asks and _has_lost_its_maker(pod, group):", "if False:"),
+            ("return not controller.exists and not (", "return True or not ("),
         ],
         "controller/planner.py": [
             ("        needed |= grounds.reads\n", ""),
-            ("needed = {Fact.CONTROLLER} if plan.asks else set()", "needed = set()"),
+            ("{Fact.CONTROLLER} if group.unread_maker(plan.asks) else set()", "set()"),
         ],
-        "core/waits.py": [
-            ("return Block(awaits, asks_controller=True) if expected else None", "return None")
-        ],
+        "core/waits.py": [("if _waits_for_this_pod(maker, pod, group):", "if True:")],
     },
     RULES: {
         "core/model.py": [
@@ -98,8 +96,8 @@ GUARDS = {
         ],
         "core/verdicts.py": [
             (" or group.namespace_deleting:\n        return None", ":\n        return None"),
-            ("(sure(pod), pod.name)", "pod.name"),
-            ("return max(leaving", "return min(leaving"),
+            ("sure(pod),  #", "True,  #"),
+            ("return max((pod for", "return min((pod for"),
             (" and not any(each.live for each in group.pods)", ""),
             ("if abandoned := decision", "if abandoned := None and decision"),
             ("may_be_last = facts.workload.owners ", "pass "),

@@ -18,6 +18,8 @@ from tests.simulation.world import (
     deleted,
     ended,
     gone,
+    is_dead,
+    is_given_up,
     kubelet_is_finishing,
     nobody_wants,
 )
@@ -70,19 +72,11 @@ class Judge:
         assert left == before.other_finalizers, f"touched another finalizer: {before}"
         _assert_grounds(rule, meant, patch.decision)
         then = self._as_decided(patch, before.group)
-        assert not _jams_eviction(then, meant, patch.decision), f"{rule} jammed {then}"
+        jams = rule != "abandoned" and _jams_eviction(then, meant, patch.decision)
+        assert not jams, f"{rule} jammed {then}"
         # Kueue waits for good if a member that it has taken for excess vanishes under its hands.
         stalls = self.patient and meant.group and kubelet_is_finishing(meant, patch.sent_at)
         assert not stalls, f"{rule} overtook the kubelet: {meant}"
-        # A replacement or a readmission just after the read would jam it all the same.
-        hasty = self.patient and patch.waited < 4.999 and then
-        hasty = hasty and (then.active or then.holds_quota)
-        readmitted = hasty and replace(then, holds_quota=True)
-        alone = then and then.size == 1
-        if readmitted and not alone and rule in ("statefulset", "same-name"):
-            replaced = {**patch.decision.pods, "new": replace(meant, deleted_at=None)}
-            soon = Decision(0, replaced, {}, patch.decision.namespaces, {})
-            assert not _jams_eviction(readmitted, meant, soon), "raced a replacement or Kueue"
         # Kueue releases these too, by name, and would strip the successor that we let in.
         ending = then and then.made_for_group and (then.finished or then.deleting)
         ending = ending and not getattr(patch.decision.namespaces.get(NAMESPACE), "deleting", False)
@@ -168,12 +162,23 @@ def _is_run_again(pod, rule, decision):
 
 
 def _jams_eviction(workload, pod, decision):
-    """Kueue can evict no group that has lost a pod whose quota it took back."""
+    """Kueue can evict no group that has lost a pod whose quota it took back, or may be about to."""
     if getattr(decision.namespaces.get(NAMESPACE), "deleting", False):
         return False
-    runs_on = [one for one in decision.pods.values() if one.group == pod.group and not gone(one)]
+    members = [one for one in decision.pods.values() if one.group == pod.group]
     success = pod if gone(pod) or ended(pod) else replace(pod, phase="Succeeded")
-    return bool(runs_on) and _counts(workload, success) and workload.holds_quota
+    if not _counts(workload, success) or is_given_up(members, decision.controllers):
+        return False
+    return workload.holds_quota or (workload.active and not _lacks_a_pod(workload, members))
+
+
+def _lacks_a_pod(workload, members):
+    """Kueue does not admit it while a Failed pod stays in a place. A prebuilt one it does."""
+    if any(one.traits.prebuilt for one in members):
+        return False
+    taken = Counter(one.traits.role for one in members if not is_dead(one))
+    failed = {one.traits.role for one in members if one.phase == "Failed"}
+    return any(taken[role] < size for role, size in workload.roles if role in failed)
 
 
 def _counts(workload, pod):

@@ -4,10 +4,9 @@ Each of these did harm beside a real Kueue. The world's Kueue takes no measurabl
 the haste that is judged, and by the world's own record of when each pod stopped.
 """
 
-from tests.simulation.world import deleted, ended, gone, kubelet_is_finishing
+from tests.simulation.world import deleted, ended, gone, is_dead, is_given_up, kubelet_is_finishing
 
 _KUEUE_NEEDS = 5  # seconds
-_A_LAGGING_COLLECTOR_NEEDS = 30
 _A_READMISSION_NEEDS = _A_REPLACEMENT_NEEDS = 300
 
 
@@ -29,18 +28,22 @@ def assert_no_haste(world, release, seen):
         running = [p for p in others if p.node and not (ended(p) or gone(p)) and now < p.deleted_at]
         early = running or waited < _KUEUE_NEEDS
         assert not early, "Kueue would finish the group, and strip the successor"
+    if frees_a_name and workload and workload.in_use and _is_unretriable(seen):
+        assert waited >= _KUEUE_NEEDS, "Kueue could finish the group just as the successor comes"
     if not (workload and pod.traits.of_statefulset):
         return
-    if _is_dead(pod) and _crowded(pod, seen, workload):
+    if is_dead(pod) and _crowded(pod, seen, workload):
         assert waited >= _KUEUE_NEEDS, "Kueue's own release, by name, could strip the successor"
-    if _awaited_success(pod, workload) and pod.traits.role in dict(workload.reclaimed):
-        early = waited < _A_READMISSION_NEEDS
-        assert not early or all(map(gone, others)), "a readmission would jam the group"
+    stopped = workload.in_use and (workload.eviction or not workload.holds_quota)
+    if pod.phase == "Failed" and stopped and waited < _A_READMISSION_NEEDS:
+        successes = [p for p in others if p.phase == "Succeeded" and not p.traits.serving]
+        remembered = workload.reclaimed or any(map(deleted, successes))
+        assert not remembered, "Kueue would readmit the group with its successes, and for good"
 
 
 def _assert_kueue_had_no_other_choice(seen, workload):
     """It keeps as many dead pods as a role has places, and they need not be those that we keep."""
-    dead = list(filter(_is_dead, seen))
+    dead = list(filter(is_dead, seen))
     owners = [p for p in seen if p.has_finalizer and p.uid in workload.owners]
     at_stake = not (workload.finished or workload.deleting or workload.has_other_owners)
     if at_stake and owners and set(owners) <= set(dead):
@@ -50,13 +53,11 @@ def _assert_kueue_had_no_other_choice(seen, workload):
 
 def _is_doomed(seen):
     """Kueue finishes a batch group that is not retriable once none of its pods runs."""
-    unretriable = any(not (each.traits.retriable or each.traits.serving) for each in seen)
-    return unretriable and all(deleted(each) or ended(each) for each in seen)
+    return _is_unretriable(seen) and all(deleted(each) or ended(each) for each in seen)
 
 
-def _awaited_success(pod, workload):
-    counted = pod.phase == "Succeeded" and deleted(pod) and not pod.traits.serving
-    return counted and workload.active and not (workload.finished or workload.deleting)
+def _is_unretriable(seen):
+    return any(not (each.traits.retriable or each.traits.serving) for each in seen)
 
 
 def _assert_names_were_free(pod, others, now):
@@ -70,35 +71,39 @@ def _assert_names_were_free(pod, others, now):
         assert not recent, "lost a Workload just as an heir had stopped"
 
 
-def assert_no_replacement_was_coming(world, release, seen, sent, controller, needs_name):
-    """Of a release that costs the Workload. `sent` are the UIDs that have had a patch."""
+def assert_no_replacement_was_coming(
+    world, release, seen, sent, controllers, needs_name, abandoned, asked
+):
+    """Of a release that costs the Workload. `sent` are the UIDs that have had a patch.
+
+    `asked` is false if the read of its maker has failed.
+    """
     pod, workload, roles = release.pod, release.workload, dict(release.workload.roles)
     others = [each for each in seen if each.uid != pod.uid]
     live = [each for each in others if not (deleted(each) or ended(each))]
-    if workload.reclaimed or any(p.phase == "Succeeded" and not p.traits.serving for p in seen):
+    if workload.reclaimed and workload.holds_quota and is_given_up(seen, controllers):
         return  # kept, it could never be evicted again
-    if workload.size == 1 and (needs_name or not _is_dead(pod)):
+    if workload.size == 1 and (needs_name or not is_dead(pod)):
         return  # no room for a replacement
     if live and not any(each.traits.role in roles for each in live):
         return  # Kueue ignores them all
     _assert_names_were_free(pod, others, world.now)
+    controller = controllers.get(pod.traits.controller)
     waited, can_ask = world.now - world.stopped_at[pod.uid], controller and controller.readable
-    if pod.started and waited < _A_LAGGING_COLLECTOR_NEEDS and not can_ask:
-        vanished = workload.owners - {each.uid for each in seen}
-        assert not vanished, "lost a Workload to a lagging garbage collector"
+    wants = can_ask and controller.exists and controller.replicas and controller.group == pod.group
+    # Kueue alone would keep the Workload with such a pod, for as long as it takes.
+    if pod.started and pod.phase == "Failed" and not (needs_name or abandoned):
+        assert not (wants and asked), "gave up on a maker"
+        may_come = not can_ask or (controller.exists and controller.group == pod.group)
+        assert waited >= _A_REPLACEMENT_NEEDS or not may_come, "gave a launcher too little time"
     if waited >= _A_REPLACEMENT_NEEDS:
         return
     for each in others:
         unreleased = each.uid in workload.owners and each.has_finalizer and each.uid not in sent
         assert not unreleased, "lost a Workload before its other owners had made room"
-    active = [each for each in seen if not _is_dead(each)]
+    active = [each for each in seen if not is_dead(each)]
     for each in (each for each in live if each.has_finalizer and each.uid not in workload.owners):
         fits = each.traits.role in roles and not _crowded(each, active, workload)
         assert not fits, "lost a Workload whose replacement was waiting for Kueue"
-    wants = can_ask and controller.exists and controller.replicas and controller.group == pod.group
-    on_its_way = wants and pod.name != controller.first_ordered_pod
+    on_its_way = wants and not (controller.ordered and pod.name == controller.first_pod)
     assert not on_its_way, "lost a Workload while a replacement was on its way"
-
-
-def _is_dead(pod):
-    return pod.phase == "Failed" or (deleted(pod) and not pod.node)

@@ -13,7 +13,7 @@ from podfinalizer.controller.dispatcher import Dispatcher
 from podfinalizer.controller.planner import Planner
 from podfinalizer.controller.tracker import Patch, Tracker
 from podfinalizer.controller.workers import Workers
-from podfinalizer.core.policy import needs_its_name
+from podfinalizer.core.policy import abandoned_at, needs_its_name
 from podfinalizer.core.verdicts import decide
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.kube.throttle import Throttle
@@ -66,6 +66,7 @@ class Replica:
         self.seen = {}  # by key, the group as its last decision saw it
         self.sent = set()  # the UIDs whose patch is on its way, or has landed
         self.tried = set()  # and those whose patch has failed
+        self.unanswered = set()  # the groups whose last read of an owner has failed
         self.knowledge = {}  # by group: what was read of it, unless the cache has seen newer
         self.cache, clock = Cache(), lambda: self.world.now + self.skew
         self.queue = WorkQueue(clock)
@@ -191,17 +192,21 @@ class Replica:
 
         return self._read(read)
 
-    def read_controller(self, pod):
+    def read_owner(self, namespace, name):
         key = self._verifying[-1]
 
         def read():
             self._note_read(key, "controllers")
-            found = self.world.controller_of(pod)
-            self.knowledge[key]["controllers"] = (found,)
+            found = self.world.controllers[name]
+            others = (o for o in self.knowledge[key].get("controllers", ()) if o.name != name)
+            self.knowledge[key]["controllers"] = (found, *others)
             return found
 
         self.controller_reads += 1
-        return self._read(read)
+        self.unanswered.add(key)
+        found = self._read(read)
+        self.unanswered.discard(key)
+        return found
 
     def read_pod(self, namespace, name):
         return self._read(lambda: self.world.pods.get(name))
@@ -248,8 +253,8 @@ class Replica:
         if self.head_start and not (namespace and namespace.deleting):
             races.assert_no_haste(self.world, patch.release, seen.pods)
             if patch.release.last_owner:
-                controller = decision.controllers.get(pod.traits.controller)
-                facts = seen.pods, self.tried, controller, needs_its_name(pod, seen)
+                facts = seen.pods, self.tried, decision.controllers, needs_its_name(pod, seen)
+                facts += (now >= abandoned_at(seen, self.policy), pod.key not in self.unanswered)
                 races.assert_no_replacement_was_coming(self.world, patch.release, *facts)
         waited = now + self.skew - patch.due_since
         self.tried.add(pod.uid)

@@ -40,7 +40,9 @@ def owned_by(timed, owners):
 def test_the_last_owner_stays_until_its_heir_is_adopted_and_no_longer(seed):
     random = Random(seed)
     pace = Pace(read=random.choice((0.01, 7)))
-    timed = evicted_pair(pace, of_statefulset=random.random() < 0.5)
+    kind = random.choice(("replicaset", "statefulset"))
+    timed = evicted_pair(pace, controller=f"{kind}/r", of_statefulset=kind == "statefulset")
+    timed.put(controller(f"{kind}/r"))
     collected = random.choice((0.1, 3, 12))
     # The garbage collector and the owner's controller are one process, and lag alike.
     created = random.uniform(0, max(4, collected))
@@ -75,16 +77,19 @@ def test_it_goes_soon_after_its_controller_though_no_event_says_so():
     assert 100 < timed.run({"b"}, 200)["b"] < 115
 
 
-def test_a_batch_success_keeps_the_workload_until_the_failed_pods_heir_is_adopted():
-    timed, stopped = Timed(Pace()), {"of_statefulset": True, "started": True, "deleted_at": NOW}
-    for found in (
-        workload(2, "a b"),
-        exited("a", serving=False, **stopped),
-        failed("b", **stopped),
-    ):
-        timed.put(found)
-    took = timed.run({"a", "b"}, 100)
-    assert took["a"] - took["b"] == pytest.approx(5, abs=0.5)
+@pytest.mark.parametrize(("heir", "seconds"), [(25, 26), (280, 281), (math.inf, 305)])
+def test_a_launcher_has_five_minutes_to_replace_a_harmless_pod(heir, seconds):
+    timed = Timed(Pace())
+    timed.put(workload(2, "a b", eviction="Preempted"))
+    for name in "ab":
+        timed.put(failed(name, serving=True, started=True, deleted_at=NOW))
+    if heir < math.inf:
+        once_a_has_gone(
+            timed,
+            (heir, lambda: timed.put(running("heir", serving=True))),
+            (heir + 1, owned_by(timed, "b heir")),
+        )
+    assert timed.run({"b"}, 400)["b"] == pytest.approx(seconds, abs=0.5)
 
 
 @pytest.mark.parametrize(
@@ -92,8 +97,8 @@ def test_a_batch_success_keeps_the_workload_until_the_failed_pods_heir_is_adopte
     [
         pytest.param(None, True, 2, 0.1, 5, id="no heir comes"),
         pytest.param({}, True, 2, 0.1, 305, id="Kueue is down"),
-        pytest.param(None, True, 2, math.inf, 35, id="the garbage collector is down"),
-        pytest.param(None, False, 2, math.inf, 5, id="no kubelet ever started it"),
+        pytest.param(None, True, 2, math.inf, 5, id="the garbage collector is down"),
+        pytest.param(None, False, 2, 0.1, 5, id="no kubelet ever started it"),
         pytest.param({"role": "changed"}, True, 2, 0.1, 0, id="the role has changed"),
         pytest.param({"has_finalizer": False}, True, 2, 0.1, 5, id="the heir is not Kueue's"),
         pytest.param({}, True, 1, 0.1, 0, id="the heir is excess"),

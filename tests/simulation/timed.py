@@ -128,8 +128,8 @@ class Timed:
     def read_namespace(self, name):
         return self._read(self.pace.read, "namespaces", ("", name))
 
-    def read_controller(self, pod):
-        return self._read(self.pace.read, "owners", (pod.namespace, pod.traits.controller))
+    def read_owner(self, namespace, name):
+        return self._read(self.pace.read, "owners", (namespace, name))
 
     def read_pod(self, namespace, name):
         return self._read(self.pace.read, "pods", (namespace, name))

@@ -61,6 +61,16 @@ def nobody_wants(controller, members):
     return deleted_owner and all(deleted(pod) or ended(pod) for pod in members)
 
 
+def is_dead(pod):
+    return pod.phase == "Failed" or (deleted(pod) and not pod.node)
+
+
+def is_given_up(members, controllers):
+    makers = [controllers.get(pod.traits.controller) for pod in members]
+    idle = all(each and each.readable and not (each.exists and each.replicas) for each in makers)
+    return idle and all(map(gone, members))
+
+
 def needs(*parts):
     """The action does nothing while one of these parts of the control plane is away."""
 
@@ -140,14 +150,11 @@ class World:
             workload = self.random.choice(found)
             self._store("workloads", workload.name, replace(workload, **changes))
 
-    def controller_of(self, pod):
-        return self.controllers[pod.traits.controller]
-
     def _apply_controller(self, shape, **fields):
         ordered = shape.parent == "StatefulSet" and self.random.random() < 0.5
         found = Owner(NAMESPACE, shape.controller, shape.name, **fields)
-        first = f"{shape.name}-0" * ordered
-        self.controllers[found.name] = replace(found, first_ordered_pod=first)
+        first = f"{shape.name}-0" * (shape.parent == "StatefulSet")
+        self.controllers[found.name] = replace(found, first_pod=first, ordered=ordered)
 
     def members(self, group):
         return [pod for pod in self.pods.values() if pod.group == group]

@@ -70,8 +70,8 @@ class Rig:
         self.reads.append("every pod")
         return tuple(found for found in self.server.values() if type(found) is Pod)
 
-    def read_controller(self, pod):
-        self.reads.append(name := pod.traits.controller)
+    def read_owner(self, namespace, name):
+        self.reads.append(name)
         if isinstance(found := self.server.get(name, Owner("ml", name, exists=False)), ApiError):
             raise found
         return found

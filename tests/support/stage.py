@@ -20,7 +20,11 @@ WORKLOAD_RULE = {
 }
 EVENT_RULE = {"apiGroups": ["events.k8s.io"], "resources": ["events"], "verbs": ["create"]}
 NAMESPACE_RULE = {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["list", "watch"]}
-OWNER_RULE = {"apiGroups": ["apps"], "resources": ["replicasets", "statefulsets"], "verbs": ["get"]}
+OWNER_RULE = {
+    "apiGroups": ["apps"],
+    "resources": ["deployments", "replicasets", "statefulsets"],
+    "verbs": ["get"],
+}
 # All that it cannot do without, and Events.
 ALL_RULES = [POD_RULE, WORKLOAD_RULE, EVENT_RULE]
 

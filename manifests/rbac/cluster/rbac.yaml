@@ -14,7 +14,7 @@ rules:
     resources: [localqueues, clusterqueues, cohorts]
     verbs: [list]
   - apiGroups: [apps]
-    resources: [replicasets, statefulsets]
+    resources: [deployments, replicasets, statefulsets]
     verbs: [get]
   - apiGroups: [events.k8s.io]
     resources: [events]

@@ -7,7 +7,14 @@ from podfinalizer.core.model import Owner, Pod
 from podfinalizer.core.policy import abandoned_after, needs_its_name
 from podfinalizer.core.verdicts import Hold
 from podfinalizer.explain import owners
-from podfinalizer.explain.census import Census, earliest, fills_its_place, latest, stopped_at
+from podfinalizer.explain.census import (
+    Census,
+    earliest,
+    fills_its_place,
+    is_a_statefulset_of_one,
+    latest,
+    stopped_at,
+)
 from podfinalizer.explain.diagnosis import Diagnosis, Finding, Severity, once_long, trouble_if
 from podfinalizer.explain.wording import (
     NO_SURGE,
@@ -40,6 +47,23 @@ def _not_serving(census: Census, commands: Commands) -> Advice:
     if _has_a_reclaimed_place(census):
         return Advice(why, "see reclaimed-place: a rollout now would only stop more replicas.")
     return owners.mark_as_serving(census, commands, why)
+
+
+def _is_a_group_of_one(census: Census) -> Finding | None:
+    return Finding(Severity.NOTE) if is_a_statefulset_of_one(census.group) else None
+
+
+def _group_of_one(census: Census, commands: Commands) -> Advice:
+    why = (
+        f"{census.pods[0].traits.controller} is a pod group of one pod, so its Workload cannot"
+        " outlive that pod. The next pod can start under the old Workload, and is stopped when that"
+        " is deleted. If the pod exits 0, this can repeat without end."
+    )
+    cure = (
+        "drop the group name: remove pod-group-name and the other pod-group-* annotations from the"
+        " template, and keep queue-name. Kueue then queues the pod by itself, and it starts once."
+    )
+    return Advice(why, cure)
 
 
 def _made(census: Census) -> int:
@@ -112,7 +136,7 @@ def _too_few_pods(census: Census, commands: Commands) -> Advice:
     if (census.wanted or 0) < census.size:
         cure, cost = f"scale it back up ({smaller}):", "the missing pods run on the group's quota."
         return owners.scale_to_fit(census, commands, why, cure, cost)
-    if ordered := [each.name for each in census.group.owners if each.first_ordered_pod]:
+    if ordered := [each.name for each in census.group.owners if each.ordered]:
         why += f" {listed(ordered)} makes a pod only once the last one is ready."
         return Advice(why, "create it again with podManagementPolicy: Parallel.")
     return _ask_the_owners(census, commands, why)
@@ -275,7 +299,7 @@ def _reclaimed_place(census: Census, commands: Commands) -> Advice:
             " Kueue has given back the quota of each pod that succeeded, and cannot book it again."
         )
         why += " If such a pod vanished, Kueue could neither evict nor preempt the group."
-        wait = "wait: it goes when the rest of the group has finished, or has been deleted too."
+        wait = "wait: it goes when the rest of the group has finished."
     if census.shares:
         cure = "only a new Workload, as a serving group, brings that replica back. The others"
         return owners.start_afresh(census, commands, why, f"{cure} serve on until you choose.")
@@ -333,6 +357,7 @@ def _no_replacement(census: Census, commands: Commands) -> Advice:
 
 DIAGNOSES = (
     Diagnosis("not-serving", _is_not_serving, _not_serving, symptom=False),
+    Diagnosis("group-of-one", _is_a_group_of_one, _group_of_one, symptom=False),
     Diagnosis("surge", lambda it: _has_too_many(it, surging=True), _surge, symptom=False),
     Diagnosis(
         "too-many-pods", lambda it: _has_too_many(it, surging=False), _too_many_pods, symptom=False

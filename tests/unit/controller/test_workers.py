@@ -2,7 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from podfinalizer.controller import planner
-from podfinalizer.controller.planner import Outcome
+from podfinalizer.controller.planner import Blocked, Outcome
 from podfinalizer.core.model import Namespace
 from podfinalizer.kube.backoff import LONGEST_BACKOFF
 from podfinalizer.kube.errors import ApiError
@@ -330,7 +330,8 @@ def test_a_namespaces_setting_takes_effect_at_once_and_is_read_before_it_is_acte
 def test_a_kubelet_that_started_the_pod_is_awaited_for_five_minutes(final_delete):
     rig = rollout(exited("a", in_grace_period=True, started=True, deleted_at=NOW + 30))
     assert rig.drain() + rig.drain(after=329) == []
-    assert rig.outcomes[-1] == Outcome({"kubelet": 1}, left=0)  # a sweep leaves it
+    blocked = Blocked("ml", "a", "kubelet", "its kubelet to finish with it")
+    assert rig.outcomes[-1] == Outcome({"kubelet": 1}, 0, [blocked])
     if final_delete:
         rig.put(exited("a", started=True))
     assert rig.drain(after=not final_delete) + rig.drain(after=5 * (not final_delete)) == ["a"]
@@ -405,28 +406,56 @@ def test_a_new_list_makes_no_patch_be_forgotten_but_those_that_have_landed(answe
     assert rig.drain() == []
 
 
-@pytest.mark.parametrize("readmitted", [True, False])
-def test_a_success_that_needs_its_name_lets_kueue_readmit_the_group_first(readmitted):
-    pod = succeeded("a", deleted_at=NOW, same_name=True)
-    rig = Rig(workload(2, "a new", eviction="Preempted"), pod, running("new"))
-    assert rig.drain() + rig.drain(after=4) == []
-    if readmitted:
-        rig.put(workload(2, "a new", holds_quota=True))
-    assert rig.drain(after=1) == ["a"] * (not readmitted)
+def evicted_batch(**options):
+    """A StatefulSet whose pod a has failed, and whose pod b has succeeded. Its pod c is new."""
+    stopped = {"deleted_at": NOW, "of_statefulset": True}
+    its = workload(3, "a b c", eviction="Preempted", holds_quota=True, reclaimed=(("main", 1),))
+    pods = failed("a", **stopped), succeeded("b", **stopped), running("c")
+    return its, Rig(its, *pods, **options)
 
 
-def test_the_last_owners_head_start_begins_anew_when_its_heir_is_deleted_too():
-    rig = Rig(workload(2, "z"), exited("z"))
-    assert rig.drain() + rig.drain(after=4) == []
-    rig.put(exited("a", started=True, deleted_at=NOW + 4))
-    assert rig.drain() + rig.drain(after=4) == ["a"]
-    assert rig.drain(after=1) == ["z"]
+def test_successes_go_first_and_the_failed_pod_once_kueue_has_forgotten_them():
+    its, rig = evicted_batch()
+    assert rig.drain() + rig.drain(after=60) == []
+    rig.put(replace(its, holds_quota=False))
+    assert rig.drain() == ["b"]
+    rig.remove("b")
+    assert rig.drain(after=60) == []
+    rig.put(replace(its, holds_quota=False, reclaimed=()))
+    assert rig.drain() == ["a"]
 
 
-def test_a_reclaimed_pods_five_minutes_run_from_the_loss_of_the_quota():
-    its = workload(2, "a b", holds_quota=True, reclaimed=(("main", 1),))
-    rig = Rig(its, succeeded("a", deleted_at=NOW, same_name=True), running("b"))
+@pytest.mark.parametrize(("owners", "sent"), [("a b c", ["b", "a"]), ("b", ["a"])])
+def test_no_success_is_sent_after_the_failed_pod_that_keeps_kueue_from_admitting(owners, sent):
+    its, rig = evicted_batch(head_start=0)
+    rig.put(replace(its, holds_quota=False, owner_uids=owners))
+    assert rig.drain() == sent
+
+
+def test_a_deleted_statefulsets_success_goes_though_no_event_says_so():
+    of_db = {"deleted_at": NOW, "of_statefulset": True, "controller": "statefulset/db"}
+    its = workload(2, "a", holds_quota=True, reclaimed=(("main", 1),))
+    rig = Rig(its, succeeded("a", **of_db), controller("statefulset/db"))
     assert rig.drain() + rig.drain(after=3600) == []
+    rig.put(controller("statefulset/db", exists=False))
+    assert rig.drain(after=8) == ["a"]
+
+
+def test_a_harmless_last_owner_outwaits_any_refusal_and_five_minutes_of_failed_reads():
+    pod = failed("a", serving=True, started=True, deleted_at=NOW, has_controller=True)
+    pod = replace(pod, traits=replace(pod.traits, controller="replicaset/r", parent="deployment/d"))
+    rig = Rig(workload(1, "a"), pod, controller(replicas=0), controller("deployment/d"))
+    assert [name for _ in range(20) for name in rig.drain(after=100)] == []
+    rig.server["deployment/d"] = ApiError(500, "broken")
+    assert [name for _ in range(30) for name in rig.drain(after=10)] == []
+    assert [name for _ in range(9) for name in rig.drain(after=10)] == ["a"]
+
+
+def test_a_failed_pods_five_minutes_run_from_the_loss_of_the_quota():
+    its = workload(2, "a b", holds_quota=True, reclaimed=(("main", 1),))
+    rig = Rig(its, running("a", same_name=True), running("b"))
+    assert rig.drain() + rig.drain(after=3600) == []
+    rig.put(failed("a", deleted_at=NOW, same_name=True))
     rig.put(replace(its, holds_quota=False))
     assert rig.drain() + rig.drain(after=300) + rig.drain(after=4.9) == []
     assert rig.drain(after=0.2) == ["a"]

@@ -50,7 +50,9 @@ def test_a_pod_that_was_reclaimed_costs_that_though_its_group_has_lost_its_quota
 WAITING = {
     "kubelet": group(exited("a", in_grace_period=True), workload=workload()),
     "replacement": group(exited("a"), workload=workload(2, "a")),
-    "readmission": group(succeeded("a", deleted_at=NOW, same_name=True), workload=workload(2)),
+    "readmission": group(
+        failed("a", deleted_at=NOW, same_name=True), workload=workload(2, reclaimed=(("main", 1),))
+    ),
     "kueue": group(exited("a"), workload=workload(deleting=True)),
 }
 

@@ -65,7 +65,8 @@ def test_a_pod_in_no_group_needs_no_workload():
         (exited("a", serving=False), workload(eviction="Preempted"), "counted"),
         (stopping("a", serving=True), workload(eviction="Preempted"), "stopping"),
         (succeeded("a", serving=True), workload(eviction="Preempted"), "undeleted"),
-        (stopping("a", of_statefulset=True), workload(), "statefulset"),
+        (stopping("a", of_statefulset=True), workload(), "stopping"),
+        (stopping("a", of_statefulset=True, serving=True), workload(), "statefulset"),
         (failed("a", of_statefulset=True), workload(), "statefulset"),
         (failed("a", group=""), None, "counted"),
         (succeeded("a", group=""), None, "counted"),
@@ -114,9 +115,9 @@ def test_a_workload_that_kueue_refuses_is_foreign(prebuilt, made_for_group, owne
     [
         (succeeded("a", deleted_at=NOW), {"deleting": True}, "namespace-deleted"),
         (succeeded("a"), {"deleting": True}, "counted"),
-        (succeeded("a", deleted_at=NOW), {"same_name": True}, "same-name"),
-        (succeeded("a", deleted_at=NOW, same_name=True), {"same_name": False}, "same-name"),
-        (succeeded("a", deleted_at=NOW, same_name=False), {"same_name": True}, "counted"),
+        (failed("a", deleted_at=NOW), {"same_name": True}, "same-name"),
+        (failed("a", deleted_at=NOW, same_name=True), {"same_name": False}, "same-name"),
+        (failed("a", deleted_at=NOW, same_name=False), {"same_name": True}, "awaiting-replacement"),
         (stopping("a"), {"same_name": True}, "stopping"),
         (failed("a", deleted_at=NOW - 9), {"abandoned_after": 9}, "abandoned"),
         (failed("a", deleted_at=1, abandoned_after=9), {"abandoned_after": math.inf}, "abandoned"),
@@ -311,14 +312,83 @@ class TestLastOwner:
 
 
 @pytest.mark.parametrize("needs_name", [{"of_statefulset": True}, {"same_name": True}])
-def test_a_pod_whose_quota_kueue_may_have_reclaimed_stays_while_others_do(needs_name):
+def test_a_pod_whose_quota_kueue_may_have_reclaimed_stays(needs_name):
     pod, its = succeeded("a", deleted_at=NOW, **needs_name), workload(2, holds_quota=True)
     assert reason(pod, running("b"), workload=its) == "counted"
     assert reason(stopping("a", **needs_name), running("b"), workload=its) == "stopping"
-    for other, state in ((running("b"), workload(2)), (failed("b", deleted_at=NOW), its)):
-        assert verdicts(pod, other, workload=state)["a"].releases
+    assert reason(pod, failed("b", deleted_at=NOW, **needs_name), workload=its) == "counted"
     for freed in (replace(pod, phase="Failed"), exited("a", **needs_name)):
         assert verdicts(freed, running("b"), workload=its)["a"].releases
+
+
+@pytest.mark.parametrize(
+    ("others", "facts", "goes"),
+    [
+        ([running("b")], {}, False),
+        ([running("b")], {"workload": workload(2, active=False)}, True),
+        ([running("b")], {"workload": workload(2, active=False, holds_quota=True)}, False),
+        ([failed("b", of_statefulset=True)], {}, True),
+        ([failed("b", same_name=True)], {}, True),
+        ([failed("b")], {}, False),
+        ([withdrawn("b", of_statefulset=True)], {}, False),
+        ([failed("b", of_statefulset=True, has_finalizer=False)], {}, False),
+        ([failed("b", of_statefulset=True)], {"maybe_patched": {"b"}}, False),
+        ([failed("b", of_statefulset=True), running("c")], {}, False),
+        ([failed("b", of_statefulset=True, fast_admission=True)], {}, False),
+        ([failed("b", of_statefulset=True, prebuilt=True)], {}, False),
+    ],
+)
+def test_without_quota_a_success_goes_only_while_kueue_cannot_admit_it(others, facts, goes):
+    pod = succeeded("a", deleted_at=NOW, of_statefulset=True)
+    assert verdicts(pod, *others, **{"workload": workload(2)} | facts)["a"].releases == goes
+
+
+@pytest.mark.parametrize(
+    ("other", "makers", "goes"),
+    [
+        (failed, [{"replicas": 0}] * 2, True),
+        (failed, [{"exists": False}] * 2, True),
+        (failed, [{"replicas": 0}, {}], False),
+        (failed, [{"replicas": 0}], False),
+        (failed, [{"replicas": 0, "readable": False}] * 2, False),
+        (running, [{"replicas": 0}] * 2, False),
+    ],
+)
+def test_a_statefulsets_success_goes_once_nobody_wants_the_group(other, makers, goes):
+    def of(name):
+        return {"deleted_at": NOW, "of_statefulset": True, "controller": f"statefulset/{name}"}
+
+    read = tuple(
+        controller(f"statefulset/{n}", **each) for n, each in zip("ab", makers, strict=False)
+    )
+    pods, its = (succeeded("a", **of("a")), other("b", **of("b"))), workload(2, holds_quota=True)
+    verdict = verdicts(*pods, workload=its, controllers=read)["a"]
+    assert (verdict.releases, Fact.EVERY_POD in verdict.grounds.reads) == (goes, goes)
+
+
+@pytest.mark.parametrize(
+    ("last", "other"),
+    [
+        (exited("web-10", of_statefulset=True), exited("web-9", of_statefulset=True)),
+        (exited("api-x"), exited("web-10", of_statefulset=True)),
+        (failed("a", of_statefulset=True), succeeded("b", of_statefulset=True)),
+        (failed("a", serving=True, deleted_at=NOW, started=True, has_controller=True), exited("b")),
+    ],
+)
+def test_the_last_owner_is_the_pod_that_is_least_in_the_way(last, other):
+    found = verdicts(last, other, workload=workload(2, f"{last.uid} {other.uid}", active=False))
+    assert (found[last.name].reason, found[other.name].releases) == ("last-owner", True)
+
+
+@pytest.mark.parametrize(
+    ("deployment", "goes"),
+    [([{}], False), ([], False), ([{"exists": False}], True), ([{"readable": False}], True)],
+)
+def test_a_deactivation_outlives_a_replicaset_that_its_deployment_has_pruned(deployment, goes):
+    pod = exited("a", controller="replicaset/r", parent="deployment/d")
+    read = controller(exists=False), *(controller("deployment/d", **each) for each in deployment)
+    its = workload(2, "a", active=False)
+    assert verdicts(pod, workload=its, controllers=read)["a"].releases == goes
 
 
 @pytest.mark.parametrize("remote", [True, False])

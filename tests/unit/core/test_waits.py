@@ -1,5 +1,7 @@
 """Which waits apply to a pod, and what blocks them. Each race here did harm beside a real Kueue."""
 
+import math
+
 import pytest
 from msgspec.structs import replace
 
@@ -22,6 +24,8 @@ from tests.support.builders import (
 )
 
 ENDING = Namespace("ml", deleting=True)
+RECLAIMED = (("main", 1),)
+OF_DB = {"of_statefulset": True, "controller": "statefulset/db"}
 
 
 def verdict(pod, *others, **facts):
@@ -40,6 +44,12 @@ def blocked_for(pod, *others, **facts):
 
 def dead(name, **fields):
     return failed(name, **{"deleted_at": NOW, **fields})
+
+
+def harmless(**fields):
+    """An evicted serving pod that failed 100 s ago."""
+    evicted = {"serving": True, "termination_reason": "WorkloadEvicted", "deleted_at": NOW - 100}
+    return running("a", **{"phase": "Failed", "started": True} | evicted | fields)
 
 
 @pytest.mark.parametrize(
@@ -79,8 +89,8 @@ class TestReplacement:
             ([dead("a", serving=True, has_controller=True)], workload(1, "a"), True),
             ([withdrawn("a")], workload(1, "a"), True),
             ([dead("a", of_statefulset=True)], workload(1, "a"), False),
-            ([dead("a", same_name=True)], workload(2, "a", reclaimed=(("main", 1),)), False),
-            ([dead("a", same_name=True), succeeded("b")], workload(2, "a"), False),
+            ([dead("a", same_name=True)], workload(2, "a", reclaimed=RECLAIMED), True),
+            ([dead("a", same_name=True), succeeded("b")], workload(2, "a"), True),
             ([dead("a", same_name=True), running("b")], workload(2, "a"), True),
             ([exited("a"), running("b", role="new")], workload(2, "a"), False),
             ([exited("a"), running("b", role="new"), running("c")], workload(2, "a"), True),
@@ -97,8 +107,11 @@ class TestReplacement:
             (controller(replicas=0), False),
             (controller(exists=False), False),
             (controller(group="another"), False),
-            (controller(first_ordered_pod="a"), False),
-            (controller(first_ordered_pod="0"), True),
+            (controller(first_pod="a", ordered=True), False),
+            (controller(first_pod="0", ordered=True), True),
+            (controller(first_pod="a"), True),
+            (controller(first_pod="a", replicas=1), False),
+            (controller(first_pod="0", replicas=1), True),
             (controller(replicas=0, readable=False), False),
         ],
     )
@@ -122,18 +135,69 @@ class TestReplacement:
         assert blocked_for(exited("a"), *others, workload=workload(2, "a")) == seconds
 
     @pytest.mark.parametrize(
-        ("started", "read", "seconds"),
+        ("maker", "fields", "seconds"),
         [
-            (True, (), 30),
-            (False, (), 0),
-            (True, (controller(replicas=0, readable=False),), 30),
-            (True, (controller(replicas=0),), 0),
+            (controller(), {}, math.inf),
+            (controller(), {"started": False}, 300),
+            (controller(), {"phase": "Succeeded"}, 300),
+            (controller(), {"same_name": True}, 300),
+            (controller(), {"abandoned_after": 60}, 300),
+            (controller(replicas=0), {}, 200),
+            (controller(replicas=0), {"phase": "Succeeded"}, 0),
+            (controller(replicas=0), {"abandoned_after": 60}, 0),
+            (controller(exists=False), {}, 0),
+            (controller(group="another"), {}, 0),
+            (controller(replicas=0, readable=False), {}, 200),
+            (controller(replicas=0, readable=False), {"failed_at": NOW - 10}, 290),
+            (controller(replicas=0, readable=False), {"started": False}, 0),
         ],
     )
-    def test_with_nobody_to_ask_it_outwaits_a_late_garbage_collector(self, started, read, seconds):
-        pod = exited("a", started=started, controller="replicaset/r" * len(read))
-        assert blocked_for(pod, workload=workload(2, "a vanished"), controllers=read) == seconds
-        assert blocked_for(pod, workload=workload(2, "a"), controllers=read) == 0
+    def test_a_harmless_pod_gets_all_the_time_that_it_can(self, maker, fields, seconds):
+        pod = harmless(**{"controller": maker.name} | fields)
+        assert blocked_for(pod, workload=workload(2, "a"), controllers=(maker,)) == seconds
+
+    @pytest.mark.parametrize(
+        ("fields", "seconds"),
+        [({}, 200), ({"started": False}, 0), ({"same_name": True}, 0), ({"abandoned_after": 9}, 0)],
+    )
+    def test_a_launcher_has_five_minutes_to_replace_a_harmless_pod(self, fields, seconds):
+        assert blocked_for(harmless(**fields), workload=workload(2, "a")) == seconds
+
+    def test_a_release_that_is_early_for_being_abandoned_rests_on_that(self):
+        reads = verdict(harmless(abandoned_after=9), workload=workload(2, "a")).grounds.reads
+        assert reads == {Fact.EVERY_POD, Fact.NAMESPACE}
+
+    @pytest.mark.parametrize(
+        ("replicaset", "deployment", "seconds"),
+        [
+            ({"replicas": 0}, {}, math.inf),
+            ({"exists": False}, {}, math.inf),
+            ({"replicas": 0}, {"recreates": True}, 0),
+            ({"replicas": 0, "deployment_replicas": 0}, {"recreates": True}, math.inf),
+            ({}, {"recreates": True}, math.inf),
+            ({"replicas": 0}, {"group": "another"}, 0),
+            ({"exists": False}, {"exists": False}, 0),
+            ({"replicas": 0}, {"readable": False}, 200),
+        ],
+    )
+    def test_the_deployment_answers_for_an_idle_replicaset(self, replicaset, deployment, seconds):
+        pod = harmless(controller="replicaset/r", parent="deployment/d")
+        read = controller(**replicaset), controller("deployment/d", **deployment)
+        assert blocked_for(pod, workload=workload(2, "a"), controllers=read) == seconds
+
+    @pytest.mark.parametrize(
+        ("its", "wants", "room"),
+        [
+            ({"reclaimed": RECLAIMED, "holds_quota": True}, 0, False),
+            ({"reclaimed": RECLAIMED, "holds_quota": True}, 2, True),
+            ({"reclaimed": RECLAIMED}, 0, True),
+            ({"holds_quota": True}, 0, True),
+        ],
+    )
+    def test_a_workload_that_loses_its_successes_is_not_kept(self, its, wants, room):
+        pod, read = dead("a", **OF_DB), (controller("statefulset/db", wants),)
+        found = waits(pod, workload=workload(2, "a", **its), controllers=read)
+        assert ("replacement" in found) == room
 
     def test_it_waits_for_the_other_pods_to_stop_and_then_to_be_released(self):
         other = stopping("a", serving=True, of_statefulset=True, started=True)
@@ -148,42 +212,29 @@ class TestReplacement:
 
 class TestReadmission:
     @pytest.mark.parametrize(
-        ("its", "expected"),
+        ("its", "other", "seconds"),
         [
-            (workload(2), "readmission"),
-            (workload(2, active=False, holds_quota=True), "readmission"),
-            (workload(2, active=False), ""),
-            (workload(2, finished=True), "kueue"),
-            (None, ""),
+            (workload(2), succeeded("b", deleted_at=NOW), 300),
+            (workload(2), stopping("b"), 300),
+            (workload(2, reclaimed=RECLAIMED), running("b"), 300),
+            (workload(2, reclaimed=RECLAIMED, holds_quota=True, eviction=""), running("b"), 300),
+            (workload(2, reclaimed=RECLAIMED, holds_quota=True), running("b"), 0),
+            (workload(2, reclaimed=RECLAIMED, finished=True), running("b"), 0),
+            (workload(2), running("b"), 0),
+            (workload(2), exited("b"), 0),
+            (None, succeeded("b", deleted_at=NOW), 0),
         ],
     )
-    def test_a_success_whose_name_is_needed_waits_while_its_group_can_run(self, its, expected):
-        pod = succeeded("a", deleted_at=NOW, same_name=True)
-        assert waits(pod, dead("b"), workload=its) == expected
+    def test_a_failed_pod_keeps_its_place_vacant_until_the_successes_are_gone(
+        self, its, other, seconds
+    ):
+        assert blocked_for(dead("a", same_name=True), other, workload=its) == seconds
 
     def test_others_do_not(self):
-        pod = succeeded("a", deleted_at=NOW, same_name=True)
-        assert waits(pod, workload=workload(1)) == ""
-        assert waits(pod, workload=workload(2), namespace=ENDING) == ""
-        assert waits(dead("a", same_name=True), workload=workload(2)) == ""
-        unnamed = succeeded("a", deleted_at=1.0, abandoned_after=0)
-        assert waits(unnamed, workload=workload(2)) == ""
-
-    @pytest.mark.parametrize(
-        ("other", "reclaimed", "seconds", "lists_pods"),
-        [
-            (running("b"), "main", 300, False),
-            (running("b"), "other", 0, False),
-            (dead("b"), "main", 0, True),
-            (dead("b"), "other", 0, False),
-            (stopping("b", started=True), "other", 330, False),
-        ],
-    )
-    def test_a_reclaimed_pod_outwaits_a_readmission(self, other, reclaimed, seconds, lists_pods):
-        pod = succeeded("a", deleted_at=NOW - 3600, same_name=True)
-        its = workload(2, reclaimed=((reclaimed, 1),))
-        assert blocked_for(pod, other, workload=its) == seconds
-        assert (Fact.EVERY_POD in verdict(pod, other, workload=its).grounds.reads) == lists_pods
+        its = workload(2, reclaimed=RECLAIMED)
+        assert waits(dead("a", same_name=True), workload=its, namespace=ENDING) == ""
+        assert waits(dead("a", drained=True), workload=its) == ""
+        assert waits(withdrawn("a", same_name=True), workload=its) == ""
 
 
 class TestKueue:
@@ -222,7 +273,7 @@ class TestKueue:
         ("other", "traits", "expected"),
         [
             pytest.param(stopping, {"retriable": False}, "kueue", id="nothing will run on"),
-            pytest.param(running, {"retriable": False}, "", id="another pod runs on"),
+            pytest.param(running, {"retriable": False}, "kueue", id="another pod may stop soon"),
             pytest.param(stopping, {}, "", id="retriable"),
             pytest.param(stopping, {"retriable": False, "serving": True}, "", id="serving"),
         ],
@@ -233,4 +284,4 @@ class TestKueue:
         pods = dead("a", same_name=True, **traits), other("b", **traits)
         its = workload(2, "a b", holds_quota=True)
         assert waits(*pods, workload=its) == expected
-        assert blocked_for(*pods, workload=its) == (30 if expected else 0)
+        assert blocked_for(*pods, workload=its) == (30 if expected and other is stopping else 0)

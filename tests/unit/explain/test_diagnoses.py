@@ -97,6 +97,9 @@ SITUATIONS = [
     (group(A, exited("b", other_finalizers=("x",)), workload=admitted()), "other-finalizer"),
     (group(*BATCH_WEB, workload=admitted()), "not-serving"),
     (group(BATCH_WEB[0], replica(failed, "b", serving=False), workload=admitted()), "not-serving!"),
+    (group(ordinal(running, "db-0", total=1), workload=admitted(1)), "group-of-one"),
+    (group(ordinal(running, "db-0", total=1, prebuilt=True), workload=admitted(1)), ""),
+    (group(replica(running, "a", total=1), workload=admitted(1)), ""),
     (group(*WEB, workload=admitted(), owners=web(2, 2, 1)), "surge!"),
     (group(*WEB, replica(gated, "c", "replicaset/web-2"), workload=admitted()), "surge!"),
     (
