@@ -85,7 +85,7 @@ GUARDS = {
             ("if pod.live or not group", "if not group"),
             (" or not group.workload_known", ""),
             ("group.key.group or not rule.groups_only", "True"),
-            (" and all(\n", " and any(\n"),
+            ("remote) and all(", "remote) and any("),
             ("not (self.workload and self.workload.remote) and ", ""),
             ("(rule.name in self.policy.disabled) == disabled", "not disabled"),
             ("if role and (size", "if (size"),
