@@ -57,8 +57,8 @@ def _seeds(text):
 @click.command()
 @click.option("--seeds", type=_seeds, default="1-100", show_default=True, metavar="1-100,250")
 @click.option("--way", "ways", type=click.Choice(WAYS), multiple=True, default=WAYS[:1])
-@click.option("--at-once", type=click.IntRange(1), help="In each cluster: 18, or 6 on the node.")
-@click.option("--clusters", type=click.IntRange(1), default=3, help="Sandboxes, side by side.")
+@click.option("--at-once", type=click.IntRange(1), help="In each cluster: 15, or 6 on the node.")
+@click.option("--clusters", type=click.IntRange(1), default=2, help="Sandboxes, side by side.")
 @click.option("--fix", type=json.loads, default="{}", help='Fields of each life: {"size": 3}.')
 @click.option("--out", type=Path, default=ROOT / "build/campaign", help="For logs and objects.")
 @click.option("--stories", "tells", is_flag=True, help="Instead: which stories need podfinalizer.")
@@ -74,7 +74,7 @@ def main(seeds, ways, at_once, clusters, fix, out, tells, tries, times, two, upg
         raise click.UsageError("set KUEUE_BIN and KUEUE_CONFIG; CLUSTER is sandbox or node")
     fixed = {key: tuple(v) if isinstance(v, list) else v for key, v in fix.items()}
     lives = [dataclasses.replace(life_of(seed), **fixed) for seed in seeds]
-    at_once = at_once or (6 if kind == "node" else 18)
+    at_once = at_once or (6 if kind == "node" else 15)
     clusters = 2 if two else 1 if kind == "node" or tells or times or upgrade_to else clusters
     logs.configure("console", "error")
     os.environ.setdefault("GOGC", "400")  # the control plane has memory to spare, and no CPU

@@ -96,7 +96,7 @@ class Arena:
         (target := self.kubeconfig.with_name("sidecar")).write_text(json.dumps(config))
         return target
 
-    def start_controller_manager(self, qps=40):
+    def start_controller_manager(self, qps=20):
         """A low rate, as a stuck Deployment makes pods as fast as Kueue deletes them."""
         self._stop_collector()
         if running := self._cluster.processes.get("kube-controller-manager"):
