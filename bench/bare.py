@@ -10,7 +10,6 @@ from concurrent.futures import ThreadPoolExecutor
 import msgspec
 
 from bench.floor import Floor
-from podfinalizer.controller import events
 from podfinalizer.core.grounds import ITSELF
 from podfinalizer.core.model import Pod
 from podfinalizer.core.releases import Release
@@ -19,6 +18,7 @@ from podfinalizer.kube.api import JSON, STRATEGIC_MERGE, Api, path
 from podfinalizer.kube.transport import Pool
 from podfinalizer.kueue import wire
 from podfinalizer.kueue.cluster import CORE, release_patch
+from podfinalizer.monitoring import events
 
 CONNECTIONS = 8  # as many as podfinalizer has workers by default
 

@@ -14,6 +14,7 @@ from podfinalizer.cli.demo import demo
 from podfinalizer.cli.explain import explain
 from podfinalizer.cli.release import release
 from podfinalizer.cli.run import run
+from podfinalizer.commands.errors import BadInput, Failed
 
 _HELP = ["-h", "--help"]
 
@@ -26,8 +27,13 @@ class _Commands(click.Group):
             return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> object:
-        with page.failing_cleanly(BrokenPipeError):
-            return super().invoke(ctx)
+        try:
+            with page.failing_cleanly(BrokenPipeError):
+                return super().invoke(ctx)
+        except BadInput as error:
+            raise click.UsageError(str(error)) from None
+        except Failed as error:
+            raise click.ClickException(str(error)) from None
 
 
 @click.group(

@@ -2,7 +2,8 @@
 
 import click
 
-from podfinalizer.cli import names, options, page
+from podfinalizer.cli import options, page
+from podfinalizer.commands import names
 from podfinalizer.controller.settings import Settings
 from podfinalizer.text import counted
 
@@ -18,7 +19,7 @@ def check(settings: Settings) -> int:
 
     Exits 1 if the controller could not work. It changes nothing.
     """
-    from podfinalizer.controller.check import check as findings
+    from podfinalizer.commands.check import check as findings
     from podfinalizer.kueue.cluster import Cluster
 
     api, results = options.connect(settings), []

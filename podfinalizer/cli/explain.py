@@ -1,17 +1,12 @@
 """`podfinalizer explain`: its flags, and which groups are shown."""
 
-from typing import TYPE_CHECKING
-
 import click
 from msgspec.structs import replace
 
-from podfinalizer.cli import names, options, page
-from podfinalizer.cli.focus import Focus
+from podfinalizer.cli import options, page
+from podfinalizer.commands import names
+from podfinalizer.commands.focus import Focus
 from podfinalizer.controller.settings import Settings
-from podfinalizer.core.survey import OTHER_KINDS
-
-if TYPE_CHECKING:
-    from podfinalizer.cli.explain_look import Look
 
 
 @click.command(short_help="Say why a pod is stuck or a group waits, and what to do.")
@@ -63,7 +58,8 @@ def explain(
 
     Name a pod, a Deployment or a StatefulSet to see only its groups.
     """
-    from podfinalizer.cli import explain_json, explain_look, explain_table
+    from podfinalizer.cli import explain_json, explain_table
+    from podfinalizer.commands.explain import at_cluster, at_files, insist
     from podfinalizer.explain.report import reports_on
     from podfinalizer.explain.wording import Commands
 
@@ -82,15 +78,15 @@ def explain(
         show_live=show_live,
     )
     if files:
-        look = explain_look.at_files(files, settings, no_workloads, focus)
+        look = at_files(files, settings, no_workloads, focus)
     else:
-        look = explain_look.at_cluster(settings, focus, may_narrow=not all_namespaces)
+        look = at_cluster(options.connect(settings), settings, focus, may_narrow=not all_namespaces)
     for gap in look.gaps:
         page.warn(gap.text)
     if look.missing_namespaces and len(look.missing_namespaces) == len(settings.namespaces):
         raise click.UsageError(names.no_namespace(look.missing_namespaces))
     if not (look.releases or look.failures):
-        _insist(look, focus)
+        insist(look, focus, page.warn)
     shown = filter(focus.is_on_the_nodes, look.chosen)
     reports = reports_on(shown, look.survey, look.groups, settings.policy, look.now)
     reports = [report for report in reports if report.troubles or not stuck]
@@ -106,26 +102,3 @@ def explain(
         raise click.ClickException("this answer is not complete, since a read failed; try again")
     if look.missing_namespaces:
         raise click.UsageError(names.no_namespace(look.missing_namespaces))
-
-
-def _insist(look: "Look", focus: Focus) -> None:
-    """That what was asked for exists."""
-    if focus.owner and not look.chosen:
-        raise click.UsageError(f"found no pod of {focus.owner} that Kueue manages")
-    if not (focus.pod is not None or focus.groups or focus.nodes):
-        return
-    survey, found = look.survey, {group.key.group for group in look.chosen}
-    pods = [pod for pod in survey.pods if focus.covers(pod.namespace)]
-    pod_names, group_names = {pod.name for pod in pods}, {pod.group for pod in pods} - {""}
-    if focus.pod is not None and not look.chosen:
-        if focus.pod in pod_names and not focus.groups:
-            raise click.UsageError(
-                f"Kueue does not manage the pod {focus.pod!r} as a pod. {OTHER_KINDS}"
-            )
-        raise click.UsageError(names.no_pod(focus.pod, pod_names - {focus.pod}, group_names))
-    for name in sorted(set(focus.groups) - found):
-        raise click.UsageError(names.no_group(name, pod_names, group_names - {name}))
-    for name in sorted(set(focus.nodes) - {pod.node for pod in pods}):
-        if (node := survey.node(name)) and not node.ready:
-            raise click.UsageError(f"found no node {name!r}; `kubectl get nodes` lists them")
-        page.warn(f"no pod at all is on a node named {name!r}")

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 
 from podfinalizer.cli import page
-from podfinalizer.cli.explain_look import Look
+from podfinalizer.commands.explain import Look
 from podfinalizer.core import quota
 from podfinalizer.core.model import stuck_for
 from podfinalizer.core.timers import first_look

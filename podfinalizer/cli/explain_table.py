@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from podfinalizer.cli import page
-from podfinalizer.cli.focus import Focus
+from podfinalizer.commands.focus import Focus
 from podfinalizer.core import quota
-from podfinalizer.core.model import Remark, stuck_for
+from podfinalizer.core.model import PodEvent, stuck_for
 from podfinalizer.core.verdicts import Hold, Verdict
 from podfinalizer.explain.advice import Adviser
 from podfinalizer.explain.diagnosis import State
 from podfinalizer.explain.report import Report, total_asked_for, total_booked
+from podfinalizer.explain.stages import DIAGNOSES
 from podfinalizer.explain.wording import Advice, Commands
 from podfinalizer.text import age, counted, printable
 
@@ -22,7 +23,7 @@ def show(
     reports: Sequence[Report],
     commands: Commands,
     focus: Focus,
-    releases: Sequence[Remark],
+    releases: Sequence[PodEvent],
     whole: bool,
 ) -> None:
     for each in sorted(releases, key=lambda each: each.time or ""):
@@ -40,7 +41,7 @@ def show(
             or (focus.show_live or focus.is_by_name or verdict.pod.node in focus.nodes)
         ]
         # A busy cluster has thousands that only wait for their turn, so those are counted.
-        if rows or focus.is_by_name or report.diagnoses.keys() - {"queued"}:
+        if rows or focus.is_by_name or not all(DIAGNOSES[n].routine for n in report.diagnoses):
             _group(report, commands, rows, focus)
     _pod_totals(reports, focus)
     _group_totals(reports, focus, whole)

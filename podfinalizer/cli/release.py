@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 import click
 from msgspec.structs import replace
 
-from podfinalizer.cli import names, options, page
+from podfinalizer.cli import options, page
+from podfinalizer.commands import names
 from podfinalizer.controller.settings import Settings
-from podfinalizer.core.model import Pod
 from podfinalizer.explain import costs
 from podfinalizer.text import counted
 
 if TYPE_CHECKING:
-    from podfinalizer.controller.manual import Offer
+    from podfinalizer.commands.release import Offer
 
 
 def _refuse(ctx: click.Context, param: click.Parameter, value: str | None) -> None:
@@ -52,7 +52,7 @@ def release(
     It works in the context's namespace unless -n names one, and never touches a live pod.
     Exits 1 if a pod that was asked for was not released, and 2 if a name is not found.
     """
-    from podfinalizer.controller import manual
+    from podfinalizer.commands import release as manual
     from podfinalizer.kube.errors import ApiError
     from podfinalizer.kube.identity import can_i, who_am_i
     from podfinalizer.kueue.cluster import Cluster
@@ -72,7 +72,7 @@ def release(
         pods = list(cluster.list_pods(namespace))
         if not pods:
             names.insist_on_namespaces(cluster, [namespace])
-        chosen, problems, not_found = _choose(pods, namespace, wanted, groups)
+        chosen, problems, not_found = manual.choose(pods, namespace, wanted, groups)
         may_patch = partial(can_i, cluster.api, "patch", "", "pods", namespace)
         if settings.dry_run and chosen and not may_patch():
             forbidden = (pod.name for pod in chosen if not may_patch(pod.name))
@@ -103,28 +103,6 @@ def release(
     if not_found:
         raise click.UsageError(problems[not_found[0]])
     return 1 if problems else 0
-
-
-def _choose(
-    pods: Sequence[Pod], namespace: str, wanted: Sequence[str], groups: Sequence[str]
-) -> tuple[list[Pod], dict[str, str], list[str]]:
-    """The pods to offer, why the other names are refused, and which of them were not found."""
-    by_name, known_groups = {pod.name: pod for pod in pods}, {pod.group for pod in pods} - {""}
-    for group in sorted(set(groups) - known_groups):
-        raise click.UsageError(f"in {namespace}, {names.no_group(group, by_name, known_groups)}")
-    chosen = [pod for pod in pods if pod.group in groups and pod.has_finalizer and not pod.live]
-    refused = {}
-    for name in wanted:
-        if (pod := by_name.get(name)) is None:
-            among = f"among Kueue's pods in {namespace}"
-            refused[name] = f"{among}, {names.no_pod(name, by_name, known_groups)}"
-        elif not pod.has_finalizer:
-            refused[name] = "it does not have Kueue's finalizer"
-        elif pod.live:
-            refused[name] = "it is live: neither deleted nor terminated"
-        else:
-            chosen.append(pod)
-    return chosen, refused, [name for name in wanted if name not in by_name]
 
 
 def _show(

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 import click
 
 from podfinalizer import __version__
-from podfinalizer.cli import names, options, page
+from podfinalizer.cli import options, page
 from podfinalizer.cli.options import flag
+from podfinalizer.commands import names
 from podfinalizer.controller.settings import Settings
 from podfinalizer.core.policy import duration
 from podfinalizer.text import counted
@@ -72,7 +73,7 @@ def run(settings: Settings, sidecar: bool) -> int:
     controller, spool = None, None
     try:
         from podfinalizer.cli.spool import Spool
-        from podfinalizer.controller import metrics
+        from podfinalizer.monitoring import metrics
 
         spool = Spool(metrics.LOG_LINES_DROPPED.inc)
         controller = _build(settings, spool)
@@ -115,9 +116,9 @@ def _make_room(settings: Settings) -> None:
 
 def _build(settings: Settings, spool: "Spool") -> "Controller":
     from podfinalizer.cli.logs import log
-    from podfinalizer.controller import metrics, server
-    from podfinalizer.controller.gauges import Gauges
     from podfinalizer.controller.manager import Controller
+    from podfinalizer.monitoring import metrics, server
+    from podfinalizer.monitoring.gauges import Gauges
 
     api = options.connect(settings, spool)
     log.info(
@@ -139,14 +140,16 @@ def _build(settings: Settings, spool: "Spool") -> "Controller":
         options.warn_of_a_leader(api, settings)
     controller = Controller(api, settings, spool.flush)
     if settings.listen:
-        metrics.REGISTRY.register(Gauges(controller))
+        metrics.REGISTRY.register(
+            Gauges(controller.inspector, controller.informers, controller.readings)
+        )
         routes = server.Routes(controller.health, ready=lambda: controller.cache.synced)
         server.serve(*settings.listen, routes, controller.threads)
     return controller
 
 
 def _sweep(controller: "Controller") -> int:
-    from podfinalizer.controller.sweep import sweep
+    from podfinalizer.commands.sweep import sweep
 
     with _progress() as show:
         summary = sweep(controller, show)

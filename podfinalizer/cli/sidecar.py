@@ -9,8 +9,8 @@ import threading
 from collections.abc import Sequence
 
 from podfinalizer.cli import environment, logs, options
-from podfinalizer.controller import metrics, server
-from podfinalizer.controller.threads import Threads
+from podfinalizer.monitoring import metrics, server
+from podfinalizer.monitoring.threads import Threads
 from podfinalizer.text import printable
 
 _PORT = "", 9464  # the manifests'

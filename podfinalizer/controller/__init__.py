@@ -1,1 +1,1 @@
-"""The running controller: from a change in the cache to a patch, and what it reports."""
+"""From a change to a patch. Start with `reconcile`."""

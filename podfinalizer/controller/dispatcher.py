@@ -6,11 +6,11 @@ It stands between the workers and the tracker, and works under the tracker's loc
 from collections.abc import Callable
 
 from podfinalizer.controller.planner import Outcome, Plan, Snapshot
-from podfinalizer.controller.progress import Progress
 from podfinalizer.controller.tracker import Patch, Tracker
 from podfinalizer.core.model import GroupKey
 from podfinalizer.kube.backoff import backoff
 from podfinalizer.kube.workqueue import WorkQueue
+from podfinalizer.monitoring.progress import Progress
 
 # Deciding costs time in proportion to a group's size, and so does the number of its events. A
 # large group therefore rests between decisions, which keeps the total linear.

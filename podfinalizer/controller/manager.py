@@ -10,14 +10,10 @@ from functools import partial
 
 import structlog
 
-from podfinalizer.controller import events, metrics
 from podfinalizer.controller.dispatcher import Dispatcher
-from podfinalizer.controller.inspector import Inspector
 from podfinalizer.controller.memory import MemoryGuard, cgroup_limit
-from podfinalizer.controller.notices import Notices
 from podfinalizer.controller.planner import Outcome, Planner
 from podfinalizer.controller.settings import SPARE_WORKERS, Settings
-from podfinalizer.controller.threads import Threads
 from podfinalizer.controller.tracker import Patch, Tracker
 from podfinalizer.controller.workers import Workers
 from podfinalizer.core.model import GroupKey, Pod
@@ -26,12 +22,17 @@ from podfinalizer.core.releases import Release
 from podfinalizer.kube.api import Api
 from podfinalizer.kube.errors import ApiError, log_failure
 from podfinalizer.kube.informer import Informer
-from podfinalizer.kube.lease import Deference, Election
+from podfinalizer.kube.lease import Election, LeaseObserver
 from podfinalizer.kube.throttle import Throttle
 from podfinalizer.kube.workqueue import WorkQueue
 from podfinalizer.kueue import release, sources
 from podfinalizer.kueue.cache import Cache
 from podfinalizer.kueue.cluster import Cluster
+from podfinalizer.monitoring import events, metrics
+from podfinalizer.monitoring.gauges import Readings
+from podfinalizer.monitoring.inspector import Inspector
+from podfinalizer.monitoring.notices import Notices
+from podfinalizer.monitoring.threads import Threads
 from podfinalizer.text import counted
 
 STALLED_AFTER = 120.0  # well above the timeout of a request, and a watch's own silence
@@ -82,10 +83,10 @@ class Controller:
             self.cache, settings.policy, self._notices, api.server_time, self._read_queues
         )
         self.memory = MemoryGuard(self.cache, cgroup_limit(), self._count_objects)
-        self._election: Election | Deference | None = None
+        self._election: Election | LeaseObserver | None = None
         # A dry run must not keep the Lease from a replica that would act.
         if not settings.dry_run and (settings.leader_elect or not settings.once):
-            kind = Election if settings.leader_elect else Deference
+            kind = Election if settings.leader_elect else LeaseObserver
             self._election = kind(api, *settings.lease, on_change=self.tracker.start_afresh)
 
     @property
@@ -100,6 +101,10 @@ class Controller:
 
     def blocked(self) -> dict[GroupKey, str]:
         return self.dispatcher.progress.blocked(STALLED_AFTER / 2)
+
+    def readings(self) -> Readings:
+        memory = self.memory
+        return Readings(len(self.queue), self.blocked(), self.leading, memory.limit, memory.needed)
 
     def health(self) -> tuple[bool, str]:
         """Whether it is healthy, and in what way not. A refusal is not mended by a restart."""

@@ -191,7 +191,7 @@ class Planner(Struct, frozen=True):
             elif fact is Fact.NAMESPACE:
                 group = replace(group, namespace=self.reader.read_namespace(key.namespace))
             else:
-                group = replace(group, namesake=self.reader.read_workload(key))
+                group = replace(group, workload_by_name=self.reader.read_workload(key))
             known.add(fact)
             plan = self.draft(snapshot, group)
         now = self.clock()

@@ -106,7 +106,9 @@ class Tracker:
                 return None
             while state.unsent:
                 uid = (release := state.unsent.pop()).pod.uid
-                if uid not in state.changed and release.grounds.hold(state.changed, state.released):
+                if uid not in state.changed and release.grounds.still_valid(
+                    state.changed, state.released
+                ):
                     retry = bool(self._ledger.among([uid]))
                     self._ledger.sending(uid)
                     state.released.add(uid)

@@ -30,7 +30,7 @@ class Grounds(Struct, frozen=True):
     def __or__(self, other: "Grounds") -> "Grounds":
         return other if self is ITSELF else self if other is ITSELF else _merged(self, other)
 
-    def hold(self, changed: Set[str], released: Set[str]) -> bool:
+    def still_valid(self, changed: Set[str], released: Set[str]) -> bool:
         """Whether they still do, though others have changed some pods and we have released some."""
         if self.whole_group and changed:
             return False

@@ -320,7 +320,7 @@ class Node(Struct, frozen=True, gc=False):
     ready: str = ""  # the status of that condition; empty if there is no such Node
 
 
-class Remark(Struct, frozen=True, gc=False):
+class PodEvent(Struct, frozen=True, gc=False):
     """An Event on a pod."""
 
     namespace: str
@@ -336,8 +336,8 @@ class Group(Struct, frozen=True):
 
     key: GroupKey
     pods: tuple[Pod, ...]
-    namesake: Workload | None = None  # the Workload of the group's name, which may be foreign
-    looked_up: bool = True  # if not, a missing namesake says nothing
+    workload_by_name: Workload | None = None  # it may be foreign
+    looked_up: bool = True  # if not, its absence says nothing
     patched: frozenset[str] = frozenset()  # UIDs whose patch was sent, whatever the pod shows
     maybe_patched: frozenset[str] = frozenset()  # UIDs whose patch failed, or lost its reply
     namespace: Namespace | None = None
@@ -348,7 +348,7 @@ class Group(Struct, frozen=True):
     single_workloads: tuple[Workload, ...] = ()  # of pods in no group
     owners: tuple[Owner, ...] = ()
     nodes: tuple[Node, ...] = ()  # of its deleted pods, where known
-    remarks: tuple[Remark, ...] = ()  # on its gated pods, the latest first
+    pod_events: tuple[PodEvent, ...] = ()  # on its gated pods, the latest first
 
     @property
     def namespace_deleting(self) -> bool:
@@ -358,12 +358,12 @@ class Group(Struct, frozen=True):
     def workload_known(self) -> bool:
         if not self.key.group:
             return True
-        return self.looked_up and (self.namesake is None or self.namesake.readable)
+        return self.looked_up and (self.workload_by_name is None or self.workload_by_name.readable)
 
     @property
     def workload(self) -> Workload | None:
         """The group's own Workload, if it is known to have one."""
-        found = self.namesake
+        found = self.workload_by_name
         if found is None or not self.workload_known:
             return None
         if found.made_for_group or any(pod.traits.prebuilt for pod in self.pods):
@@ -416,7 +416,7 @@ class Source(Protocol):
     """Where groups come from: the controller's cache, or one look at a cluster or a dump."""
 
     def members(self, key: GroupKey) -> tuple[Pod, ...]: ...
-    def namesake(self, key: GroupKey) -> Workload | None: ...
+    def workload_by_name(self, key: GroupKey) -> Workload | None: ...
     def namespace(self, name: str) -> Namespace | None: ...
     def knows(self, resource: str, namespace: str) -> bool: ...
 
@@ -427,7 +427,7 @@ def group_of(source: Source, key: GroupKey) -> Group:
     return Group(
         key,
         source.members(key),
-        source.namesake(key),
+        source.workload_by_name(key),
         looked_up=source.knows("workloads", key.namespace),
         namespace=source.namespace(key.namespace),
         namespace_known=source.knows("namespaces", key.namespace),

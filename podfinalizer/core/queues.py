@@ -13,7 +13,7 @@ UNLIMITED = Decimal("Infinity")
 Slot = tuple[str, str]  # a flavor, and a resource of it
 
 
-class Share(Struct, frozen=True):
+class FlavorQuota(Struct, frozen=True):
     """The quota for one resource in one flavor."""
 
     nominal: Decimal
@@ -36,7 +36,7 @@ class ClusterQueue(Struct, frozen=True):
     active: Condition | None = None
     strict: bool = False  # StrictFIFO: no Workload passes one that does not fit
     by_usage: bool = False  # its order goes by what each LocalQueue has used
-    shares: Mapping[Slot, Share] = {}
+    shares: Mapping[Slot, FlavorQuota] = {}
     # These two change all the time, and no trouble that the controller reports rests on them.
     reserved: Mapping[Slot, Decimal] = {}
     pending: int | None = None
@@ -54,7 +54,7 @@ class ClusterQueue(Struct, frozen=True):
 class Cohort(Struct, frozen=True):
     name: str
     parent: str = ""
-    shares: Mapping[Slot, Share] = {}
+    shares: Mapping[Slot, FlavorQuota] = {}
 
 
 class Queues(Struct, frozen=True, dict=True):

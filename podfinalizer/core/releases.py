@@ -20,7 +20,7 @@ class Release(Struct, frozen=True):
 
 def releases(group: Group, verdicts: Sequence[Verdict], due: Sequence[Verdict]) -> list[Release]:
     """`due` are the verdicts to be sent. Successes come first, and the last owner last."""
-    workload, namesake = group.workload, group.namesake
+    workload, by_name = group.workload, group.workload_by_name
     owners = workload.owners if workload and workload.needs_an_owner else set()
     last = last_owner(group, uids := {verdict.pod.uid for verdict in due})
     staying = (
@@ -34,8 +34,8 @@ def releases(group: Group, verdicts: Sequence[Verdict], due: Sequence[Verdict]) 
     kept = witness(keeper.pod) if keeper else ITSELF
     surely_kept = witness(keeper.pod, Fact.KEEPER) if keeper else ITSELF
     # Such a Workload is the group's own while some pod claims it, and foreign while none does.
-    unmarked = namesake is not None and not namesake.made_for_group
-    claimants = namesake.owners if namesake and unmarked else set()
+    unmarked = by_name is not None and not by_name.made_for_group
+    claimants = by_name.owners if by_name and unmarked else set()
     claiming = (pod for pod in group.pods if pod.traits.prebuilt or pod.uid in claimants)
     claimant = min(claiming, key=lambda pod: (not pod.live, pod.gated), default=None)
     claimed = witness(claimant) if claimant else UNCHANGED_GROUP

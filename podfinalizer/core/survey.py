@@ -15,7 +15,7 @@ from podfinalizer.core.model import (
     Node,
     Owner,
     Pod,
-    Remark,
+    PodEvent,
     Workload,
     group_of,
 )
@@ -24,7 +24,7 @@ from podfinalizer.core.queues import ClusterQueue, Cohort, LocalQueue, Queues
 OTHER_KINDS = (
     "Only pods and pod groups are explained: Jobs and other kinds are Kueue's own business"
 )
-Found = Pod | Workload | Namespace | Owner | Node | Remark | LocalQueue | ClusterQueue | Cohort
+Found = Pod | Workload | Namespace | Owner | Node | PodEvent | LocalQueue | ClusterQueue | Cohort
 T = TypeVar("T", Pod, Workload, Owner)
 
 
@@ -92,7 +92,9 @@ class Survey(Struct, frozen=True, dict=True):
                 controllers=tuple(self._controllers_of(found)),
                 owners=self._owners_of(found) if key.group else (),
                 nodes=self._nodes_of(found),
-                remarks=tuple(r for pod in found.pods for r in self._remarks.get(pod.uid, ())),
+                pod_events=tuple(
+                    r for pod in found.pods for r in self._pod_events.get(pod.uid, ())
+                ),
             )
 
         keys = {*self._members, *(each.key for each in workloads if each.made_for_group)}
@@ -108,7 +110,7 @@ class Survey(Struct, frozen=True, dict=True):
     def members(self, key: GroupKey) -> tuple[Pod, ...]:
         return tuple(self._members.get(key, ()))
 
-    def namesake(self, key: GroupKey) -> Workload | None:
+    def workload_by_name(self, key: GroupKey) -> Workload | None:
         return self._workloads.get((key.namespace, key.group))
 
     def namespace(self, name: str) -> Namespace | None:
@@ -161,9 +163,9 @@ class Survey(Struct, frozen=True, dict=True):
         return makers
 
     @cached_property
-    def _remarks(self) -> dict[str, list[Remark]]:
-        found, remarks = defaultdict(list), (o for o in self.objects if isinstance(o, Remark))
-        for each in sorted(remarks, key=lambda each: each.time or "", reverse=True):
+    def _pod_events(self) -> dict[str, list[PodEvent]]:
+        found, pod_events = defaultdict(list), (o for o in self.objects if isinstance(o, PodEvent))
+        for each in sorted(pod_events, key=lambda each: each.time or "", reverse=True):
             found[each.pod_uid].append(each)
         return found
 

@@ -12,6 +12,7 @@ from podfinalizer.core.verdicts import Hold, Verdict, last_owner
 from podfinalizer.core.waits import Decision
 from podfinalizer.explain import costs
 from podfinalizer.explain.report import Report
+from podfinalizer.explain.stages import DIAGNOSES
 from podfinalizer.explain.wording import Advice, Commands, end_the_group
 from podfinalizer.text import counted
 
@@ -24,6 +25,8 @@ class Adviser:
     def on(self, verdict: Verdict, names: Sequence[str]) -> Advice:
         """`names` are the pods of which the same is true, for the command."""
         pod = verdict.pod
+        causes = (name for name in self.troubles if DIAGNOSES[name].answers is verdict.hold)
+        see = next((f"see {name} above." for name in causes), "")
         match verdict.hold:
             case None:
                 why = verdict.rule.why if verdict.rule else ""
@@ -45,13 +48,12 @@ class Adviser:
                 return self._release(pod, names, why, cure)
             case Hold.STOPPING:
                 why = f"It is still shutting down on node {pod.node}."
-                stuck = [name for name in self.troubles if name in ("silent-node", "will-not-stop")]
-                return Advice(why, f"see {stuck[0]} above." if stuck else "wait for its kubelet.")
+                return Advice(why, see or "wait for its kubelet.")
             case Hold.AWAITING_REPLACEMENT | Hold.COUNTED if self.census.lacks_serving:
                 why = "Kueue takes it for a batch pod, in a group that will never finish."
                 return Advice(why, "see not-serving above.")
-            case Hold.COUNTED if "reclaimed-place" in self.troubles:
-                return Advice("Kueue has given back its quota.", "see reclaimed-place above.")
+            case Hold.COUNTED if see:
+                return Advice("Kueue has given back its quota.", see)
             case Hold.REMOTE_COPY:
                 why = "It is MultiKueue's copy, and keeps the manager from running its pod again."
                 cure = "once the manager cluster has no pod of this name, release it:"

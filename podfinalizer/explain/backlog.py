@@ -7,11 +7,15 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from functools import cache, cached_property
+from typing import TYPE_CHECKING
 
 from podfinalizer.core import quota
 from podfinalizer.core.model import Group, Owner, Pod, Workload
 from podfinalizer.core.queues import Queues
 from podfinalizer.core.survey import Survey
+
+if TYPE_CHECKING:
+    from podfinalizer.explain.diagnosis import Diagnosis
 
 
 class Backlog:
@@ -22,7 +26,7 @@ class Backlog:
     ) -> None:
         self.queues = queues or survey.queues
         self.sees_every_namespace = survey.queues.has_every("workloads")
-        self.trouble_of: Callable[[Group], str] = lambda group: ""
+        self.trouble_of: Callable[[Group], Diagnosis | None] = lambda group: None
         self._survey, self._groups = survey, groups
         self.holders = cache(self._holders)
         self.trouble = cache(self._trouble)
@@ -59,9 +63,9 @@ class Backlog:
         booked = ((w, quota.booked(w).get(resource)) for w in self._holding.get(cluster_queue, ()))
         return sorted(((w, n) for w, n in booked if n), key=lambda it: (-it[1], it[0].name))
 
-    def _trouble(self, namespace: str, workload: str) -> str:
+    def _trouble(self, namespace: str, workload: str) -> "Diagnosis | None":
         group = self._group_of.get((namespace, workload))
-        return self.trouble_of(group) if group else ""
+        return self.trouble_of(group) if group else None
 
     def _all_wait_for_their_own(self, cluster_queue: str, resource: str) -> bool:
         holders, queue = self.holders(cluster_queue, resource), self.queues.cluster[cluster_queue]

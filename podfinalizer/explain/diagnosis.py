@@ -5,6 +5,7 @@ from enum import Enum, StrEnum, auto
 
 from msgspec import Struct
 
+from podfinalizer.core.verdicts import Hold
 from podfinalizer.explain.census import Census
 from podfinalizer.explain.wording import Advice, Commands
 
@@ -33,6 +34,11 @@ class Diagnosis(Struct, frozen=True):
     test: Callable[[Census], Finding | None]
     advice: Callable[[Census, Commands], Advice]
     symptom: bool  # an earlier trouble can bring it about, and it is then left unsaid
+    answers: Hold | None = None  # the hold whose cure is this trouble's cure
+    cured_by_the_manager: bool = False  # on a MultiKueue worker, whose manager would undo a cure
+    in_the_cache: bool = True  # the controller, which has no ReplicaSets, can find it too
+    has_pods: bool = True  # so that `explain` can be asked about it by name
+    routine: bool = False  # so common that such groups are counted, and not listed
 
 
 def trouble_if(condition: object, since: float | None = None) -> Finding | None:

@@ -6,6 +6,7 @@ from podfinalizer.core import quota
 from podfinalizer.core.model import Workload
 from podfinalizer.explain.backlog import title
 from podfinalizer.explain.census import Census
+from podfinalizer.explain.diagnosis import Diagnosis
 from podfinalizer.explain.wording import Commands
 from podfinalizer.text import age, counted
 
@@ -43,7 +44,7 @@ def explain_a_stuck_holder(census: Census, commands: Commands) -> str:
             kind, _, name = holder.made_for.partition("/")
             what = name if kind == "Pod" else f"--group={holder.name}"
             # A pod that has vanished cannot be asked about.
-            what = "--stuck" if trouble in ("vanished-pods", "leftover-workload") else what
+            what = what if trouble.has_pods else "--stuck"
             return commands.within(holder.namespace).podfinalizer("explain", what)
     return ""
 
@@ -86,7 +87,7 @@ def _scarce_resource(census: Census) -> str:
     return next(iter(lacking(census) or known), "")
 
 
-def _shown_holders(census: Census) -> list[tuple[Workload, Decimal, str]]:
+def _shown_holders(census: Census) -> list[tuple[Workload, Decimal, Diagnosis | None]]:
     """Those that book the most, and then the largest of those that are in trouble."""
     backlog, shown = census.backlog, list[tuple[Workload, Decimal, str]]()
     for holder, amount in backlog.holders(queue_name(census), _scarce_resource(census))[
@@ -102,7 +103,7 @@ def _holders(census: Census) -> str:
     resource = _scarce_resource(census)
     named = [
         f"the {title(holder)} ({quota.quantity(resource, amount)}"
-        + (f", in trouble: {trouble})" if trouble else ")")
+        + (f", in trouble: {trouble.name})" if trouble else ")")
         for holder, amount, trouble in _shown_holders(census)
     ]
     return f"The most {resource} is booked by {', '.join(named)}." if named else ""

@@ -12,17 +12,10 @@ from podfinalizer.core.survey import Survey
 from podfinalizer.core.verdicts import Verdict, decide
 from podfinalizer.explain.backlog import Backlog
 from podfinalizer.explain.census import Census, plainly_runs
-from podfinalizer.explain.diagnosis import Finding, Severity, State
+from podfinalizer.explain.diagnosis import Diagnosis, Finding, Severity, State
 from podfinalizer.explain.stages import DIAGNOSES, STAGES
 from podfinalizer.explain.stages.start import UNEXPLAINED
 from podfinalizer.explain.wording import Advice, Commands
-
-# On a MultiKueue worker, the manager makes the pods and the Workload, and would undo a cure.
-_THE_MANAGERS = {
-    *STAGES["pods"],
-    *map(DIAGNOSES.get, ("no-pods", "finished-workload", "deactivated")),
-}
-
 
 UNSEEN = Backlog(Survey([]))
 
@@ -63,7 +56,7 @@ class Report(Struct, frozen=True):
     def advice(self, name: str, commands: Commands) -> Advice:
         diagnosis = DIAGNOSES[name]
         advice = diagnosis.advice(self.census, commands.within(self.group.key.namespace))
-        if self.census.copied and diagnosis in _THE_MANAGERS:
+        if self.census.copied and diagnosis.cured_by_the_manager:
             cure = (
                 "this is MultiKueue's copy, so ask `podfinalizer explain` on the manager cluster."
             )
@@ -137,5 +130,9 @@ def reports_on(
 ) -> list[Report]:
     """`groups` are all of the survey's, among which the chosen ones may wait."""
     backlog = Backlog(survey, groups)
-    backlog.trouble_of = lambda group: "".join(Report.of(group, policy, now).troubles[:1])
+
+    def first_trouble(group: Group) -> Diagnosis | None:
+        return next((DIAGNOSES[name] for name in Report.of(group, policy, now).troubles), None)
+
+    backlog.trouble_of = first_trouble
     return [Report.of(group, policy, now, backlog) for group in chosen]

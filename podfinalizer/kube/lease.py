@@ -200,7 +200,7 @@ class Election:
         self._lease = parse(reply, dict[str, Any])
 
 
-class Deference:
+class LeaseObserver:
     """For a controller that takes no Lease: it acts only while nobody else holds one."""
 
     def __init__(self, api: Api, namespace: str, name: str, on_change: Callable[[], None]) -> None:

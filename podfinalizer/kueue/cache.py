@@ -71,7 +71,7 @@ class Cache:
         """In sync or not, so it is for reports and never for a release. None if there is none."""
         with self.lock:
             group = group_of(self, key)
-        own = group.namesake
+        own = group.workload_by_name
         return group if group.pods or (own and own.made_for_group and not own.variant) else None
 
     def group_keys(self) -> Iterator[GroupKey]:
@@ -93,7 +93,7 @@ class Cache:
         pod = self.pod(key.namespace, key.single_pod)
         return (pod,) if pod and not pod.group else ()
 
-    def namesake(self, key: GroupKey) -> Workload | None:
+    def workload_by_name(self, key: GroupKey) -> Workload | None:
         return self._scope(key.namespace).workloads.get((key.namespace, key.group))
 
     def namespace(self, name: str) -> Namespace | None:

@@ -18,8 +18,8 @@ from podfinalizer.core.model import (
     Node,
     Owner,
     Pod,
+    PodEvent,
     Progress,
-    Remark,
     Traits,
     Usage,
     Workload,
@@ -134,7 +134,7 @@ def node(source: Source) -> tuple[Identity, Node | None]:
     return raw.metadata, Node(raw.metadata.name, ready)
 
 
-def remark(source: Source) -> tuple[Identity, Remark | None]:
+def pod_event(source: Source) -> tuple[Identity, PodEvent | None]:
     try:
         raw = parsing.decode(source, wire.Event)
     except _UNREADABLE:
@@ -143,7 +143,7 @@ def remark(source: Source) -> tuple[Identity, Remark | None]:
     reporter = raw.reporting_component or raw.reporting_controller
     reporter = reporter or (raw.source or wire.Source()).component
     message, time = clipped(raw.message or raw.note, 1024), raw.event_time or raw.last_timestamp
-    return meta, Remark(_namespace(meta), meta.name, about.uid, reporter, message, time)
+    return meta, PodEvent(_namespace(meta), meta.name, about.uid, reporter, message, time)
 
 
 def _pod(raw: wire.Pod, group: str, whole: bool) -> Pod:

@@ -234,7 +234,7 @@ def _object(value: Raw, kind: str, api_group: str) -> Found | None:
         case "", "Node":
             return decode.node(value)[1]
         case "" | "events.k8s.io", "Event":
-            return decode.remark(value)[1]
+            return decode.pod_event(value)[1]
         case "kueue.x-k8s.io", "LocalQueue" | "ClusterQueue" | "Cohort":
             return queues.decode(kind, value)[1]
         case "apps", "Deployment" | "ReplicaSet" | "StatefulSet":

@@ -8,7 +8,7 @@ from msgspec import Raw, Struct, field
 
 from podfinalizer.core import quota
 from podfinalizer.core.model import Condition
-from podfinalizer.core.queues import UNLIMITED, ClusterQueue, Cohort, LocalQueue, Share, Slot
+from podfinalizer.core.queues import UNLIMITED, ClusterQueue, Cohort, FlavorQuota, LocalQueue, Slot
 from podfinalizer.kube import parsing
 from podfinalizer.kube.parsing import Identity
 from podfinalizer.kueue import conditions, wire
@@ -69,7 +69,7 @@ def decode(kind: str, source: Raw | bytes) -> tuple[Identity, Queue]:
         where = meta.namespace or "default"
         return meta, LocalQueue(where, meta.name, spec.cluster_queue, stop_policy, _active(status))
     shares = {
-        slot: Share(
+        slot: FlavorQuota(
             _amount(it.nominal_quota), _amount(it.borrowing_limit), _amount(it.lending_limit)
         )
         for group in spec.resource_groups or ()

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from podfinalizer.core.model import Group, Node, Owner, Remark
+from podfinalizer.core.model import Group, Node, Owner, PodEvent
 from podfinalizer.core.policy import Policy
 from podfinalizer.core.survey import Found, Gap, Survey
 from podfinalizer.core.verdicts import decide
@@ -111,7 +111,7 @@ def look_closer(
     reads["Nodes"] = _nodes(cluster, {*nodes, *also_nodes} - {""})
     unqueued = {pod.namespace for g in at if not g.workloads for pod in g.pods if pod.gated}
     selector = "involvedObject.kind=Pod,type=Warning"
-    reads["Events"] = _remarks(cluster, _scopes(unqueued, everywhere), selector)
+    reads["Events"] = _pod_events(cluster, _scopes(unqueued, everywhere), selector)
     objects: list[Found] = []
     gaps: list[Gap] = []
     for what, read in reads.items():
@@ -130,10 +130,10 @@ def with_makers(cluster: Cluster, group: Group, policy: Policy, now: float) -> G
     return group
 
 
-def past_releases(cluster: Cluster, namespaces: Sequence[str], pod: str) -> Iterator[Remark]:
+def past_releases(cluster: Cluster, namespaces: Sequence[str], pod: str) -> Iterator[PodEvent]:
     """Of pods of this name, for as long as their Events last. Raises ApiError."""
     scopes = namespaces or [ALL_NAMESPACES] if _is_a_name(pod) else ()
-    return _remarks(cluster, scopes, f"involvedObject.name={pod},reason={RELEASED}")
+    return _pod_events(cluster, scopes, f"involvedObject.name={pod},reason={RELEASED}")
 
 
 def _read(
@@ -166,11 +166,11 @@ def _scopes(namespaces: Collection[str], everywhere: bool) -> list[str]:
     return [ALL_NAMESPACES] if everywhere and len(namespaces) > MOST_READS else sorted(namespaces)
 
 
-def _remarks(cluster: Cluster, scopes: Sequence[str], selector: str) -> Iterator[Remark]:
+def _pod_events(cluster: Cluster, scopes: Sequence[str], selector: str) -> Iterator[PodEvent]:
     for namespace in scopes:
         locate = partial(path, CORE, namespace, "events")
         yield from cluster.look(
-            Resource("events", locate, decode.remark, {"fieldSelector": selector})
+            Resource("events", locate, decode.pod_event, {"fieldSelector": selector})
         )
 
 

@@ -159,9 +159,6 @@ class ControlPlane:
             f"--kube-api-qps={qps}",
         )
 
-    def kill_api_server(self) -> None:
-        stop(self.processes.pop("kube-apiserver"), patience=0)
-
     def install_workload_api(self, versions: Sequence[str] = ("v1beta2", "v1beta1")) -> None:
         self.client.create("customresourcedefinitions", "", workload_crd(versions))
         self.client.roots["workloads"] = f"/apis/kueue.x-k8s.io/{versions[0]}"

@@ -22,9 +22,6 @@ class KubeletStandIn:
             self.client.api.request("create", target, body=binding)
         self.set_status(namespace, name, {"phase": "Running", "startTime": timestamp()})
 
-    def succeed(self, namespace: str, name: str) -> None:
-        self.set_status(namespace, name, {"phase": "Succeeded"})
-
     def fail(self, namespace: str, name: str, seconds_ago: int = 0) -> None:
         unready = condition("ContainersReady", "PodFailed", False, seconds_ago)
         self.set_status(namespace, name, {"phase": "Failed", "conditions": [unready]})

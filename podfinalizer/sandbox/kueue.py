@@ -74,9 +74,6 @@ class KueueStandIn:
             self.client.patch("pods", namespace, name, marked, "status")
             self.client.delete("pods", namespace, name)
 
-    def preempt(self, namespace: str, group: str, names: list[str]) -> None:
-        self.evict(namespace, group, names, "Preempted")
-
     def finish(self, namespace: str, group: str) -> None:
         self._set_status(namespace, group, conditions=[condition("Finished", "Succeeded")])
 

@@ -13,7 +13,6 @@ IMAGE = "busybox:1.37"
 # What a container does on SIGTERM. The kubelet's stand-in reads its exit code from here too.
 EXITS_WHEN_ASKED = "exit 0"
 EXITS_143 = "exit 143"
-STOPS_SLOWLY = "sleep 20; exit 0"
 LINGERS = ""
 # On a real node, SIGUSR1 has the container fail, and SIGUSR2 has it succeed.
 _SCRIPT = "trap 'exit 1' USR1; trap 'exit 0' USR2; trap '{}' TERM; sleep 9999 & wait"

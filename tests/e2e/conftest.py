@@ -7,10 +7,8 @@ import pytest
 
 from podfinalizer.sandbox import SandboxError
 from podfinalizer.sandbox.control_plane import ControlPlane
-from podfinalizer.sandbox.kubelet import KubeletStandIn
-from podfinalizer.sandbox.kueue import KueueStandIn
 from podfinalizer.sandbox.tenant import Tenant
-from tests.e2e import install
+from tests.e2e import install, stand_ins
 from tests.e2e.clusters import LOGS, Cluster
 from tests.e2e.real import RealKubelet, RealKueue
 from tests.support import shipped
@@ -114,8 +112,8 @@ def _as_a_process(plane, image, directory):
 def tenant(request, cluster):
     """In a namespace of the test's own, which is cleared afterwards to spare the node."""
     client = cluster.client
-    kueue = KueueStandIn(client) if LACKING["kueue"] else RealKueue(client)
-    kubelet = KubeletStandIn(client) if LACKING["kubelet"] else RealKubelet(cluster)
+    kueue = stand_ins.Kueue(client) if LACKING["kueue"] else RealKueue(client)
+    kubelet = stand_ins.Kubelet(client) if LACKING["kubelet"] else RealKubelet(cluster)
     name = re.sub(r"[^a-z0-9]+", "-", request.node.name)[-50:].strip("-")
     tenant = Tenant(client, kueue, kubelet, name)
     tenant.open_namespace()

@@ -5,12 +5,13 @@ import subprocess
 import pytest
 
 from podfinalizer.sandbox import objects, wait_for
-from podfinalizer.sandbox.objects import EXITS_143, STOPS_SLOWLY, pod_template
+from podfinalizer.sandbox.objects import EXITS_143, pod_template
 from tests.e2e.scenes import delete_and_stop, outwait_podfinalizer, run_group, run_under
 from tests.support.command import podfinalizer
 from tests.support.shipped import kubectl, with_kubectl
 
 pytestmark = pytest.mark.usefixtures("sidecar")
+STOPS_SLOWLY = "sleep 20; exit 0"
 
 
 def annotate(tenant, setting, value):

@@ -3,7 +3,7 @@
 import pytest
 
 from podfinalizer.sandbox import wait_for
-from podfinalizer.sandbox.control_plane import WORKLOAD_CRD, ControlPlane, workload_crd
+from podfinalizer.sandbox.control_plane import WORKLOAD_CRD, ControlPlane, stop, workload_crd
 from tests.support.command import podfinalizer
 from tests.support.faults import add_bystanders, assert_unharmed
 
@@ -16,6 +16,10 @@ def plane():
         yield plane
 
 
+def kill_api_server(plane):
+    stop(plane.processes.pop("kube-apiserver"), patience=0)
+
+
 def remove_workload_api(plane):
     plane.client.delete(CRDS, "", WORKLOAD_CRD)
     wait_for(lambda: not plane.client.get(CRDS, "", WORKLOAD_CRD), "the CRD to go")
@@ -24,7 +28,7 @@ def remove_workload_api(plane):
 def test_the_api_server_is_down_at_start_and_then_killed_under_load(plane, stage, run):
     bystanders, names = add_bystanders(stage), [f"pod-{number}" for number in range(100)]
     stage.add_stuck(*names)
-    plane.kill_api_server()
+    kill_api_server(plane)
     try:
         assert podfinalizer("--once", KUBECONFIG=plane.kubeconfig).returncode == 1
         controller = run("--qps=20")
@@ -33,7 +37,7 @@ def test_the_api_server_is_down_at_start_and_then_killed_under_load(plane, stage
     finally:
         plane.start_api_server()
     controller.await_log("released")
-    plane.kill_api_server()
+    kill_api_server(plane)
     assert len(controller.released()) < len(names)
     plane.start_api_server()
     stage.await_released(*names)

@@ -52,7 +52,7 @@ def test_a_leader_cut_off_from_the_lease_stops_first_and_lives_to_lead_again(sta
 
 def test_once_does_not_wait_for_ever_behind_a_leader(stage, run, flags):
     run(*flags).await_log("leading")
-    impatient = tuned(controller__sweep__WAIT_FOR_LEASE=1)
+    impatient = tuned(commands__sweep__WAIT_FOR_LEASE=1)
     result = podfinalizer(
         "--once",
         "-n",

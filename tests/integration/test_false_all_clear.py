@@ -14,7 +14,7 @@ from tests.support.command import MODULE, environment, podfinalizer, tuned
 from tests.support.proxy import Exchange
 from tests.support.stage import Stage
 
-HASTY = tuned(kube__backoff__FIRST_BACKOFF=0.01, controller__sweep__RETRY_FOR=3)
+HASTY = tuned(kube__backoff__FIRST_BACKOFF=0.01, commands__sweep__RETRY_FOR=3)
 FAULTS = (lambda e: e.answer(503), lambda e: e.answer(429), Exchange.hang_up)
 COMMANDS = {
     "explain": ["explain", "failed"],

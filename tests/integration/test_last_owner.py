@@ -34,7 +34,7 @@ def test_it_stays_while_its_owner_wants_pods(stage, run, proxy, resource):
     assert stage.held() == {"g-1"}
     waiting = ("release", "replacement", "Kueue to adopt a replacement")
     assert explained(stage) == explained(stage, "-f-", stdin=dump(stage)) == waiting
-    flags, hasty = ("--once", "-n", stage.namespace), tuned(controller__sweep__WAIT_FOR_BLOCK=1)
+    flags, hasty = ("--once", "-n", stage.namespace), tuned(commands__sweep__WAIT_FOR_BLOCK=1)
     swept = podfinalizer(*flags, program=hasty, KUBECONFIG=stage.plane.kubeconfig)
     assert (swept.returncode, swept.stdout.splitlines()) == (
         0,

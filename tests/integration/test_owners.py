@@ -9,7 +9,7 @@ from tests.support.shipped import kubectl
 from tests.support.stage import POD_RULE, WORKLOAD_RULE, Stage, await_access, token_for
 from tests.support.webhook import policy
 
-HASTY = tuned(controller__inspector__PERIOD=0.2, controller__notices__SETTLING=0.1)
+HASTY = tuned(monitoring__inspector__PERIOD=0.2, monitoring__notices__SETTLING=0.1)
 
 
 def ask(stage, *args, kubeconfig=None):
@@ -53,7 +53,7 @@ def test_a_policy_in_one_namespace_is_named_by_check_an_event_the_log_and_health
             True,
         )
 
-        hasty = tuned(controller__inspector__PERIOD=0.2, controller__manager__STALLED_AFTER=8)
+        hasty = tuned(monitoring__inspector__PERIOD=0.2, controller__manager__STALLED_AFTER=8)
         controller = launch(
             [*hasty, "--listen=127.0.0.1:0"], environment(KUBECONFIG=plane.kubeconfig)
         )

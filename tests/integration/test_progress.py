@@ -89,6 +89,6 @@ def test_a_pod_that_no_kubelet_has_started_waits_for_no_kubelet(stage, run):
     stage.kueue.admit(stage.namespace, "g", pods)
     controller = run().await_ready()
     stage.kueue.evict(stage.namespace, "g", ["a"])
-    stage.kubelet.succeed(stage.namespace, "a")
+    stage.kubelet.set_status(stage.namespace, "a", {"phase": "Succeeded"})
     stage.await_released("a")
     controller.await_metric("release_latency_seconds_bucket", 1, le="10.0")

@@ -11,9 +11,9 @@ from tests.support.stage import ALL_RULES, Stage, await_access, token_for
 
 HASTY = tuned(
     explain__census__PATIENCE=0,
-    controller__notices__SETTLING=0,
-    controller__inspector__PERIOD=0.2,
-    controller__inspector__QUEUES_LAST=0.2,
+    monitoring__notices__SETTLING=0,
+    monitoring__inspector__PERIOD=0.2,
+    monitoring__inspector__QUEUES_LAST=0.2,
 )
 
 

@@ -129,7 +129,7 @@ def test_no_host_means_ipv4_and_ipv6(run):
 
 
 def test_slow_clients_take_few_threads_and_files_and_are_cut_off(stage, run):
-    program = ("prlimit", "--nofile=128", *tuned(controller__server__DEADLINE=3))
+    program = ("prlimit", "--nofile=128", *tuned(monitoring__server__DEADLINE=3))
     controller = run(program=program).await_ready()
     address = ("127.0.0.1", controller.await_log("listening")["port"])
     with contextlib.ExitStack() as stack:

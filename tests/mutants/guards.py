@@ -55,7 +55,7 @@ GUARDS = {
             ("(self.traits.serving and self.gone)", "self.gone"),
             (" or (self.traits.serving and self.gone)", ""),
             ("self.looked_up and (", "("),
-            ("self.namesake.readable", "True"),
+            ("self.workload_by_name.readable", "True"),
             ("found.made_for_group or ", ""),
             (" or any(pod.traits.prebuilt for pod in self.pods)", ""),
             ("any(pod.uid in owners for pod in self.pods)", "False"),

@@ -147,7 +147,7 @@ class Replica:
             elif resource == "namespaces":
                 known.pop("namespace", None)
             elif resource == "workloads" and key == (new or old).key and not _alike(old, new):
-                known.pop("namesake", None)
+                known.pop("workload_by_name", None)
 
     def see_pods(self):
         self.deliver("pods", self.random.randint(1, 6))
@@ -163,8 +163,8 @@ class Replica:
     def read_workload(self, key):
         def read():
             self._note_read(key, "workloads")
-            self.knowledge[key]["namesake"] = self.world.workloads.get(key.group)
-            return self.knowledge[key]["namesake"]
+            self.knowledge[key]["workload_by_name"] = self.world.workloads.get(key.group)
+            return self.knowledge[key]["workload_by_name"]
 
         return self._read(read)
 

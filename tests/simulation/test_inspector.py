@@ -5,9 +5,6 @@ from random import Random
 
 import pytest
 
-from podfinalizer.controller import inspector
-from podfinalizer.controller.notices import Notices
-from podfinalizer.controller.totals import Totals
 from podfinalizer.core.model import group_of
 from podfinalizer.core.policy import Policy
 from podfinalizer.core.queues import LocalQueue, Queues
@@ -16,6 +13,9 @@ from podfinalizer.explain.backlog import Backlog
 from podfinalizer.explain.report import Report
 from podfinalizer.kube.watch import Changed, InSync, Interrupted
 from podfinalizer.kueue.cache import Cache
+from podfinalizer.monitoring import inspector
+from podfinalizer.monitoring.notices import Notices
+from podfinalizer.monitoring.totals import Totals
 from tests.simulation import world
 from tests.simulation.world import Shape, World
 from tests.support.builders import NOW, failed, workload

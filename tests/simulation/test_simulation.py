@@ -116,9 +116,9 @@ def assert_catches_up(cluster, controllers, policy):
     let_time_pass(cluster, controllers)
     for key in {pod.key for pod in cluster.pods.values()}:
         pods = tuple(pod for pod in cluster.pods.values() if pod.key == key)
-        namesake, namespace = cluster.workloads.get(key.group), cluster.namespaces.get("ml")
+        by_name, namespace = cluster.workloads.get(key.group), cluster.namespaces.get("ml")
         controllers_read = tuple(cluster.controllers.values())
-        group = Group(key, pods, namesake, namespace=namespace, controllers=controllers_read)
+        group = Group(key, pods, by_name, namespace=namespace, controllers=controllers_read)
         verdicts = decide(group, policy, cluster.now)
         stuck = [verdict for verdict in verdicts if verdict.releases]
         assert not stuck, f"left a pod stuck: {stuck}"

@@ -155,7 +155,11 @@ def _other_finalizer(census: Census, commands: Commands) -> Advice:
 
 DIAGNOSES = (
     Diagnosis("unreleased", _is_unreleased, _unreleased, symptom=False),
-    Diagnosis("silent-node", _is_on_a_silent_node, _silent_node, symptom=False),
-    Diagnosis("will-not-stop", _does_not_stop, _will_not_stop, symptom=False),
+    Diagnosis(
+        "silent-node", _is_on_a_silent_node, _silent_node, symptom=False, answers=Hold.STOPPING
+    ),
+    Diagnosis(
+        "will-not-stop", _does_not_stop, _will_not_stop, symptom=False, answers=Hold.STOPPING
+    ),
     Diagnosis("other-finalizer", _has_another_finalizer, _other_finalizer, symptom=False),
 )

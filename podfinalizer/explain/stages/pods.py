@@ -102,7 +102,11 @@ def _has_too_few(census: Census) -> Finding | None:
         return None
     scaled_down = census.wanted is not None and census.wanted < census.size
     if census.workload is None:
-        absent = census.workload_known and not census.group.namesake and not census.starts_in_order
+        absent = (
+            census.workload_known
+            and not census.group.workload_by_name
+            and not census.starts_in_order
+        )
         if (
             absent
             and census.group.key.group
@@ -356,15 +360,47 @@ def _no_replacement(census: Census, commands: Commands) -> Advice:
 
 
 DIAGNOSES = (
-    Diagnosis("not-serving", _is_not_serving, _not_serving, symptom=False),
-    Diagnosis("group-of-one", _is_a_group_of_one, _group_of_one, symptom=False),
-    Diagnosis("surge", lambda it: _has_too_many(it, surging=True), _surge, symptom=False),
     Diagnosis(
-        "too-many-pods", lambda it: _has_too_many(it, surging=False), _too_many_pods, symptom=False
+        "not-serving", _is_not_serving, _not_serving, symptom=False, cured_by_the_manager=True
     ),
-    Diagnosis("too-few-pods", _has_too_few, _too_few_pods, symptom=True),
-    Diagnosis("cannot-create", _fails_to_create, _cannot_create, symptom=False),
-    Diagnosis("role-mismatch", _has_other_roles, _role_mismatch, symptom=False),
-    Diagnosis("reclaimed-place", _has_a_reclaimed_place, _reclaimed_place, symptom=False),
-    Diagnosis("no-replacement", _lacks_a_pod, _no_replacement, symptom=True),
+    Diagnosis(
+        "group-of-one", _is_a_group_of_one, _group_of_one, symptom=False, cured_by_the_manager=True
+    ),
+    Diagnosis(
+        "surge",
+        lambda it: _has_too_many(it, surging=True),
+        _surge,
+        symptom=False,
+        cured_by_the_manager=True,
+    ),
+    Diagnosis(
+        "too-many-pods",
+        lambda it: _has_too_many(it, surging=False),
+        _too_many_pods,
+        symptom=False,
+        cured_by_the_manager=True,
+    ),
+    Diagnosis("too-few-pods", _has_too_few, _too_few_pods, symptom=True, cured_by_the_manager=True),
+    Diagnosis(
+        "cannot-create",
+        _fails_to_create,
+        _cannot_create,
+        symptom=False,
+        cured_by_the_manager=True,
+        in_the_cache=False,
+    ),
+    Diagnosis(
+        "role-mismatch", _has_other_roles, _role_mismatch, symptom=False, cured_by_the_manager=True
+    ),
+    Diagnosis(
+        "reclaimed-place",
+        _has_a_reclaimed_place,
+        _reclaimed_place,
+        symptom=False,
+        cured_by_the_manager=True,
+        answers=Hold.COUNTED,
+    ),
+    Diagnosis(
+        "no-replacement", _lacks_a_pod, _no_replacement, symptom=True, cured_by_the_manager=True
+    ),
 )

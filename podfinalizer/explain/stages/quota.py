@@ -164,8 +164,8 @@ def _admission_check(census: Census, commands: Commands) -> Advice:
 
 DIAGNOSES = (
     Diagnosis("inadmissible", _is_inadmissible, _inadmissible, symptom=False),
-    Diagnosis("waits-on-itself", _waits_on_itself, _deadlock, symptom=True),
-    Diagnosis("queued", _is_queued, _queued, symptom=True),
+    Diagnosis("waits-on-itself", _waits_on_itself, _deadlock, symptom=True, in_the_cache=False),
+    Diagnosis("queued", _is_queued, _queued, symptom=True, routine=True),
     Diagnosis("evicted", _is_evicted, _evicted, symptom=True),
     Diagnosis("admission-check", _awaits_a_check, _admission_check, symptom=True),
 )

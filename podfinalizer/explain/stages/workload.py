@@ -58,7 +58,7 @@ def _workload_unknown(census: Census, commands: Commands) -> Advice:
 
 
 def _is_foreign(census: Census) -> Finding | None:
-    foreign = census.workload_known and census.group.namesake and not census.own_workload
+    foreign = census.workload_known and census.group.workload_by_name and not census.own_workload
     return trouble_if(foreign and census.live, earliest(pod.created_at for pod in census.live))
 
 
@@ -121,22 +121,22 @@ def _is_not_queued(census: Census) -> Finding | None:
     if (
         census.workload_known
         and census.gated
-        and not (census.own_workload or census.group.namesake)
+        and not (census.own_workload or census.group.workload_by_name)
     ):
-        known = census.disagreement or _kueues_remark(census)
+        known = census.disagreement or _kueues_event(census)
         since = latest(pod.created_at for pod in census.gated)
         return once_long(census, since, Severity.YOUNG if known else Severity.PASSING)
     return None
 
 
-def _kueues_remark(census: Census) -> str:
-    return next((each.message for each in census.group.remarks if "kueue" in each.reporter), "")
+def _kueues_event(census: Census) -> str:
+    return next((each.message for each in census.group.pod_events if "kueue" in each.reporter), "")
 
 
 def _not_queued(census: Census, commands: Commands) -> Advice:
     names, pod = [pod.name for pod in census.gated], census.gated[0]
     why = f"{listed(names)} {is_or_are(names)} gated, and Kueue has made no Workload."
-    said = quoted("Kueue's Event", _kueues_remark(census))
+    said = quoted("Kueue's Event", _kueues_event(census))
     look = commands.kubectl("describe", "pod", pod.name)
     if census.prebuilt:
         why += " The pods name a prebuilt Workload, which is missing."
@@ -265,10 +265,27 @@ def _deactivated(census: Census, commands: Commands) -> Advice:
 DIAGNOSES = (
     Diagnosis("workload-unknown", _is_unknown, _workload_unknown, symptom=False),
     Diagnosis("foreign-workload", _is_foreign, _foreign_workload, symptom=False),
-    Diagnosis("no-pods", _has_no_pods, _no_pods, symptom=True),
-    Diagnosis("vanished-pods", _has_vanished, _vanished_pods, symptom=False),
+    Diagnosis("no-pods", _has_no_pods, _no_pods, symptom=True, cured_by_the_manager=True),
+    Diagnosis(
+        "vanished-pods",
+        _has_vanished,
+        _vanished_pods,
+        symptom=False,
+        in_the_cache=False,
+        has_pods=False,
+    ),
     Diagnosis("not-queued", _is_not_queued, _not_queued, symptom=True),
-    Diagnosis("finished-workload", _is_finished, _finished_workload, symptom=False),
-    Diagnosis("leftover-workload", _is_left_over, _leftover_workload, symptom=False),
-    Diagnosis("deactivated", _is_deactivated, _deactivated, symptom=False),
+    Diagnosis(
+        "finished-workload",
+        _is_finished,
+        _finished_workload,
+        symptom=False,
+        cured_by_the_manager=True,
+    ),
+    Diagnosis(
+        "leftover-workload", _is_left_over, _leftover_workload, symptom=False, has_pods=False
+    ),
+    Diagnosis(
+        "deactivated", _is_deactivated, _deactivated, symptom=False, cured_by_the_manager=True
+    ),
 )

@@ -1,6 +1,6 @@
-from podfinalizer.controller import events, metrics
 from podfinalizer.core.grounds import ITSELF
 from podfinalizer.core.releases import Release
+from podfinalizer.monitoring import events, metrics
 from tests.support.builders import exited
 
 

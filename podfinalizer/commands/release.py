@@ -10,7 +10,8 @@ from operator import attrgetter
 from msgspec import Struct
 from msgspec.structs import replace
 
-from podfinalizer.controller import events
+from podfinalizer.commands import names
+from podfinalizer.commands.errors import BadInput
 from podfinalizer.controller.planner import good_until, still_has_finalizer
 from podfinalizer.core import manual
 from podfinalizer.core.costs import Cost
@@ -22,6 +23,7 @@ from podfinalizer.core.waits import Decision
 from podfinalizer.kube.errors import ApiError, log_failure
 from podfinalizer.kueue import release
 from podfinalizer.kueue.cluster import Cluster
+from podfinalizer.monitoring import events
 
 Members = Mapping[GroupKey, Sequence[Pod]]
 
@@ -92,11 +94,11 @@ def _offers_in(
     cluster: Cluster, members: Members, key: GroupKey, pods: Iterable[Pod]
 ) -> list[Offer]:
     try:
-        namesake, unread = cluster.read_workload(key) if key.group else None, ""
+        by_name, unread = cluster.read_workload(key) if key.group else None, ""
     except ApiError as error:  # a person may release its pods all the same, once told that
         unread = f"cannot read the Workload {key.group}: {error}; {error.cure}"
-        namesake = Workload(key.namespace, key.group, readable=False)
-    group = Group(key, tuple(members.get(key, ())), namesake)
+        by_name = Workload(key.namespace, key.group, readable=False)
+    group = Group(key, tuple(members.get(key, ())), by_name)
     decision = Decision(Facts(group, Policy(), cluster.api.server_time()))
     due = manual.releases(group, {pod.uid for pod in pods})
     return [Offer(each, manual.costs(decision, each.pod, each.last_owner), unread) for each in due]
@@ -118,3 +120,25 @@ def _send(cluster: Cluster, its: Release, send_by: float) -> str | None:
     except ApiError as error:
         log_failure("cannot record an Event", error, resource="events")
     return None
+
+
+def choose(
+    pods: Sequence[Pod], namespace: str, wanted: Sequence[str], groups: Sequence[str]
+) -> tuple[list[Pod], dict[str, str], list[str]]:
+    """The pods to offer, why the other names are refused, and which of them were not found."""
+    by_name, known_groups = {pod.name: pod for pod in pods}, {pod.group for pod in pods} - {""}
+    for group in sorted(set(groups) - known_groups):
+        raise BadInput(f"in {namespace}, {names.no_group(group, by_name, known_groups)}")
+    chosen = [pod for pod in pods if pod.group in groups and pod.has_finalizer and not pod.live]
+    refused = {}
+    for name in wanted:
+        if (pod := by_name.get(name)) is None:
+            among = f"among Kueue's pods in {namespace}"
+            refused[name] = f"{among}, {names.no_pod(name, by_name, known_groups)}"
+        elif not pod.has_finalizer:
+            refused[name] = "it does not have Kueue's finalizer"
+        elif pod.live:
+            refused[name] = "it is live: neither deleted nor terminated"
+        else:
+            chosen.append(pod)
+    return chosen, refused, [name for name in wanted if name not in by_name]

@@ -2,19 +2,25 @@
 
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-import click
 from msgspec import Struct
 from msgspec.structs import replace
 
-from podfinalizer.cli import options
-from podfinalizer.cli.focus import Focus
+from podfinalizer.commands import names
+from podfinalizer.commands.errors import BadInput, Failed
+from podfinalizer.commands.focus import Focus
 from podfinalizer.controller.settings import Settings
-from podfinalizer.core.model import Group, Remark
+from podfinalizer.core.model import Group, PodEvent
 from podfinalizer.core.survey import OTHER_KINDS, Gap, Survey
 from podfinalizer.explain import census
 from podfinalizer.kueue import dump
+
+if TYPE_CHECKING:  # a dump is explained without importing the client
+    from podfinalizer.kube.api import Api
 
 
 class Look(Struct, frozen=True):
@@ -24,7 +30,7 @@ class Look(Struct, frozen=True):
     chosen: Sequence[Group]  # those that were asked about
     gaps: Sequence[Gap]
     missing_namespaces: Sequence[str] = ()
-    releases: Sequence[Remark] = ()  # of the pod that was named
+    releases: Sequence[PodEvent] = ()  # of the pod that was named
     lacks_workloads: bool = False
 
     @property
@@ -43,23 +49,23 @@ def at_files(files: Sequence[str], settings: Settings, no_workloads: bool, focus
         for path in dict.fromkeys(files):
             name = "standard input" if path == "-" else path
             if path == "-" and sys.stdin is None:
-                raise click.UsageError(f"{name} is closed")
-            with click.open_file(path, "rb") as file:
+                raise BadInput(f"{name} is closed")
+            with nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb") as file:
                 saved.read(file)
         name = name if len(files) == 1 else "the dump"
         look = _look(saved.survey(settings.namespaces, no_workloads), time.time(), focus)
     except (dump.DumpError, OSError) as error:
-        raise click.UsageError(f"{name}: {getattr(error, 'strerror', error)}") from None
+        raise BadInput(f"{name}: {getattr(error, 'strerror', error)}") from None
     present = {getattr(each, "namespace", each.name) for each in saved.objects}
     return replace(look, missing_namespaces=[n for n in settings.namespaces if n not in present])
 
 
-def at_cluster(settings: Settings, focus: Focus, may_narrow: bool) -> Look:
+def at_cluster(api: "Api", settings: Settings, focus: Focus, may_narrow: bool) -> Look:
     from podfinalizer.kube.errors import ApiError
     from podfinalizer.kueue import sources
     from podfinalizer.kueue.cluster import Cluster
 
-    cluster, namespaces = Cluster(options.connect(settings)), settings.namespaces
+    cluster, namespaces = Cluster(api), settings.namespaces
     gaps = []
     try:
         try:
@@ -74,7 +80,7 @@ def at_cluster(settings: Settings, focus: Focus, may_narrow: bool) -> Look:
     except ApiError as error:
         narrowed = gaps and error.code == 403
         cure = "name a namespace that you may read with -n" if narrowed else error.cure
-        raise click.ClickException(f"cannot read pods: {error}; {cure}") from None
+        raise Failed(f"cannot read pods: {error}; {cure}") from None
     focus = replace(focus, namespaces=namespaces)
     look = _look(survey, cluster.api.server_time(), focus)
     unsettled = [group for group in look.chosen if not census.plainly_runs(group)]
@@ -115,3 +121,24 @@ def _look(survey: Survey, now: float, focus: Focus) -> Look:
     unknown = (name for resource, name in survey.unknown if resource == "workloads")
     lacks_workloads = any(not name or focus.covers(name) for name in unknown)
     return Look(survey, now, groups, chosen, gaps, lacks_workloads=lacks_workloads)
+
+
+def insist(look: Look, focus: Focus, warn: Callable[[str], None]) -> None:
+    """That what was asked for exists. Raises BadInput."""
+    if focus.owner and not look.chosen:
+        raise BadInput(f"found no pod of {focus.owner} that Kueue manages")
+    if not (focus.pod is not None or focus.groups or focus.nodes):
+        return
+    survey, found = look.survey, {group.key.group for group in look.chosen}
+    pods = [pod for pod in survey.pods if focus.covers(pod.namespace)]
+    pod_names, group_names = {pod.name for pod in pods}, {pod.group for pod in pods} - {""}
+    if focus.pod is not None and not look.chosen:
+        if focus.pod in pod_names and not focus.groups:
+            raise BadInput(f"Kueue does not manage the pod {focus.pod!r} as a pod. {OTHER_KINDS}")
+        raise BadInput(names.no_pod(focus.pod, pod_names - {focus.pod}, group_names))
+    for name in sorted(set(focus.groups) - found):
+        raise BadInput(names.no_group(name, pod_names, group_names - {name}))
+    for name in sorted(set(focus.nodes) - {pod.node for pod in pods}):
+        if (node := survey.node(name)) and not node.ready:
+            raise BadInput(f"found no node {name!r}; `kubectl get nodes` lists them")
+        warn(f"no pod at all is on a node named {name!r}")

@@ -1,12 +1,11 @@
-"""Names that were typed and not found. Each is exit status 2, with what was likely meant."""
+"""Names that were typed and not found. Each is BadInput, with what was likely meant."""
 
 import difflib
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import click
-
+from podfinalizer.commands.errors import BadInput, Failed
 from podfinalizer.core.survey import OTHER_KINDS
 
 if TYPE_CHECKING:
@@ -21,7 +20,7 @@ def owner_name(argument: str) -> str | None:
     kind, _, name = argument.partition("/")
     kind = kind.lower().removesuffix(".apps")
     if name and kind.partition(".")[0].removesuffix("s") in ("job", "jobset", "cronjob"):
-        raise click.UsageError(f"{OTHER_KINDS}; try `kubectl describe {argument}`")
+        raise BadInput(f"{OTHER_KINDS}; try `kubectl describe {argument}`")
     return f"{_OWNERS[kind]}/{name}" if name and kind in _OWNERS else None
 
 
@@ -30,10 +29,10 @@ def pod_name(argument: str) -> str:
     if kind in ("pod", "pods", "po"):
         return name
     if argument.endswith((".json", ".yaml", ".yml")) and (slash or Path(argument).is_file()):
-        raise click.UsageError(f"{argument!r} is a file; `explain -f {argument}` reads a dump")
+        raise BadInput(f"{argument!r} is a file; `explain -f {argument}` reads a dump")
     if slash:
         meant = f"`-n {kind} {name}`, or for a group `-n {kind} --group {name}`"
-        raise click.UsageError(f"{argument!r} is not `name` or `pod/name`; did you mean {meant}?")
+        raise BadInput(f"{argument!r} is not `name` or `pod/name`; did you mean {meant}?")
     return name
 
 
@@ -63,9 +62,9 @@ def insist_on_namespaces(cluster: "Cluster", namespaces: Sequence[str]) -> None:
         missing = [name for name in namespaces if cluster.lacks_namespace(name)]
     except ApiError as error:
         cause = f"cannot tell whether the namespace exists: {error}; {error.cure}"
-        raise click.ClickException(cause) from None
+        raise Failed(cause) from None
     if missing:
-        raise click.UsageError(no_namespace(missing))
+        raise BadInput(no_namespace(missing))
 
 
 def _nearest(name: str, known: Collection[str]) -> str:

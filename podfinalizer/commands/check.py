@@ -30,7 +30,7 @@ _CONTROLLERS_ARE_FOR = (
 )
 
 
-class Finding(Struct, frozen=True):
+class CheckResult(Struct, frozen=True):
     result: Literal["ok", "warn", "fail"]
     text: str
     cure: str = ""
@@ -40,35 +40,35 @@ class _Server(Struct, rename="camel"):
     git_version: str
 
 
-def check(api: Api, settings: Settings) -> Iterator[Finding]:
+def check(api: Api, settings: Settings) -> Iterator[CheckResult]:
     cluster, scopes = Cluster(api), settings.namespaces or [ALL_NAMESPACES]
     lease = (settings.lease[0] or api.namespace, settings.lease[1])
     try:
         version = parse(api.request("get", "/version"), _Server).git_version
         user = who_am_i(api)
         who = f"{user.username} (groups: {', '.join(user.groups)})"
-        yield Finding("ok", f"connected to Kubernetes {version} as {who}")
+        yield CheckResult("ok", f"connected to Kubernetes {version} as {who}")
         if not (settings.namespaces or can_i(api, "list", "", "pods", ALL_NAMESPACES)):
             cure = f"to check one namespace, name it: `podfinalizer check -n {api.namespace}`."
             cure += " For all of them, bind the ClusterRole of manifests/rbac/cluster"
-            yield Finding("fail", "may not list pods in all namespaces", cure)
+            yield CheckResult("fail", "may not list pods in all namespaces", cure)
             return
         yield from _permissions(api, scopes, lease, settings.leader_elect)
     except ApiError as error:
-        yield Finding("fail", f"connection: {error}", error.cure)
+        yield CheckResult("fail", f"connection: {error}", error.cure)
         return
     yield _workload_api(cluster, scopes[0])
     for scope in scopes:
         try:
             yield from _pods(cluster, scope, settings.policy)
         except ApiError as error:
-            yield Finding("fail", f"cannot read pods {_where(scope)}: {error}", error.cure)
+            yield CheckResult("fail", f"cannot read pods {_where(scope)}: {error}", error.cure)
     yield _leader(api, settings)
 
 
 def _permissions(
     api: Api, scopes: Sequence[str], lease: tuple[str, str], elects: bool
-) -> Iterator[Finding]:
+) -> Iterator[CheckResult]:
     for scope in scopes:
         for verb in ("list", "watch", "patch"):
             yield _permission(api, verb, "", "pods", scope)
@@ -95,39 +95,39 @@ def _permission(
     scope: str | None,
     name: str = "",
     only_for: str = "",
-) -> Finding:
+) -> CheckResult:
     what = f"{verb} {resource} {name if scope is None else _where(scope)}".strip()
     if can_i(api, verb, group, resource, scope or "", name):
-        return Finding("ok", f"may {what}")
+        return CheckResult("ok", f"may {what}")
     cure = f'grant `{verb}` on `{resource}` of the API group "{group}", as manifests/rbac does'
     if only_for:
-        return Finding("warn", f"may not {what} (needed only for {only_for})", cure)
-    return Finding("fail", f"may not {what}", cure)
+        return CheckResult("warn", f"may not {what} (needed only for {only_for})", cure)
+    return CheckResult("fail", f"may not {what}", cure)
 
 
-def _workload_api(cluster: Cluster, scope: str) -> Finding:
+def _workload_api(cluster: Cluster, scope: str) -> CheckResult:
     try:
         version = cluster.discover()
         if path := cluster.workloads(scope).locate():
             cluster.api.request("list", path, {"limit": 1})  # served is not yet readable
     except ApiError as error:
-        return Finding("fail", f"cannot read Workloads: {error}", error.cure)
+        return CheckResult("fail", f"cannot read Workloads: {error}", error.cure)
     if version is None:
-        return Finding(
+        return CheckResult(
             "warn",
             "Kueue's Workload API is gone or not installed, so no group has a Workload",
             "install Kueue, unless it was removed on purpose",
         )
     if cluster.workloads_ending:
-        return Finding(
+        return CheckResult(
             "warn",
             "Kueue's Workload API is being deleted, and waits for the Workloads that are left",
             "if Kueue is being removed, `podfinalizer explain --stuck` says how to free them",
         )
-    return Finding("ok", f"the Workload API is {KUEUE}/{version}")
+    return CheckResult("ok", f"the Workload API is {KUEUE}/{version}")
 
 
-def _pods(cluster: Cluster, scope: str, policy: Policy) -> Iterator[Finding]:
+def _pods(cluster: Cluster, scope: str, policy: Policy) -> Iterator[CheckResult]:
     """A policy can hold for one namespace alone, so each that has stuck pods is tried.
 
     This may run in the controller's own container, so it keeps no pod that is live.
@@ -144,10 +144,10 @@ def _pods(cluster: Cluster, scope: str, policy: Policy) -> Iterator[Finding]:
             kept = each.progress.kept_since
             left_over |= bool(kept and kept < now - PATIENCE)
     except ApiError as error:
-        yield Finding("fail", f"cannot read Workloads {_where(scope)}: {error}", error.cure)
+        yield CheckResult("fail", f"cannot read Workloads {_where(scope)}: {error}", error.cure)
     if left_over:
         text = "deleted Workloads have long been waiting for Kueue, so it may be down or gone"
-        yield Finding("warn", text, "bring it back, or see `podfinalizer explain --stuck`")
+        yield CheckResult("warn", text, "bring it back, or see `podfinalizer explain --stuck`")
     candidates = defaultdict[str, list[Verdict]](list)
     for key, pods in stuck.items():
         verdicts = decide(Group(key, tuple(pods), workloads.get(key)), policy, now)
@@ -159,32 +159,34 @@ def _pods(cluster: Cluster, scope: str, policy: Policy) -> Iterator[Finding]:
         yield _admission(cluster, [any_pod])
     elif not any_pod:
         text = f"admission was not tested: Kueue has no pod {_where(scope)}"
-        yield Finding("warn", text, "run the check again once it has one")
+        yield CheckResult("warn", text, "run the check again once it has one")
 
 
-def _admission(cluster: Cluster, pods: Sequence[Pod]) -> Finding:
+def _admission(cluster: Cluster, pods: Sequence[Pod]) -> CheckResult:
     for pod in pods:
         try:
             cluster.release(pod, dry_run=True)
         except ApiError as error:
             by = f" by {error.webhook}" if error.webhook else ""
             text = f"a dry-run patch of {pod.namespace}/{pod.name} was stopped{by}: {error}"
-            return Finding("fail", text, error.cure)
+            return CheckResult("fail", text, error.cure)
     names = ", ".join(f"{pod.namespace}/{pod.name}" for pod in pods)
-    return Finding("ok", f"a dry-run patch of {names} passed admission")
+    return CheckResult("ok", f"a dry-run patch of {names} passed admission")
 
 
-def _leader(api: Api, settings: Settings) -> Finding:
+def _leader(api: Api, settings: Settings) -> CheckResult:
     try:
         held = holders(api, *settings.lease)
     except ApiError as error:
         if error.code != 403:
-            return Finding("fail", f"cannot read the Lease: {error}", error.cure)
+            return CheckResult("fail", f"cannot read the Lease: {error}", error.cure)
         cure = "let it list Leases, or a `run` without --leader-elect cannot stand by for another"
-        return Finding("warn", f"cannot tell whether a controller holds the Lease: {error}", cure)
+        return CheckResult(
+            "warn", f"cannot tell whether a controller holds the Lease: {error}", cure
+        )
     if held:
-        return Finding("ok", f"a controller is at work: {'; '.join(held)}")
-    return Finding(
+        return CheckResult("ok", f"a controller is at work: {'; '.join(held)}")
+    return CheckResult(
         "warn",
         f"no controller holds a Lease named {settings.lease[1]}",
         "none if you have yet to install it, or it runs with --dry-run or without --leader-elect",

@@ -12,13 +12,13 @@ from collections.abc import Callable
 
 from msgspec import Struct, field
 
-from podfinalizer.controller import metrics
 from podfinalizer.core.model import FINALIZER, Pod
 from podfinalizer.core.releases import Release
 from podfinalizer.kube.api import Api, micro_time, path
 from podfinalizer.kube.errors import ApiError, log_failure
 from podfinalizer.kube.throttle import Throttle
 from podfinalizer.kueue.release import LAST_OWNER_COST, RELEASED
+from podfinalizer.monitoring import metrics
 from podfinalizer.text import printable
 
 ROOT = "/apis/events.k8s.io/v1"

@@ -13,8 +13,6 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from podfinalizer.controller.notices import Notices
-from podfinalizer.controller.totals import WITHOUT_QUOTA, Series, Totals
 from podfinalizer.core.model import GroupKey, Namespace, Pod, Workload
 from podfinalizer.core.policy import Policy
 from podfinalizer.core.queues import Queues
@@ -25,6 +23,8 @@ from podfinalizer.explain.census import plainly_runs
 from podfinalizer.explain.report import UNSEEN, Report
 from podfinalizer.kube.schedule import Schedule
 from podfinalizer.kueue.cache import Cache
+from podfinalizer.monitoring.notices import Notices
+from podfinalizer.monitoring.totals import WITHOUT_QUOTA, Series, Totals
 
 PERIOD = 5.0  # between looks at what has changed, unless a scrape asks sooner
 QUEUES_LAST = 30.0  # they are listed, and only while some group waits for quota

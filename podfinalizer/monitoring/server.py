@@ -16,10 +16,10 @@ from msgspec import Struct
 from prometheus_client import generate_latest
 from tenacity import RetryCallState
 
-from podfinalizer.controller import metrics
-from podfinalizer.controller.threads import Threads
 from podfinalizer.kube.errors import log_failure
 from podfinalizer.kube.retry_policies import until_set
+from podfinalizer.monitoring import metrics
+from podfinalizer.monitoring.threads import Threads
 
 DEADLINE = 10.0  # for a request and its answer; Prometheus gives up then too
 _MOST_CONNECTIONS = 16

@@ -3,12 +3,12 @@ from collections import Counter
 import pytest
 from msgspec.structs import replace
 
-from podfinalizer.controller import events, notices
-from podfinalizer.controller.totals import Totals
 from podfinalizer.core.model import Usage
 from podfinalizer.core.policy import Policy
 from podfinalizer.explain.report import Report
 from podfinalizer.kube.errors import ApiError
+from podfinalizer.monitoring import events, notices
+from podfinalizer.monitoring.totals import Totals
 from tests.support.builders import NOW, exited, failed, group, running, workload
 
 NASTY = "x\x1b[2J\u202e"

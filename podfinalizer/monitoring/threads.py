@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 from tenacity import RetryCallState
 
-from podfinalizer.controller import metrics
 from podfinalizer.kube.errors import log_failure
 from podfinalizer.kube.retry_policies import until_set
+from podfinalizer.monitoring import metrics
 
 
 class Threads:

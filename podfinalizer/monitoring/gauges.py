@@ -3,31 +3,43 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from msgspec import Struct
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from podfinalizer.controller.manager import Controller
-from podfinalizer.controller.totals import NANO, Series
+from podfinalizer.core.model import GroupKey
 from podfinalizer.core.verdicts import Hold
 from podfinalizer.explain.stages import DIAGNOSES
+from podfinalizer.kube.informer import Informer
+from podfinalizer.monitoring.inspector import Inspector
+from podfinalizer.monitoring.totals import NANO, Series
 
-# The cache has no ReplicaSet, and no pod that lacks both the finalizer and a group.
-_NOT_IN_THE_CACHE = {"cannot-create", "vanished-pods", "waits-on-itself"}
+
+class Readings(Struct, frozen=True):
+    """What the controller says of itself just now."""
+
+    queue_depth: int
+    blocked: Mapping[GroupKey, str]
+    leading: bool
+    memory_limit: float
+    memory_needed: int
 
 
 class Gauges(Collector):
-    def __init__(self, controller: Controller) -> None:
-        self._controller = controller
+    def __init__(
+        self, inspector: Inspector, informers: Sequence[Informer[Any]], read: Callable[[], Readings]
+    ) -> None:
+        self._inspector, self._informers, self._read = inspector, informers, read
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         yield from self._pods()
-        controller, now = self._controller, time.monotonic()
+        readings, now = self._read(), time.monotonic()
         sizes: Counter[str] = Counter()
         ages: dict[str, float] = {}
-        for informer in controller.informers:
+        for informer in self._informers:
             name = informer.resource.name
             sizes[name] += len(informer.store)
             ages[name] = max(ages.get(name, 0.0), now - informer.heard_at)
@@ -35,24 +47,27 @@ class Gauges(Collector):
         yield _by(
             "watch_age_seconds", "Since the cache was known to be in sync.", ["resource"], ages
         )
-        yield _one("queue_depth", "Groups that wait for a worker.", len(controller.queue))
-        blocked = {"failing": 0, "overtaken": 0} | Counter(controller.blocked().values())
+        yield _one("queue_depth", "Groups that wait for a worker.", readings.queue_depth)
+        blocked = {"failing": 0, "overtaken": 0} | Counter(readings.blocked.values())
         yield _by("groups_blocked", "Groups whose releases make no progress.", ["cause"], blocked)
-        yield _one("leader", "1 if this replica acts, 0 if it stands by.", controller.leading)
-        memory = controller.memory
+        yield _one("leader", "1 if this replica acts, 0 if it stands by.", readings.leading)
         meaning = "The memory limit in force; 0 if there is none."
-        yield _one("memory_limit_bytes", meaning, memory.limit if memory.limit < math.inf else 0)
+        yield _one(
+            "memory_limit_bytes",
+            meaning,
+            limit if (limit := readings.memory_limit) < math.inf else 0,
+        )
         meaning = "The limit that it needs, while it has too little to release anything; else 0."
-        yield _one("memory_needed_bytes", meaning, memory.needed)
+        yield _one("memory_needed_bytes", meaning, readings.memory_needed)
 
     def _pods(self) -> Iterator[GaugeMetricFamily]:
-        sums, oldest, age = self._controller.inspector.totals()
+        sums, oldest, age = self._inspector.totals()
 
         def named(name: str, unit: int = 1) -> dict[Series, float]:
             return {key[1:]: amount / unit for key, amount in sums.items() if key[0] == name}
 
         held = {(reason,): 0 for reason in Hold} | named("held")
-        known = sorted(DIAGNOSES.keys() - _NOT_IN_THE_CACHE)
+        known = sorted(name for name, each in DIAGNOSES.items() if each.in_the_cache)
         diagnosed = {(name,): 0 for name in known} | named("diagnosed")
         yield _one("inspection_age_seconds", "How old the counts of pods and groups are.", age)
         yield _by("pods_held", "Pods that keep the finalizer.", ["reason"], held)
