@@ -160,10 +160,8 @@ def _sweep(controller: "Controller") -> int:
     page.write(f"{verb} {released}, held {held}, {summary.failed} failed.")
     if summary.last_owners:
         page.write(f"That costs {counted(summary.last_owners, 'group')} the Workload.")
-    for each in summary.blocked:
-        page.verbatim(
-            f"{each.namespace}/{each.pod} waits for {each.awaits} (the wait `{each.wait}`)."
-        )
+    for pod, wait, awaits in summary.blocked:
+        page.verbatim(f"{pod} waits for {awaits} (the wait `{wait}`).")
     if summary.blocked and not controller.settings.dry_run:
         page.write("The sweep has not finished. Run it again later, or install the controller.")
     if summary.error:

@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 from podfinalizer.commands import names
 from podfinalizer.commands.errors import BadInput
-from podfinalizer.controller.planner import good_until, still_has_finalizer
 from podfinalizer.core import manual
 from podfinalizer.core.costs import Cost
 from podfinalizer.core.model import Group, GroupKey, Pod, Workload
@@ -23,6 +22,7 @@ from podfinalizer.core.waits import Decision
 from podfinalizer.kube.errors import ApiError, log_failure
 from podfinalizer.kueue import release
 from podfinalizer.kueue.cluster import Cluster
+from podfinalizer.kueue.freshness import good_until, still_has_finalizer
 from podfinalizer.monitoring import events
 
 Members = Mapping[GroupKey, Sequence[Pod]]

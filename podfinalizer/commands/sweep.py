@@ -8,9 +8,9 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from podfinalizer.controller.manager import Controller
-from podfinalizer.controller.planner import Blocked, Outcome
+from podfinalizer.controller.reconcile import Result
 from podfinalizer.core.model import GroupKey
-from podfinalizer.core.releases import Release
+from podfinalizer.core.plan import Outcome
 from podfinalizer.kube.errors import ApiError
 
 _LOOK_AGAIN = 0.05
@@ -24,7 +24,7 @@ WAIT_FOR_LEASE = 30.0  # enough for a dead leader's to expire
 class Summary(Struct, frozen=True):
     released: Counter[str]  # by rule
     held: Counter[str]  # by the name of the hold, or of the wait that is blocked
-    blocked: list[Blocked]  # among the held
+    blocked: list[tuple[str, str, str]]  # among the held: a pod, its wait, and what that awaits
     last_owners: int  # among the released
     failed: int  # pods that were due and are left
     error: str  # why the sweep ended early
@@ -32,7 +32,7 @@ class Summary(Struct, frozen=True):
 
 
 class _Tally:
-    """What the plans have reported. Its listeners run under the tracker's lock, or change none."""
+    """What the workers have reported. Each writes only the entries of the group that it has."""
 
     def __init__(self, controller: Controller) -> None:
         self.controller = controller
@@ -42,49 +42,54 @@ class _Tally:
         self.retry_until = -math.inf
         self._ever_failed: set[GroupKey] = set()
         self.released_at: dict[GroupKey, float] = {}
-        self._blocked_since: dict[Blocked, float] = {}
-        controller.on_released, controller.on_failed = self._released, self._failed
-        controller.dispatcher.on_outcome = self._planned
+        self._blocked_since: dict[object, float] = {}
+        controller.on_result = self._note
+
+    def keys(self) -> set[GroupKey]:
+        """The groups that have work, or have had it so far. In this order, none slips through."""
+        controller = self.controller
+        return controller.handlers.keys() | controller.queue.keys() | set(self.released_at.copy())
 
     def unsettled(self, keys: set[GroupKey]) -> set[GroupKey]:
-        tracker = self.controller.tracker
-        return {key for key in keys if key in tracker and not self._is_settled(key)}
+        return {key for key in keys if not self._is_settled(key)}
 
     def in_motion(self, keys: set[GroupKey]) -> set[GroupKey]:
         """Those in which our last patch, or the end of a block, may yet make another pod due."""
         settings, now = self.controller.settings, time.monotonic()
 
         def moves(key: GroupKey) -> bool:
-            outcome = self.outcomes.get(key) if key in self.controller.tracker else None
-            blocks = (self._blocked_since[each] for each in (outcome.blocked if outcome else ()))
+            outcome = self.outcomes.get(key) if key in self.controller.handlers else None
+            blocks = (
+                self._blocked_since[key, each] for each in (outcome.blocked if outcome else ())
+            )
             patched = now < self.released_at.get(key, -math.inf) + settings.head_start
             return patched or now < max(blocks, default=-math.inf) + WAIT_FOR_BLOCK
 
         return set() if settings.dry_run else {key for key in keys if key.group and moves(key)}
 
     def _is_settled(self, key: GroupKey) -> bool:
+        if key not in self.controller.handlers:
+            return key not in self.controller.queue  # or its last releases are not reported yet
         outcome = self.outcomes.get(key)
         return outcome is not None and not outcome.left and key not in self.failing
 
-    def _planned(self, key: GroupKey, outcome: Outcome, failed: bool) -> None:
-        if self.controller.cache.synced:  # or else the group is planned again once it is
-            for each in outcome.blocked:
-                self._blocked_since.setdefault(each, time.monotonic())
-            self.outcomes[key] = outcome
-            (self.failing.add if failed else self.failing.discard)(key)
-
-    def _released(self, release: Release) -> None:
-        self.released.append((release.rule, release.last_owner))
-        if release.pod.group:
-            self.released_at[release.pod.key] = time.monotonic()
-        self._keep_trying(0.0)
-
-    def _failed(self, key: GroupKey, error: Exception, draft: Outcome | None) -> None:
-        if key not in self._ever_failed:
+    def _note(self, key: GroupKey, result: Result) -> None:
+        for release in (each.release for each in result.sent if each.found):
+            self.released.append((release.rule, release.last_owner))
+            self._keep_trying(0.0)
+            if key.group:
+                self.released_at[key] = time.monotonic()
+        error = next((each.error for each in result.sent if each.error), result.read_error)
+        if error and key not in self._ever_failed:
             self._ever_failed.add(key)
             self._keep_trying(getattr(error, "retry_after", 0.0))
-        if draft:
-            self._planned(key, draft, failed=True)
+        if not (result.outcome and self.controller.cache.synced):  # it will be decided again
+            self.outcomes.pop(key, None)
+            return
+        for each in result.outcome.blocked:
+            self._blocked_since.setdefault((key, each), time.monotonic())
+        self.outcomes[key] = result.outcome
+        (self.failing.add if result.retry or error else self.failing.discard)(key)
 
     def _keep_trying(self, retry_after: float) -> None:
         self.retry_until = max(self.retry_until, time.monotonic() + retry_after + RETRY_FOR)
@@ -97,7 +102,7 @@ def sweep(controller: Controller, show_progress: Callable[[int, int], None]) -> 
     error = _await_readiness(controller)
     began = not error
     # Only the groups that had work at the start, so that the sweep ends on a busy cluster too.
-    remaining = controller.tracker.keys() | tally.released_at.copy().keys() if began else set()
+    remaining = tally.keys() if began else set()
     total = len(remaining)
     while remaining and not (error := _await_readiness(controller)):
         remaining = tally.unsettled(remaining) | tally.in_motion(remaining)
@@ -106,7 +111,7 @@ def sweep(controller: Controller, show_progress: Callable[[int, int], None]) -> 
         if remaining <= hopeless and time.monotonic() > tally.retry_until:
             break
     controller.stop(_PATIENCE)
-    outcomes = {key: each for key, each in tally.outcomes.items() if key in controller.tracker}
+    outcomes = {key: each for key, each in tally.outcomes.items() if key in controller.handlers}
     held = Counter[str]()
     for outcome in outcomes.values():
         held += outcome.held
@@ -114,7 +119,11 @@ def sweep(controller: Controller, show_progress: Callable[[int, int], None]) -> 
     left = (outcomes[key].left if key in outcomes else 0 for key in tally.unsettled(remaining))
     rules = Counter(rule for rule, _ in tally.released)
     last_owners = sum(last for _, last in tally.released)
-    blocked = [each for key in sorted(outcomes) for each in outcomes[key].blocked]
+    blocked = [
+        (f"{key.namespace}/{pod}", wait, awaits)
+        for key in sorted(outcomes)
+        for pod, wait, awaits in outcomes[key].blocked
+    ]
     failed = sum(max(1, each) for each in left)
     return Summary(rules, held, blocked, last_owners, failed, error, began)
 

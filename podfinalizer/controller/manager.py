@@ -1,4 +1,4 @@
-"""Wires informers, tracker, workers and the Lease into threads, and starts and stops them."""
+"""Wires informers, handlers, workers, monitoring and the Lease, and starts and stops them."""
 
 import contextlib
 import math
@@ -10,12 +10,12 @@ from functools import partial
 
 import structlog
 
-from podfinalizer.controller.dispatcher import Dispatcher
+from podfinalizer.controller import workers
+from podfinalizer.controller.handlers import Handlers
 from podfinalizer.controller.memory import MemoryGuard, cgroup_limit
-from podfinalizer.controller.planner import Outcome, Planner
+from podfinalizer.controller.podlists import PodLists
+from podfinalizer.controller.reconcile import Reconciler, Result
 from podfinalizer.controller.settings import SPARE_WORKERS, Settings
-from podfinalizer.controller.tracker import Patch, Tracker
-from podfinalizer.controller.workers import Workers
 from podfinalizer.core.model import GroupKey, Pod
 from podfinalizer.core.queues import Queues
 from podfinalizer.core.releases import Release
@@ -24,7 +24,6 @@ from podfinalizer.kube.errors import ApiError, log_failure
 from podfinalizer.kube.informer import Informer
 from podfinalizer.kube.lease import Election, LeaseObserver
 from podfinalizer.kube.throttle import Throttle
-from podfinalizer.kube.workqueue import WorkQueue
 from podfinalizer.kueue import release, sources
 from podfinalizer.kueue.cache import Cache
 from podfinalizer.kueue.cluster import Cluster
@@ -32,11 +31,11 @@ from podfinalizer.monitoring import events, metrics
 from podfinalizer.monitoring.gauges import Readings
 from podfinalizer.monitoring.inspector import Inspector
 from podfinalizer.monitoring.notices import Notices
+from podfinalizer.monitoring.progress import Setbacks
 from podfinalizer.monitoring.threads import Threads
 from podfinalizer.text import counted
 
 STALLED_AFTER = 120.0  # well above the timeout of a request, and a watch's own silence
-_SPARES_LOOK_EVERY = 0.25
 
 log = structlog.get_logger()
 
@@ -46,36 +45,38 @@ class Controller:
         self._flush_log = flush_log
         self.settings = settings
         self.cache = Cache(settings.namespaces)
-        self.queue = WorkQueue[GroupKey](lane=lambda key: key.namespace)
-        self.on_released: Callable[[Release], None] = lambda release: None
-        self.on_failed: Callable[[GroupKey, Exception, Outcome | None], None] = lambda *_: None
+        self.queue = workers.new_queue(settings.workers, settings.qps, time.monotonic)
+        self.on_result: Callable[[GroupKey, Result], None] = lambda key, result: None
         api.on_request, api.retries_reads = metrics.count_request, False
         self.cluster = Cluster(api, settings.managed_only)
         self._stopping = threading.Event()
         self.threads = Threads(self._stopping)
         self._throttle = Throttle(settings.qps, self._stopping.wait)
-        self.tracker = Tracker(
-            self.cache, api.server_time, dry_run=settings.dry_run, acts_until=self._acts_until
+        self.handlers = Handlers(
+            self.cache, self.queue.add, time.monotonic, api.server_time, settings.dry_run
         )
-        self.dispatcher = Dispatcher(self.tracker, self.queue, time.monotonic)
-        planner = Planner(self.cluster, settings.policy, settings.head_start, time.monotonic)
-        self._workers = Workers(
-            self.dispatcher,
-            planner,
-            self._throttle,
-            api.renew_credentials,
-            self._send,
-            self._undecided,
+        self._reconciler = Reconciler(
+            reader=self.cluster,
+            write=self._write,
+            renew_credentials=api.renew_credentials,
+            handlers=self.handlers,
+            lists=PodLists(self.queue.add, time.monotonic),
+            throttle=self._throttle,
+            in_parallel=partial(workers.in_parallel, self.queue, workers.on_a_thread),
+            is_rate_limited=self.queue.is_rate_limited,
+            acts_until=self._acts_until,
+            policy=settings.policy,
+            head_start=settings.head_start,
+            clock=time.monotonic,
         )
+        self._setbacks = Setbacks(time.monotonic)
         self.informers = [
             Informer(api, resource, scope.stores[resource.name], metrics.count_restart)
             for namespace, scope in self.cache.scopes.items()
             for resource in self.cluster.resources(namespace)
         ]
         self._in_flight: dict[str, Pod] = {}  # by UID
-        self.events = events.Recorder(
-            api, settings.qps, lambda: bool(self._in_flight or self.queue)
-        )
+        self.events = events.Recorder(api, settings.qps, self._is_releasing)
         self._notices = Notices(
             self.events.record, lambda: self.leading and self.cache.synced and not settings.dry_run
         )
@@ -87,7 +88,7 @@ class Controller:
         # A dry run must not keep the Lease from a replica that would act.
         if not settings.dry_run and (settings.leader_elect or not settings.once):
             kind = Election if settings.leader_elect else LeaseObserver
-            self._election = kind(api, *settings.lease, on_change=self.tracker.start_afresh)
+            self._election = kind(api, *settings.lease, on_change=self.handlers.queue_all)
 
     @property
     def leading(self) -> bool:
@@ -100,7 +101,7 @@ class Controller:
         return time.monotonic() > since + STALLED_AFTER
 
     def blocked(self) -> dict[GroupKey, str]:
-        return self.dispatcher.progress.blocked(STALLED_AFTER / 2)
+        return self._setbacks.blocked(STALLED_AFTER / 2)
 
     def readings(self) -> Readings:
         memory = self.memory
@@ -115,17 +116,15 @@ class Controller:
         if not (blocked := self.blocked()):
             return True, "ok"
         causes = ", ".join(f"{n} {cause}" for cause, n in Counter(blocked.values()).most_common())
-        idle = time.monotonic() > self.dispatcher.progress.landed_at + STALLED_AFTER
+        idle = time.monotonic() > self._setbacks.landed_at + STALLED_AFTER
         starved = idle and "overtaken" in blocked.values()
         return not starved, f"no progress in {counted(len(blocked), 'group')}: {causes}"
 
     def start(self) -> None:
         for informer in self.informers:
             self.threads.spawn("informer", partial(informer.run, self._stopping))
-        for _ in range(self.settings.workers):
-            self.threads.spawn("worker", partial(self._work, self.queue.get))
-        for _ in range(SPARE_WORKERS):
-            self.threads.spawn("worker", self._work_as_a_spare)
+        for _ in range(self.settings.workers + SPARE_WORKERS):
+            self.threads.spawn("worker", self._work)
         self.threads.spawn("events", self.events.run)
         if self.settings.listen or not self.settings.once:
             self.threads.spawn("inspector", partial(self.inspector.run, self._stopping))
@@ -142,9 +141,8 @@ class Controller:
         """The patches in flight get this long. The log, the Lease and the Events get less."""
         if self._stopping.is_set():
             return
-        self.tracker.close()
         self._stopping.set()
-        self.queue.close()
+        self.queue.shut_down()
         self.threads.join(("worker", "election"), patience)
         # Such a patch may yet land, so the next leader must wait for the Lease to run out.
         unanswered = list(self._in_flight.values())
@@ -158,7 +156,12 @@ class Controller:
         log.info("stopped")
 
     def _acts_until(self) -> float:
+        if self._stopping.is_set():
+            return -math.inf
         return self._election.leads_until if self._election else math.inf
+
+    def _is_releasing(self) -> bool:
+        return self.queue.motionless_since() < math.inf
 
     def _count_objects(self) -> int:
         resources = (each.resource for each in self.informers)
@@ -194,46 +197,32 @@ class Controller:
                     cure = "check its spelling; if it is created later, it is watched from then on"
                     log.warning("the namespace does not exist", resource=name, cure=cure)
 
-    def _work(self, next_key: Callable[[], GroupKey | None]) -> None:
-        while request := self._workers.next_request(next_key):
-            request()
+    def _work(self) -> None:
+        while (key := self.queue.get()) is not None:
+            workers.process(self.queue, self._reconciler.reconcile, self._report, key)
 
-    def _work_as_a_spare(self) -> None:
-        """Serves other namespaces while slow requests keep all the workers.
-
-        It looks now and then, because waking it at each request would slow a drain.
-        """
-        while not self._stopping.wait(_SPARES_LOOK_EVERY):
-            self._work(partial(self.queue.poll_held_up, self.settings.workers))
-
-    def _send(self, patch: Patch) -> None:
-        pod = self._in_flight[patch.release.pod.uid] = patch.release.pod
+    def _write(self, its: Release, send_by: float) -> bool:
+        self._in_flight[its.pod.uid] = its.pod
         try:
-            found = release.write(self.cluster, patch.release, patch.send_by, self.settings.dry_run)
-        except Exception as error:
-            self._failed(pod.key, error, None)
-            self.dispatcher.failed(patch, getattr(error, "retry_after", 0.0))
-            metrics.RELEASE_FAILURES.inc()
-            if isinstance(error, ApiError) and error.says_denied():
-                self._notices.refused(pod, error)
-            log_failure("cannot release a pod", error, **release.about(pod))
-            return
+            return release.write(self.cluster, its, send_by, self.settings.dry_run)
         finally:
-            self._in_flight.pop(pod.uid, None)
-        if found:
-            self.on_released(patch.release)
-        self.dispatcher.landed(patch)
-        if found and not self.settings.dry_run:
-            metrics.count_release(patch.release, time.monotonic() - patch.due_since)
-            self.events.record(events.released(patch.release))
+            self._in_flight.pop(its.pod.uid, None)
 
-    def _undecided(self, key: GroupKey, error: Exception, draft: Outcome | None) -> None:
-        self._failed(key, error, draft)
-        log_failure("cannot decide a group", error, namespace=key.namespace, group=key.group)
-
-    def _failed(self, key: GroupKey, error: Exception, draft: Outcome | None) -> None:
-        # A webhook speaks for one pod, which backs off alone. The server speaks for all of them.
-        if isinstance(error, ApiError) and error.code == 429 and not error.webhook:
-            self._throttle.pause(error.retry_after)
-        metrics.QUEUE_RETRIES.inc()
-        self.on_failed(key, error, draft)
+    def _report(self, key: GroupKey, result: Result) -> None:
+        if result.postponed:
+            return
+        self._setbacks.note(key, result.tried, result.landed, failing=result.retry is not None)
+        if error := result.read_error:
+            metrics.QUEUE_RETRIES.inc()
+            log_failure("cannot decide a group", error, namespace=key.namespace, group=key.group)
+        for sent in result.sent:
+            if error := sent.error:
+                metrics.QUEUE_RETRIES.inc()
+                metrics.RELEASE_FAILURES.inc()
+                if isinstance(error, ApiError) and error.says_denied():
+                    self._notices.refused(sent.release.pod, error)
+                log_failure("cannot release a pod", error, **release.about(sent.release.pod))
+            elif sent.found and not self.settings.dry_run:
+                metrics.count_release(sent.release, sent.seconds_due)
+                self.events.record(events.released(sent.release))
+        self.on_result(key, result)

@@ -9,19 +9,13 @@ import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from msgspec import Struct
-
-from podfinalizer.core.model import GroupKey, Pod
-from podfinalizer.kube.workqueue import WorkQueue
+from podfinalizer.core.model import Group, GroupKey, Pod
+from podfinalizer.kueue.freshness import good_until
 
 _GATHER = 0.1  # seconds for others to ask too
 _BETWEEN_LISTS = 1.0
 
-
-class Listed(Struct, frozen=True):
-    pods: tuple[Pod, ...]
-    asked_at: float
-    answered_at: float
+Answer = tuple[tuple[Pod, ...], float]  # a group's pods, and until when a release may rest on them
 
 
 @dataclass
@@ -29,72 +23,58 @@ class _Namespace:
     asking: set[GroupKey] = field(default_factory=set)
     lister: GroupKey | None = None  # the group whose worker is listing for all
     next_list_at: float = -math.inf
-    answers: dict[GroupKey, Listed] = field(default_factory=dict)
+    answers: dict[GroupKey, Answer] = field(default_factory=dict)
 
 
 class PodLists:
-    def __init__(self, queue: WorkQueue[GroupKey], clock: Callable[[], float]) -> None:
-        self._queue, self._clock = queue, clock
-        self._lock = threading.Lock()
-        self._namespaces: dict[str, _Namespace] = {}
+    def __init__(self, enqueue: Callable[[GroupKey], None], clock: Callable[[], float]) -> None:
+        """The end of a list is an event like any other, and queues the groups that wait for it."""
+        self._enqueue, self._clock, self._lock = enqueue, clock, threading.Lock()
+        self.namespaces: dict[str, _Namespace] = {}
 
-    def __len__(self) -> int:
-        return sum(len(each.asking) + len(each.answers) for each in self._namespaces.values())
-
-    def may_go_on(self, key: GroupKey, is_fresh: Callable[[Listed], bool]) -> bool:
-        """Whether it has a list, or is to read the next. If not, it will be queued again."""
+    def ask(self, key: GroupKey) -> float | None:
+        """When to ask again. None if the group has its answer, or is to read the next list."""
         with self._lock:
-            state, now = self._namespaces.setdefault(key.namespace, _Namespace()), self._clock()
-            if key in state.answers and is_fresh(state.answers[key]):
-                return True
+            state, now = self.namespaces.setdefault(key.namespace, _Namespace()), self._clock()
+            if key in state.answers and now < state.answers[key][1]:
+                return None
             state.answers.pop(key, None)
             if not state.asking:
                 state.next_list_at = max(state.next_list_at, now + _GATHER)
             is_new = key not in state.asking
             state.asking.add(key)
-            if state.lister:
-                return False
-            if is_new or now < state.next_list_at:
-                self._queue.add_at(key, state.next_list_at)  # and so behind all who wait now
-                return False
+            if state.lister or is_new or now < state.next_list_at:
+                return math.inf if state.lister else state.next_list_at
             state.lister = key
-            return True
+            return None
 
-    def take(self, key: GroupKey) -> Listed | None:
+    def current_pods(self, group: Group, list_pods: Callable[[], Iterable[Pod]]) -> Answer:
         with self._lock:
-            state = self._namespaces.get(key.namespace)
-            return state.answers.pop(key, None) if state else None
-
-    def read(self, key: GroupKey, list_pods: Callable[[], Iterable[Pod]]) -> Listed:
-        """Raises what `list_pods` does."""
-        with self._lock:
-            state = self._namespaces.get(key.namespace)
-            shared = state if state and state.lister == key else None
-            found: dict[GroupKey, list[Pod]] = {k: [] for k in (shared.asking if shared else [key])}
+            state = self.namespaces.get(group.key.namespace, _Namespace())
+            # Another's list began before the snapshot, so it must show all that the cache does.
+            if (answer := state.answers.pop(group.key, None)) and set(answer[0]) == set(group.pods):
+                return answer
+            served = state.asking if state.lister == group.key else [group.key]
+            found: dict[GroupKey, list[Pod]] = {key: [] for key in served}
         asked_at = self._clock()
         for pod in list_pods():
-            if pod.key in found:
-                found[pod.key].append(pod)
-        now = self._clock()
-        answers = {each: Listed(tuple(pods), asked_at, now) for each, pods in found.items()}
+            found.get(pod.key, []).append(pod)
+        until, own = good_until(asked_at, self._clock()), found.pop(group.key)
         with self._lock:
-            if shared:
-                for each in answers.keys() & shared.asking - {key}:
-                    shared.answers[each] = answers[each]
-                    self._queue.add(each)
-                shared.asking -= answers.keys()
-        return answers[key]
+            state.answers |= {k: (tuple(found[k]), until) for k in found.keys() & state.asking}
+        self.leave(group.key)
+        return tuple(own), until
 
     def leave(self, key: GroupKey) -> None:
-        """The group needs no list any more. If it was the one to read it, another will."""
+        """The group needs no list any more. If it was the one to read it, the others go on."""
         with self._lock:
-            if (state := self._namespaces.get(key.namespace)) is None:
-                return
-            state.asking.discard(key)
-            state.answers.pop(key, None)
-            if state.lister == key:
-                state.lister, state.next_list_at = None, self._clock() + _BETWEEN_LISTS
-                for each in state.asking:
-                    self._queue.add(each)
-            if not (state.asking or state.answers or state.lister):
-                del self._namespaces[key.namespace]
+            if state := self.namespaces.get(key.namespace):
+                state.asking.discard(key)
+                state.answers.pop(key, None)
+                if state.lister == key:
+                    state.lister, state.next_list_at = None, self._clock() + _BETWEEN_LISTS
+                    for each in state.asking:
+                        self._enqueue(each)
+                    state.asking -= state.answers.keys()
+                if not (state.asking or state.answers or state.lister):
+                    del self.namespaces[key.namespace]

@@ -1,6 +1,6 @@
 """Gives each pod of a group its verdict: a rule's release with its waits, or a hold.
 
-Everything here is pure: no I/O, and no clock. When to act on a verdict is the planner's job.
+Everything here is pure: no I/O, and no clock. When to act on a verdict is up to `plan`.
 """
 
 from collections.abc import Collection

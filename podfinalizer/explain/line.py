@@ -89,7 +89,7 @@ def _scarce_resource(census: Census) -> str:
 
 def _shown_holders(census: Census) -> list[tuple[Workload, Decimal, Diagnosis | None]]:
     """Those that book the most, and then the largest of those that are in trouble."""
-    backlog, shown = census.backlog, list[tuple[Workload, Decimal, str]]()
+    backlog, shown = census.backlog, list[tuple[Workload, Decimal, Diagnosis | None]]()
     for holder, amount in backlog.holders(queue_name(census), _scarce_resource(census))[
         :_MOST_LOOKED_AT
     ]:

@@ -28,6 +28,10 @@ class Retries(Generic[K]):
     def __len__(self) -> int:
         return len(self._backing_off) + sum(map(len, self._waiting.values()))
 
+    def __contains__(self, key: K) -> bool:
+        waiting = self._waiting.get(self._lane(key))
+        return key in self._failures or (waiting is not None and waiting.priority(key) < math.inf)
+
     def put(self, key: K, when: float, failures: int) -> None:
         self.drop(key)
         self._backing_off.put(key, when)

@@ -1,5 +1,6 @@
-"""Spaces out requests. Waiting books nothing, so a turn is never handed out long before its use."""
+"""Spaces out requests."""
 
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -23,15 +24,22 @@ class Throttle:
     def paused(self) -> bool:
         return self._clock() < self._paused_until
 
-    def wait(self) -> None:
-        """Returns once a request may be sent. One thread at a time waits, and then spends."""
-        while (delay := self.next_turn - self._clock()) > 0:
-            if self._sleep(delay):
-                return
+    def wait(self, until: float = math.inf) -> bool:
+        """Takes the next turn and waits for it. False if that would not come in time."""
+        while True:
+            with self._lock:
+                if (turn := max(self.next_turn, now := self._clock())) >= until:
+                    return False
+                self.next_turn = turn + self._interval
+            if turn > now and self._sleep(turn - now):
+                return False
+            if not self.paused:  # or else a pause has begun meanwhile
+                return True
 
-    def spend(self, requests: int = 1) -> None:
+    def spend(self) -> None:
+        """For a request that does not wait for its turn, and so delays the others."""
         with self._lock:
-            self.next_turn = max(self.next_turn, self._clock()) + requests * self._interval
+            self.next_turn = max(self.next_turn, self._clock()) + self._interval
 
     def pause(self, seconds: float) -> None:
         """Gives no turn for a while, as when the server has asked for that."""

@@ -66,7 +66,6 @@ class Recorder:
             while self._releasing() and time.monotonic() < deadline:
                 time.sleep(_LOOK_AGAIN)
             self._throttle.wait()
-            self._throttle.spend()
             try:
                 send(self._api, event)
             except Exception as error:

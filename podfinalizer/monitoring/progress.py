@@ -1,4 +1,4 @@
-"""Notices the groups whose releases are tried in vain. The dispatcher does the locking."""
+"""Notices the groups whose releases are tried in vain."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ class _Tries:
     failing: bool = False
 
 
-class Progress:
+class Setbacks:
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock = clock
         self._tries: dict[GroupKey, _Tries] = {}
@@ -26,17 +26,16 @@ class Progress:
     def __len__(self) -> int:
         return len(self._tries)
 
-    def tried(self, key: GroupKey, count: int, failing: bool) -> None:
-        tries = self._tries.get(key) or self._tries.setdefault(key, _Tries(self._clock()))
-        tries.count += count
-        tries.failing |= failing
-
-    def landed(self, key: GroupKey) -> None:
-        self.landed_at = self._clock()
-        self.forget(key)
-
-    def forget(self, key: GroupKey) -> None:
-        self._tries.pop(key, None)
+    def note(self, key: GroupKey, tried: bool, landed: bool, failing: bool) -> None:
+        """Of one reconcile, by the worker that has the key."""
+        if landed:
+            self.landed_at = self._clock()
+        if landed or not (tried or failing):
+            self._tries.pop(key, None)
+        else:
+            tries = self._tries.setdefault(key, _Tries(self._clock()))
+            tries.count += tried
+            tries.failing |= failing
 
     def blocked(self, seconds: float) -> dict[GroupKey, str]:
         """The groups that have been tried in vain for this long, and why."""

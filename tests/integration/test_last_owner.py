@@ -9,7 +9,7 @@ from tests.support.command import podfinalizer, skewed, tuned
 from tests.support.shipped import kubectl
 from tests.support.stage import ALL_RULES, OWNER_RULE
 
-OFTEN = tuned(controller__planner__ASK_AGAIN=0.2)
+OFTEN = tuned(core__plan__ASK_AGAIN=0.2)
 KINDS = pytest.mark.parametrize("resource", ["replicasets", "statefulsets"])
 
 

@@ -9,7 +9,7 @@ from podfinalizer.sandbox import objects, wait_for
 from tests.support.command import MODULE, environment, podfinalizer, tuned
 from tests.support.stage import each
 
-SHORT_PLANS = tuned(controller__planner__LIFETIME=2)
+SHORT_PLANS = tuned(kueue__freshness__LIFETIME=2)
 
 
 def add_cancelled(stage, count):

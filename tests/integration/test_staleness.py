@@ -8,7 +8,7 @@ import pytest
 from tests.support.command import tuned
 
 SHORT_WATCHES = tuned(kube__watch__WATCH_SECONDS=2)
-SHORT_PLANS = tuned(controller__planner__LIFETIME=1)
+SHORT_PLANS = tuned(kueue__freshness__LIFETIME=1)
 
 
 def test_a_resumed_watch_releases_nothing_until_it_has_caught_up(stage, run, proxy):

@@ -80,7 +80,7 @@ class Judge:
         # Kueue releases these too, by name, and would strip the successor that we let in.
         ending = then and then.made_for_group and (then.finished or then.deleting)
         ending = ending and not getattr(patch.decision.namespaces.get(NAMESPACE), "deleting", False)
-        early = self.patient and patch.waited < 4.999
+        early = self.patient and patch.sent_at < self.world.stopped_at[meant.uid] + 4.999
         assert not (ending and early and meant.traits.of_statefulset), (
             "overtook Kueue's own release"
         )

@@ -1,45 +1,35 @@
-"""The real cache, queue, tracker, planner and workers, moved a step at a time.
+"""The real cache, handlers, queue, `reconcile` and worker's loop, moved a step at a time.
 
-Wherever a worker waits or reads, the world, the watches and the other workers move on.
+Wherever a worker waits, reads or patches, the world, the watches and the other workers move on.
 """
 
 from collections import deque
 from dataclasses import dataclass, replace
-from types import SimpleNamespace
 
 from msgspec import structs
 
-from podfinalizer.controller.dispatcher import Dispatcher
-from podfinalizer.controller.planner import Planner
-from podfinalizer.controller.tracker import Patch, Tracker
-from podfinalizer.controller.workers import Workers
 from podfinalizer.core.policy import abandoned_at, needs_its_name
+from podfinalizer.core.releases import Release
 from podfinalizer.core.verdicts import decide
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.kube.throttle import Throttle
 from podfinalizer.kube.watch import Changed, InSync, Interrupted, Listed, Listing
-from podfinalizer.kube.workqueue import WorkQueue
 from podfinalizer.kueue.cache import Cache
 from tests.simulation import races
 from tests.simulation.world import change
+from tests.support.wiring import Bug, Wiring
 
-_NOBODY = SimpleNamespace(asking=())
 RESOURCES = tuple(Cache().scopes[""].stores)
 
 
-@dataclass
+@dataclass(eq=False)
 class Request:
-    patch: Patch
+    release: Release
     decision: object  # what the judge noted when its group was last decided
     claimed: int
     sent_at: float
-    waited: float  # since its last block ended
     applied: bool = False
-    answered: bool = False
-
-    @property
-    def release(self):
-        return self.patch.release
+    failed: bool = False
 
 
 class Replica:
@@ -60,30 +50,21 @@ class Replica:
     def restart(self):
         # A new process takes longer to start than a patch takes to land.
         for patch in self.patches:
-            if not (patch.applied or patch.answered) and self.random.random() < 0.5:
-                self.judge.apply(patch)
+            if self.world.now <= patch.sent_at + 60 and self.random.random() < 0.5:
+                self._apply(patch)
         self.patches, self.decisions, self.reads_fail = [], {}, False
         self.seen = {}  # by key, the group as its last decision saw it
         self.sent = set()  # the UIDs whose patch is on its way, or has landed
         self.tried = set()  # and those whose patch has failed
         self.unanswered = set()  # the groups whose last read of an owner has failed
         self.knowledge = {}  # by group: what was read of it, unless the cache has seen newer
-        self.cache, clock = Cache(), lambda: self.world.now + self.skew
-        self.queue = WorkQueue(clock)
-        self.tracker = Tracker(self.cache, lambda: self.world.now, clock=clock)
-        self.dispatcher = Dispatcher(self.tracker, self.queue, clock)
-        throttle = Throttle(0, None, clock)
-        throttle.wait = lambda: self.meanwhile()
-        planner = Planner(self, self.policy, self.head_start, clock)
-        self.workers = Workers(
-            self.dispatcher,
-            planner,
-            throttle,
-            lambda: self.meanwhile(),
-            self._send,
-            _expected,
-        )
-        snapshot = self.tracker.snapshot
+        self._working_on, self._helpers, self.shared = [], [], {}
+        throttle = Throttle(0, None, clock := lambda: self.world.now + self.skew)
+        throttle.wait = lambda until: self.meanwhile() or True
+        times = clock, lambda: self.world.now
+        self.wiring = Wiring(self, throttle, self.policy, self.head_start, *times, size=(3, 0))
+        self.cache, self.lists = self.wiring.cache, self.wiring.reconciler.lists
+        snapshot, current_pods = self.wiring.handlers.snapshot, self.lists.current_pods
 
         def noting_snapshot(key, may_retry):
             if taken := snapshot(key, may_retry):
@@ -91,22 +72,14 @@ class Replica:
                 self.seen[key] = taken.group
             return taken
 
-        self.tracker.snapshot = noting_snapshot
-        self._verifying, self.shared = [], {}
-        verify, take_list = self.workers._verify, self.workers.lists.take
-
-        def noting_verify(snapshot, *rest):
-            self._verifying.append(snapshot.group.key)
-            verify(snapshot, *rest)
-            self._verifying.pop()
-
-        def noting_take_list(key):
+        def noting_pods(group, list_pods):
             """The judge goes by the server as it was when that list was read."""
-            if listed := take_list(key):
-                self.decisions[key] = replace(self.decisions[key], pods=self.shared[key])
-            return listed
+            found = current_pods(group, list_pods)
+            key = group.key
+            self.decisions[key] = replace(self.decisions[key], pods=self.shared[key])
+            return found
 
-        self.workers._verify, self.workers.lists.take = noting_verify, noting_take_list
+        self.wiring.handlers.snapshot, self.lists.current_pods = noting_snapshot, noting_pods
         for resource in RESOURCES:
             self.relist(resource)
 
@@ -169,7 +142,7 @@ class Replica:
         return self._read(read)
 
     def read_namespace(self, name):
-        key = self._verifying[-1]
+        key = self._working_on[-1]
 
         def read():
             self._note_read(key, "namespaces")
@@ -180,12 +153,12 @@ class Replica:
         return self._read(read)
 
     def list_pods(self, namespace, on_page):
-        key = self._verifying[-1]
+        key = self._working_on[-1]
 
         def read():
-            self._note_read(key, "pods")
-            for other in self.workers.lists._namespaces.get(namespace, _NOBODY).asking:
-                self.shared[other] = dict(self.world.pods)
+            waiting = self.lists.namespaces.get(namespace)
+            for served in {key, *(waiting.asking if waiting and waiting.lister == key else ())}:
+                self.shared[served] = dict(self.world.pods)
             self.knowledge[key]["pods"] = tuple(self.world.members(key.group))
             self.seen[key] = structs.replace(self.seen[key], pods=self.knowledge[key]["pods"])
             return list(self.world.pods.values())
@@ -193,7 +166,7 @@ class Replica:
         return self._read(read)
 
     def read_owner(self, namespace, name):
-        key = self._verifying[-1]
+        key = self._working_on[-1]
 
         def read():
             self._note_read(key, "controllers")
@@ -227,12 +200,30 @@ class Replica:
     # Workers
 
     def work(self):
-        request = not self.workers.one_at_a_time.locked() and self.workers.next_request(
-            self.queue.poll
-        )
-        if request:
-            request()
-        return bool(request)
+        if (key := self.wiring.queue.poll()) is not None:
+            self._working_on.append(key)
+            self.wiring.work(key)
+            self._working_on.pop()
+            self.wiring.results.clear()
+        return key is not None
+
+    def renew_credentials(self):
+        self.meanwhile()
+
+    def start(self, job):
+        """The helper runs when it gets a step, or else when it is waited for."""
+
+        def run():
+            if run in self._helpers:
+                self._helpers.remove(run)
+                job()
+
+        self._helpers.append(run)
+        return run
+
+    def help_out(self):
+        if self._helpers:
+            self.random.choice(self._helpers)()
 
     def drain(self):
         """Enough work in a row to get to the end of a large group."""
@@ -245,22 +236,42 @@ class Replica:
         self.work()
         self.reads_fail = False
 
-    def _send(self, patch):
-        pod = patch.release.pod
-        self._assert_not_stale(pod, patch.release.rule)
+    def write(self, release, send_by):
+        try:
+            request = self._send(release)
+            self.meanwhile()
+            if not request.failed:
+                self._apply(request)
+                self.meanwhile()
+        except Exception as error:
+            raise Bug from error
+        if request.failed:
+            self.sent.discard(release.pod.uid)
+            raise ApiError(500, "injected")
+        self.patches.remove(request)
+        return True
+
+    def _send(self, release):
+        pod = release.pod
+        self._assert_not_stale(pod, release.rule)
         seen, decision, now = self.seen[pod.key], self.decisions[pod.key], self.world.now
         namespace = decision.namespaces.get(pod.namespace)
         if self.head_start and not (namespace and namespace.deleting):
-            races.assert_no_haste(self.world, patch.release, seen.pods)
-            if patch.release.last_owner:
+            races.assert_no_haste(self.world, release, seen.pods)
+            if release.last_owner:
                 facts = seen.pods, self.tried, decision.controllers, needs_its_name(pod, seen)
                 facts += (now >= abandoned_at(seen, self.policy), pod.key not in self.unanswered)
-                races.assert_no_replacement_was_coming(self.world, patch.release, *facts)
-        waited = now + self.skew - patch.due_since
+                races.assert_no_replacement_was_coming(self.world, release, *facts)
         self.tried.add(pod.uid)
         self.requests += 1
         self.sent.add(pod.uid)
-        self.patches.append(Request(patch, decision, self.judge.next_moment(), now, waited))
+        self.patches.append(Request(release, decision, self.judge.next_moment(), now))
+        return self.patches[-1]
+
+    def _apply(self, request):
+        if not request.applied:
+            request.applied = True
+            self.judge.apply(request)
 
     def _assert_not_stale(self, pod, rule):
         """All that this replica knows by now must still allow the patch that it sends."""
@@ -273,34 +284,24 @@ class Replica:
         given_up = rule in ("cancelled", "abandoned")  # which a change of its name does not undo
         # As maybe patched, it comes first among equals: any of those may be the surplus one.
         for seen in (group, structs.replace(group, maybe_patched={pod.uid})):
-            [verdict] = [
-                v for v in decide(seen, self.policy, self.world.now) if v.pod.uid == pod.uid
-            ]
+            verdicts = decide(seen, self.policy, self.world.now)
+            verdict = next((each for each in verdicts if each.pod.uid == pod.uid), None)
+            assert verdict, f"sent {rule} for a pod that the cache has seen go"
             if verdict.releases or (verdict.reason == "last-owner" and (kept or given_up)):
                 return
         raise AssertionError(f"sent {rule} on a stale decision; it is {verdict.reason}, in {group}")
 
-    def advance_patch(self):
-        """The server applies a patch, or its reply arrives."""
-        if self.patches:
-            request = self.random.choice(self.patches)
-            if request.answered and self.world.now > request.sent_at + 60:
-                pass  # the server has given it up
-            elif not request.applied:
-                request.applied = True
-                self.judge.apply(request)
-            elif not request.answered:
-                request.answered = True
-                self.dispatcher.landed(request.patch)
-            if request.answered:
-                self.patches.remove(request)
+    def land_late(self):
+        """The server applies a patch whose worker has seen an error, unless it has given it up."""
+        for request in [each for each in self.patches if each.failed][:1]:
+            self.patches.remove(request)
+            if self.world.now <= request.sent_at + 60:
+                self._apply(request)
 
     def fail_patch(self):
         """The worker sees an error. The patch may have landed, may land later, or never."""
-        for request in [request for request in self.patches if not request.answered][:1]:
-            request.answered = True
-            self.sent.discard(request.release.pod.uid)
-            self.dispatcher.failed(request.patch)
+        for request in [each for each in self.patches if not each.failed][:1]:
+            request.failed = True
             if request.applied or self.random.random() < 0.5:
                 self.patches.remove(request)
 
@@ -310,26 +311,18 @@ class Replica:
             for resource, feed in self.feeds.items():
                 self.deliver(resource, len(feed))
             if self.patches:
-                self.advance_patch()
+                self.land_late()
             elif not self.work():
                 return
         raise AssertionError("the controller never comes to rest")
-
-
-class Bug(BaseException):
-    """Gets past the workers, which take any Exception for a failed read."""
-
-
-def _expected(key, error, draft):
-    if not isinstance(error, ApiError):
-        raise Bug from error
 
 
 def _alike(old, new):
     return old and new and structs.replace(old, owner_uids=new.owner_uids) == new
 
 
-ALWAYS = {Replica.work: 25, Replica.drain: 2, Replica.see_namespaces: 2, Replica.advance_patch: 12}
+ALWAYS = {Replica.work: 25, Replica.drain: 2, Replica.see_namespaces: 2}
+ALWAYS |= {Replica.help_out: 6, Replica.land_late: 4}
 SOMETIMES = {
     Replica.relist: 1,
     Replica.lose_watch: 1,

@@ -7,7 +7,7 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
-from podfinalizer.controller.dispatcher import TURN
+from podfinalizer.controller.workers import TURN
 from tests.simulation.timed import Pace, Timed
 from tests.support.builders import NOW, exited, failed, running, withdrawn, workload
 
@@ -148,9 +148,28 @@ def test_a_group_that_makes_no_progress_is_reported():
     due, turns = add(timed, "rollout", "ml", "g"), itertools.count()
     its = timed.objects["workloads", ("ml", "g")]
     timed.each_turn = lambda: timed.put(replace(its, active=bool(next(turns) % 2), uid=str(turns)))
-    assert timed.dispatcher.progress.blocked(60) == {}
+    assert timed.wiring.setbacks.blocked(60) == {}
     timed.clock.sleep(70)
-    assert list(timed.dispatcher.progress.blocked(60).values()) == ["overtaken"]
+    assert list(timed.wiring.setbacks.blocked(60).values()) == ["overtaken"]
     timed.each_turn = lambda: None
     assert max(timed.run(due, 100).values()) < 80
-    assert timed.dispatcher.progress.blocked(60) == {}
+    assert timed.wiring.setbacks.blocked(60) == {}
+
+
+def test_a_large_group_is_patched_in_parallel():
+    timed, names = Timed(Pace(), workers=8), [f"p{number}" for number in range(1000)]
+    timed.patch_takes["ml"] = 0.16
+    for found in (workload(1001, " ".join(["z", *names])), running("z"), *map(exited, names)):
+        timed.put(found)
+    assert max(timed.run(set(names), 200).values()) < 22
+
+
+@pytest.mark.parametrize("namespace", ["ml", "other"])
+def test_a_large_groups_hanging_patches_hold_up_only_its_own_namespace(namespace):
+    timed, names = Timed(Pace(), workers=8), [f"p{number}" for number in range(100)]
+    timed.patch_takes["ml"] = 4
+    for found in (workload(101, " ".join(["z", *names])), running("z"), *map(exited, names)):
+        timed.put(found)
+    timed.clock.sleep(1)
+    timed.put(placed(exited("single"), namespace, ""))
+    assert timed.run({"single"}, 100)["single"] < (8.5 if namespace == "ml" else 1.5)

@@ -5,9 +5,11 @@ from collections import Counter
 from functools import partial
 from random import Random
 
+import pytest
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
+from podfinalizer.controller.handlers import Changes
 from podfinalizer.core.model import Group
 from podfinalizer.core.policy import Policy
 from podfinalizer.core.rules import RULES
@@ -16,6 +18,7 @@ from tests.simulation import replica, world
 from tests.simulation.judge import Judge
 from tests.simulation.replica import Replica
 from tests.simulation.world import Shape, World, deleted, ended, nobody_wants
+from tests.support.wiring import Bug
 
 STEPS = int(os.environ.get("STEPS", 400_000))
 SEED = int(os.environ.get("SEED", 1))
@@ -108,7 +111,7 @@ def let_time_pass(cluster, controllers):
             cluster.now += seconds
             for controller in controllers * 2:
                 controller.catch_up()
-        if not any(controller.tracker._timers for controller in controllers):
+        if not any(controller.wiring.reconciler.memos for controller in controllers):
             break
 
 
@@ -152,14 +155,11 @@ def assert_forgets(cluster, controllers):
         cluster._store("pods", name, None)
     let_time_pass(cluster, controllers)
     for controller in controllers:
-        tracker, queue = controller.tracker, controller.queue
-        assert not any(
-            [tracker._groups, tracker._timers, tracker._candidates, tracker._ledger, queue._retries]
-        )
-        assert not any([controller.dispatcher, controller.workers.lists, queue._requests])
+        handlers = controller.wiring.handlers
+        assert not any([controller.wiring.remembers(), handlers.keys(), handlers._expectations])
 
 
-def test_it_does_no_harm_and_always_catches_up():
+def play_many():
     released, played = Counter(), []
 
     @seed(SEED)
@@ -177,6 +177,18 @@ def test_it_does_no_harm_and_always_catches_up():
         played.append(RUN_LENGTH)
 
     each_run()
-    print(f"{sum(played):,} steps, {released.total():,} releases")
-    assert sum(played) >= STEPS
+    return released, sum(played)
+
+
+def test_it_does_no_harm_and_always_catches_up():
+    released, steps = play_many()
+    print(f"{steps:,} steps, {released.total():,} releases")
+    assert steps >= STEPS
     assert set(released) == set(RULES), "the world never gave some rule a chance"
+
+
+def test_it_goes_red_without_the_check_before_a_patch(monkeypatch):
+    monkeypatch.setattr(Changes, "allow", lambda changes, release: True)
+    with pytest.raises(Bug) as raised:
+        play_many()
+    assert isinstance(raised.value.__cause__, AssertionError)

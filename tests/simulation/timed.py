@@ -9,19 +9,15 @@ import math
 import threading
 from collections import Counter
 from dataclasses import dataclass
-from functools import partial
 
-from podfinalizer.controller.dispatcher import Dispatcher
-from podfinalizer.controller.planner import LIFETIME, Planner
-from podfinalizer.controller.tracker import Tracker
-from podfinalizer.controller.workers import Workers
 from podfinalizer.core.model import Pod
 from podfinalizer.core.policy import Policy
+from podfinalizer.kube.errors import ApiError
 from podfinalizer.kube.throttle import Throttle
 from podfinalizer.kube.watch import Changed, InSync
-from podfinalizer.kube.workqueue import WorkQueue
-from podfinalizer.kueue.cache import Cache
+from podfinalizer.kueue.freshness import LIFETIME
 from tests.support.builders import NOW
+from tests.support.wiring import Wiring
 
 
 class Clock:
@@ -31,11 +27,11 @@ class Clock:
         self.now, self.over, self.errors = NOW, False, []
         self._sleepers, self._order = [], itertools.count()
 
-    def start(self, job):
+    def start(self, job, goes_on=lambda: True):
         def run():
             woken.acquire()
             try:
-                while not self.over:
+                while not self.over and goes_on():
                     job()
             except BaseException as error:
                 self.errors.append(error)
@@ -87,18 +83,13 @@ class Timed:
         self.patch_takes = {}  # by namespace
         self._read_at, self._renew_at = {}, NOW + 2 * pace.read + 0.001
         now = lambda: self.clock.now  # noqa: E731
-        self.cache, self.queue = Cache(), WorkQueue(now, lambda key: key.namespace)
-        self.tracker = Tracker(self.cache, now, clock=now)
-        self.dispatcher = Dispatcher(self.tracker, self.queue, now)
         throttle = Throttle(pace.qps, self.clock.sleep, now)
-        planner = Planner(self, Policy(), 5, now)
-        self.workers = Workers(
-            self.dispatcher, planner, throttle, self.renew, self._send, self._failed
-        )
+        self.wiring = Wiring(self, throttle, Policy(), 5, now, now, size=(workers, pace.qps))
+        self.cache = self.wiring.cache
         for store in self.cache.scopes[""].stores.values():
             store.apply(InSync())
-        for next_key in [self.queue.poll] * workers + [partial(self.queue.poll_held_up, workers)]:
-            self.clock.start(partial(self._work, next_key))
+        for _ in range(workers + 1):
+            self.clock.start(self._work)
 
     def put(self, found, gone=False):
         resource, name = f"{type(found).__name__.lower()}s", (found.namespace, found.name)
@@ -115,7 +106,7 @@ class Timed:
         assert not self.clock.errors, self.clock.errors
         return {uid: released_at.get(uid, math.inf) - NOW for uid in uids}
 
-    def renew(self):
+    def renew_credentials(self):
         if self.pace.renewal and self.clock.now >= self._renew_at:
             self.clock.sleep(self.pace.renewal)
             self._renew_at = self.clock.now + 60
@@ -142,33 +133,35 @@ class Timed:
         return pods
 
     def _read(self, seconds, *name):
-        self.renew()
+        self.renew_credentials()
         found = self.objects.get(name)
         self.clock.sleep(seconds)
         self.each_turn()
         return found
 
-    def _work(self, next_key):
-        def get():
-            return None if self.clock.over else next_key()
+    def _work(self):
+        if (key := self.wiring.queue.poll()) is None:
+            return self.clock.sleep(max(0.1, self.pace.turn / 8))
+        return self.wiring.work(key)
 
-        waits = self.workers.one_at_a_time.locked()
-        if request := not waits and self.workers.next_request(get):
-            request()
-        else:
-            self.clock.sleep(max(0.1, self.pace.turn / 8))
+    def start(self, job):
+        ended = []
+        self.clock.start(lambda: ended.append(job()), goes_on=lambda: not ended)
 
-    def _send(self, patch):
-        pod = patch.release.pod
+        def join():
+            while not (ended or self.clock.over):
+                self.clock.sleep(0.01)
+
+        return join
+
+    def write(self, release, send_by):
+        pod = release.pod
         age = self.clock.now - self._read_at.get(pod.key, self.clock.now)
         assert age <= LIFETIME, f"sent {age:.0f} s after its read"
         self.clock.sleep(self.patch_takes.get(pod.namespace, 0.01))
         if self.refused[pod.uid] > 0:
             self.refused[pod.uid] -= 1
-            return self.dispatcher.failed(patch)
+            raise ApiError(500, "refused")
         self.released_at[pod.uid] = self.clock.now
-        self.dispatcher.landed(patch)
-        return self.put(pod, gone=True)
-
-    def _failed(self, key, error, draft):
-        self.clock.errors.append(error)
+        self.put(pod, gone=True)
+        return True

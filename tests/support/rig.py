@@ -1,47 +1,43 @@
-"""The controller's core with a clock that is moved by hand, and direct reads that can differ."""
+"""The controller's core with a clock that is moved by hand, and direct reads that can differ.
+
+Its one worker stops at each patch, until the test asks for the next.
+"""
 
 import math
+import threading
 
-from podfinalizer.controller.dispatcher import Dispatcher
-from podfinalizer.controller.planner import Planner
-from podfinalizer.controller.tracker import Tracker
-from podfinalizer.controller.workers import Workers
 from podfinalizer.core.model import Owner, Pod
 from podfinalizer.core.policy import Policy
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.kube.throttle import Throttle
 from podfinalizer.kube.watch import Changed, InSync
-from podfinalizer.kube.workqueue import WorkQueue
-from podfinalizer.kueue.cache import Cache
 from tests.support.builders import NOW, running, workload
+from tests.support.wiring import Wiring
 
 
 class Rig:
+    start = None  # one worker has no helper
+
     def __init__(self, *objects, abandoned_after=None, head_start=5, qps=0):
-        self.now = NOW
-        self.lease_ends = math.inf
-        self.server = {}
-        self.reads, self.failures, self._patches = [], [], []
+        self.now, self.acts_until = NOW, math.inf
+        self.server, self.reads = {}, []
         self.broken, self.pod_read_takes = False, 0
         self.during_reads = []  # each is put after one read of the Workload, before its reply
         self.during_waits = []  # and each of these during one wait for a turn
-        self.cache, clock = Cache(), lambda: self.now
-        self.stores = self.cache.scopes[""].stores
-        self.queue = WorkQueue(clock)
-        self.tracker = Tracker(self.cache, clock, acts_until=lambda: self.lease_ends, clock=clock)
-        self.dispatcher, self.outcomes = Dispatcher(self.tracker, self.queue, clock), []
-        self.dispatcher.on_outcome = lambda key, outcome, failed: self.outcomes.append(outcome)
-        self.workers = Workers(
-            self.dispatcher,
-            Planner(self, Policy(abandoned_after=abandoned_after), head_start, clock),
-            Throttle(qps, self._sleep, clock),
-            lambda: None,
-            self._patches.append,
-            self._failed,
-        )
+        self.refuses = False  # the patch that is in flight
+        self._in_flight = self._crash = None
+        self._workers_turn, self._tests_turn = threading.Semaphore(0), threading.Semaphore(0)
+        policy, clock = Policy(abandoned_after=abandoned_after), lambda: self.now
+        throttle = Throttle(qps, self._sleep, clock)
+        self.wiring = Wiring(self, throttle, policy, head_start, clock, clock, size=(1, 0))
+        self.stores = self.wiring.cache.scopes[""].stores
         for store in self.stores.values():
             store.apply(InSync())
         self.put(*objects)
+
+    @property
+    def failures(self):
+        return [each.read_error for each in self.wiring.results if each.read_error]
 
     def put(self, *objects):
         for found in objects:
@@ -81,34 +77,56 @@ class Rig:
         self.now += self.pod_read_takes
         return self.server.get(name)
 
+    def renew_credentials(self):
+        pass
+
+    def write(self, release, send_by):
+        self._in_flight, self.refuses = release, False
+        self._tests_turn.release()
+        self._workers_turn.acquire()
+        self._in_flight = None
+        if self.refuses:
+            raise ApiError(500, "refused")
+        return True
+
     def take(self):
-        """The next patch that a worker would send."""
-        gathered_at = self.now + 1.5
-        while not self._patches:
-            if request := self.workers.next_request(self.queue.poll):
-                request()
-            elif self.workers.lists and self.now < gathered_at:
-                self.now += 0.1
-            else:
-                break
-        return self._patches.pop() if self._patches else None
+        """Answers the patch that is in flight, and gives the release that is sent next."""
+        if self._in_flight:
+            self._workers_turn.release()
+        else:
+            threading.Thread(target=self._work, daemon=True).start()
+        assert self._tests_turn.acquire(timeout=60)
+        if self._crash:
+            raise self._crash
+        return self._in_flight
 
     def drain(self, after=0, refuse=()):
         self.now += after
         sent = []
-        while patch := self.take():
-            sent.append(patch.release.pod.name)
-            (self.dispatcher.failed if sent[-1] in refuse else self.dispatcher.landed)(patch)
+        while release := self.take():
+            sent.append(release.pod.name)
+            self.refuses = sent[-1] in refuse
         return sent
+
+    def _work(self):
+        gathered_at = self.now + 1.5
+        try:
+            while True:
+                if (key := self.wiring.queue.poll()) is not None:
+                    self.wiring.work(key)
+                elif self.wiring.reconciler.lists.namespaces and self.now < gathered_at:
+                    self.now += 0.1
+                else:
+                    return
+        except BaseException as error:
+            self._crash = error
+        finally:
+            self._tests_turn.release()
 
     def _sleep(self, seconds):
         self.now += seconds
         if self.during_waits:
             self.put(self.during_waits.pop(0))
-
-    def _failed(self, key, error, draft):
-        assert isinstance(error, ApiError), error
-        self.failures.append(error)
 
 
 def rollout(*pods, **options):

@@ -6,7 +6,7 @@ from datetime import datetime
 
 import pytest
 
-from podfinalizer.cli import explain_look
+from podfinalizer.commands import explain as looking
 from tests.support.command import ROOT
 
 PAGE = ROOT / "docs/troubleshooting.md"
@@ -21,7 +21,7 @@ def test_each_output_is_what_explain_prints_an_hour_after_its_dump(explain, monk
         files = [ROOT / name for name in block[2].split()]
         times = re.findall(r"\d{4}-\d\d-\d\dT[\d:]{8}Z", "".join(f.read_text() for f in files))
         now = datetime.fromisoformat(max(times)).timestamp() + 3600
-        monkeypatch.setattr(explain_look.time, "time", lambda: now)
+        monkeypatch.setattr(looking.time, "time", lambda: now)
         result = explain(*block[3].split(), "--no-workloads", *(f"-f{file}" for file in files))
         assert result.exit_code == 0, result.stderr
         return f"{block[1]}{result.stdout}```"

@@ -35,12 +35,12 @@ def test_the_limit_is_the_lowest_that_applies(tmp_path, own, files, limit):
 def test_after_a_drop_nothing_is_released_until_everything_has_been_listed_again():
     rig = rollout(exited("a"), exited("b"))
     assert rig.take()
-    rig.cache.drop()
-    assert (rig.drain(), len(rig.cache), rig.tracker.keys()) == ([], 0, set())
+    rig.wiring.cache.drop()
+    assert (rig.drain(), len(rig.wiring.cache), rig.wiring.handlers.keys()) == ([], 0, set())
     pods = rig.stores["pods"]
     with pytest.raises(Dropped):
         pods.apply(Listing())
-    rig.cache.reopen()
+    rig.wiring.cache.reopen()
     for event in (InSync(), Changed(("ml", "b"), exited("b"))):  # from a watch that never noticed
         with pytest.raises(Dropped):
             pods.apply(event)

@@ -6,6 +6,7 @@ import pytest
 
 from podfinalizer.kube.backoff import FIRST_BACKOFF, LONGEST_BACKOFF, backoff
 from podfinalizer.kube.workqueue import WorkQueue
+from podfinalizer.sandbox import wait_for
 
 
 @pytest.fixture
@@ -15,7 +16,7 @@ def now():
 
 @pytest.fixture
 def queue(now):
-    return WorkQueue(lambda: now[0])
+    return WorkQueue(clock=lambda: now[0])
 
 
 def test_keys_come_once_each_in_order(queue):
@@ -34,13 +35,12 @@ def test_a_key_added_while_taken_waits_for_its_worker(queue):
     assert queue.poll() == "a"
 
 
-def test_a_taken_key_can_keep_its_place_at_the_front(queue):
+def test_a_key_that_is_added_while_taken_goes_to_the_back(queue):
     queue.add("a")
     queue.add("b")
-    for first, expected in ((True, "a"), (False, "a"), (False, "b")):
-        assert queue.poll() == expected
-        queue.add(expected, first)
-        queue.done(expected)
+    queue.add(queue.poll())
+    queue.done("a")
+    assert list(iter(queue.poll, None)) == ["b", "a"]
 
 
 def test_the_earliest_delay_wins_and_fires_once(queue, now):
@@ -56,22 +56,26 @@ def test_the_earliest_delay_wins_and_fires_once(queue, now):
 
 
 def test_a_first_retry_goes_ahead_in_its_lane_and_later_ones_behind(queue):
-    queue.retry_at("often", 0, failures=5)
-    queue.retry_at("once", 0, failures=1)
-    queue.retry_at("later", 1, failures=1)
+    queue.add_rate_limited("often", 0, failures=5)
+    queue.add_rate_limited("once", 0, failures=1)
+    queue.add_rate_limited("later", 1, failures=1)
     queue.add("new")
     taken = list(iter(queue.poll, None))
     assert taken == ["once", "new", "often"]
-    assert [queue.claim_retry(key) for key in taken] == [True, False, True]
+    assert [queue.is_rate_limited(key) for key in ("once", "often", "later")] == [
+        False,
+        False,
+        True,
+    ]
 
 
 def test_retries_are_rationed_until_they_succeed(queue, now):
     for key in range(100):
-        queue.retry_at(str(key), 0, failures=1)
+        queue.add_rate_limited(str(key), 0, failures=1)
     assert len(list(iter(queue.poll, None))) == 4
     now[0] = 1
     assert len(list(iter(queue.poll, None))) == 1
-    queue.retry_succeeded("0")
+    queue.succeeded("0", retries=1)
     assert len(list(iter(queue.poll, None))) == 2
 
 
@@ -84,7 +88,7 @@ def test_backoff_has_a_ceiling_and_jitter():
 
 def test_forgotten_keys_leave_nothing_behind(queue):
     for key in range(1000):
-        queue.retry_at(key, 86400, 1)
+        queue.add_rate_limited(key, 86400, 1)
         queue.add_at(key, 86400)
         queue.forget(key)
     assert (queue._delayed._heap, len(queue._retries)) == ([], 0)
@@ -98,7 +102,7 @@ def test_a_waiting_worker_wakes_for_a_delayed_key_and_for_closing():
         queue.add_at("a", time.monotonic() + 0.001)
         assert first.result(10) == "a"
         second = pool.submit(queue.get)
-        queue.close()
+        queue.shut_down()
         assert second.result(10) is None
 
 
@@ -112,7 +116,7 @@ def test_no_two_workers_ever_hold_one_key():
             clashes += not alone
             queue.add(key)
             if next(rounds, None) is None:
-                queue.close()
+                queue.shut_down()
             if alone:
                 held[key].release()
             queue.done(key)
@@ -131,10 +135,33 @@ def test_lanes_take_turns():
     assert list(iter(queue.poll, None)) == ["a1", "b1", "a2", "b2", "a3"]
 
 
-def test_a_spare_worker_gets_only_a_key_that_the_requests_of_other_lanes_hold_up():
-    queue = WorkQueue(lane=lambda key: key[0])
-    for key in ("a1", "a2", "b1"):
+def test_while_every_worker_is_busy_only_a_lane_that_has_none_is_served():
+    queue = WorkQueue(workers=2, lane=lambda key: key[0])
+    for key in ("a1", "a2", "a3"):
         queue.add(key)
-    queue.request_began(queue.poll())
-    assert queue.poll_held_up(workers=2) is None
-    assert [queue.poll_held_up(workers=1), queue.poll_held_up(workers=1)] == ["b1", None]
+    assert (list(iter(queue.poll, None)), queue.is_crowded) == (["a1", "a2"], True)
+    queue.add("b1")
+    queue.add("b2")
+    assert list(iter(queue.poll, None)) == ["b1"]
+
+
+def test_a_spare_worker_is_woken_for_a_lane_whose_worker_has_turned_to_another():
+    queue = WorkQueue(workers=2, lane=lambda key: key[0])
+    for key in ("a1", "b1", "a2", "b2"):
+        queue.add(key)
+    assert list(iter(queue.poll, None)) == ["a1", "b1"]
+    with ThreadPoolExecutor(1) as pool:
+        spare = pool.submit(queue.get)
+        wait_for(lambda: queue._changed._waiters, "the spare to sleep")
+        queue.done("b1")
+        assert (queue.get(), spare.result(10)) == ("a2", "b2")
+
+
+def test_only_idle_workers_can_be_borrowed():
+    queue = WorkQueue(workers=2)
+    queue.add("a")
+    assert (queue.poll(), queue.borrow("a"), queue.borrow("a")) == ("a", True, False)
+    queue.add("b")
+    assert queue.poll() is None
+    queue.give_back("a")
+    assert (queue.borrow("a"), queue.poll()) == (False, "b")

@@ -1,4 +1,4 @@
-"""The patches that were sent and that the cache does not show yet. The tracker does the locking."""
+"""The patches that were sent and that the cache does not show yet. The handlers do the locking."""
 
 from collections.abc import Iterable
 
@@ -22,8 +22,12 @@ class Attempt(Struct, frozen=True, gc=False):
     def in_doubt_until(self) -> float:
         return self.retry_at + IN_DOUBT_FOR
 
+    def after(self, error: Exception, now: float) -> "Attempt":
+        pause = backoff(self.failures + 1, getattr(error, "retry_after", 0.0))
+        return Attempt(failed=True, failures=self.failures + 1, retry_at=now + pause)
 
-class Ledger:
+
+class Expectations:
     def __init__(self) -> None:
         self._attempts: dict[str, Attempt] = {}  # by UID
 
@@ -39,15 +43,9 @@ class Ledger:
     def sending(self, uid: str) -> None:
         self._attempts[uid] = Attempt(failures=self._attempts.get(uid, Attempt()).failures)
 
-    def landed(self, uid: str) -> None:
-        if uid in self._attempts:  # the watch may have been faster than the reply
-            self._attempts[uid] = Attempt(landed=True)
-
-    def failed(self, uid: str, now: float, retry_after: float) -> None:
-        if uid in self._attempts:
-            failures = self._attempts[uid].failures + 1
-            retry_at = now + backoff(failures, retry_after)
-            self._attempts[uid] = Attempt(failed=True, failures=failures, retry_at=retry_at)
+    def answered(self, uid: str, now: float, error: Exception | None) -> None:
+        if before := self._attempts.get(uid):  # the watch may have been faster than the reply
+            self._attempts[uid] = before.after(error, now) if error else Attempt(landed=True)
 
     def forget(self, uid: str) -> None:
         self._attempts.pop(uid, None)

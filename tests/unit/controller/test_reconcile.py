@@ -1,12 +1,14 @@
+import math
+
 import pytest
 from msgspec.structs import replace
 
-from podfinalizer.controller import planner
-from podfinalizer.controller.planner import Blocked, Outcome
+from podfinalizer.core import plan
 from podfinalizer.core.model import Namespace
 from podfinalizer.kube.backoff import LONGEST_BACKOFF
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.kube.watch import InSync, Interrupted, Listed, Listing
+from podfinalizer.kueue.freshness import LIFETIME
 from tests.support.builders import (
     NOW,
     controller,
@@ -77,7 +79,7 @@ def test_an_abandoned_group_is_released_on_time_with_no_event():
 def test_the_workload_is_read_once_for_the_group_while_its_pods_and_owners_vanish():
     rig = rollout(*map(exited, "abc"))
     for name, owners in {"a": "live b c", "b": "live c", "c": "live"}.items():
-        assert rig.take().release.pod.name == name
+        assert rig.take().pod.name == name
         rig.remove(name)
         rig.put(workload(4, owners))
     assert rig.reads == ["g"]
@@ -212,16 +214,16 @@ def test_a_change_during_the_wait_for_a_turn_is_seen():
 def test_a_plan_ends_with_its_lifetime_and_with_the_lease():
     rig = rollout(*map(exited, "abc"))
     assert rig.take()
-    rig.now += planner.LIFETIME
-    rig.lease_ends = rig.now + 1
+    rig.now += LIFETIME
+    rig.acts_until = rig.now + 1
     assert (bool(rig.take()), rig.reads) == (True, ["g", "g"])
     assert rig.drain(after=1) == []
 
 
-def test_nothing_is_booked_once_the_tracker_is_closed():
+def test_nothing_is_sent_once_the_controller_stops():
     rig = rollout(exited("a"), exited("b"))
     assert rig.take()
-    rig.tracker.close()
+    rig.acts_until = -math.inf
     assert rig.drain() == []
 
 
@@ -232,7 +234,7 @@ def test_replacements_that_come_and_go_do_not_starve_a_release_that_needs_none_o
 
 
 @pytest.mark.parametrize("change", [running("live", has_finalizer=False), workload(3, "a b")])
-def test_a_release_ends_with_the_owner_that_it_counted_on(change):
+def test_a_reacts_until_with_the_owner_that_it_counted_on(change):
     rig = rollout(exited("a"), exited("b"))
     assert rig.take()
     rig.put(change)
@@ -242,7 +244,7 @@ def test_a_release_ends_with_the_owner_that_it_counted_on(change):
 
 def test_a_release_that_rests_on_the_whole_group_ends_with_any_change_in_it():
     rig = Rig(workload(3, "a b c"), *map(withdrawn, "abc"))
-    assert rig.take().release.rule == "cancelled"
+    assert rig.take().rule == "cancelled"
     rig.put(running("new"))
     assert rig.drain(after=1) + rig.drain(after=5) == []
     assert rig.reads[:2] == ["every pod", "g"]
@@ -263,8 +265,8 @@ def test_a_small_group_takes_turns_with_a_large_one():
 
 
 def test_a_large_group_is_not_decided_for_each_of_its_events(monkeypatch):
-    decisions, decide = [], planner.decide
-    monkeypatch.setattr(planner, "decide", lambda *args: decisions.append(1) or decide(*args))
+    decisions, decide = [], plan.decide
+    monkeypatch.setattr(plan, "decide", lambda *args: decisions.append(1) or decide(*args))
     names = [f"pod-{number}" for number in range(1000)]
     rig = rollout(*map(running, names))
     sent = []
@@ -279,7 +281,7 @@ def test_a_pod_that_changes_group_is_decided_in_its_new_one():
     rig = Rig(workload(), failed("a", deleted_at=NOW))
     assert rig.drain() == []
     rig.put(exited("a", serving=False, group="other"))
-    assert rig.take().release.rule == "no-workload"
+    assert rig.take().rule == "no-workload"
 
 
 def test_a_surplus_is_counted_again_when_an_active_pod_has_been_released():
@@ -289,7 +291,7 @@ def test_a_surplus_is_counted_again_when_an_active_pod_has_been_released():
     )
     assert rig.take() is None
     rig.now += 5
-    assert rig.take().release.pod.name == "a"
+    assert rig.take().pod.name == "a"
     rig.remove("a")
     assert rig.drain() == []
 
@@ -318,7 +320,7 @@ def test_a_namespaces_setting_takes_effect_at_once_and_is_read_before_it_is_acte
     rig = rollout(failed("a", deleted_at=NOW), failed("b", deleted_at=NOW))
     assert rig.drain() == []
     rig.put(Namespace("ml", same_name=True))
-    assert rig.take().release.rule == "same-name"
+    assert rig.take().rule == "same-name"
     rig.put(Namespace("ml", same_name=False))
     assert rig.drain() == []
     rig.put(Namespace("ml", same_name=True))
@@ -330,8 +332,8 @@ def test_a_namespaces_setting_takes_effect_at_once_and_is_read_before_it_is_acte
 def test_a_kubelet_that_started_the_pod_is_awaited_for_five_minutes(final_delete):
     rig = rollout(exited("a", in_grace_period=True, started=True, deleted_at=NOW + 30))
     assert rig.drain() + rig.drain(after=329) == []
-    blocked = Blocked("ml", "a", "kubelet", "its kubelet to finish with it")
-    assert rig.outcomes[-1] == Outcome({"kubelet": 1}, 0, [blocked])
+    blocked = ("a", "kubelet", "its kubelet to finish with it")
+    assert rig.wiring.results[-1].outcome == plan.Outcome({"kubelet": 1}, 0, [blocked])
     if final_delete:
         rig.put(exited("a", started=True))
     assert rig.drain(after=not final_delete) + rig.drain(after=5 * (not final_delete)) == ["a"]
@@ -369,10 +371,10 @@ def test_a_reclaimed_pod_stays_while_the_server_has_a_pod_that_the_cache_lacks()
     assert rig.drain() == []
 
 
-def test_a_release_ends_when_a_new_pod_makes_a_foreign_workload_the_groups_own():
+def test_a_reacts_until_when_a_new_pod_makes_a_foreign_workload_the_groups_own():
     pods = (failed(name, deleted_at=NOW) for name in "ab")
     rig = Rig(workload(3, made_for_group=False), *pods, head_start=0)
-    assert rig.take().release.rule == "no-workload"
+    assert rig.take().rule == "no-workload"
     rig.put(running("new", prebuilt=True))
     assert rig.drain() == []
 
@@ -396,9 +398,10 @@ def test_a_namespaces_old_setting_is_not_acted_on_while_namespaces_are_out_of_sy
 @pytest.mark.parametrize("answer", ["none yet", "an error"])
 def test_a_new_list_makes_no_patch_be_forgotten_but_those_that_have_landed(answer):
     rig = rollout(exited("a"))
-    patch = rig.take()
+    assert rig.take()
     if answer == "an error":
-        rig.dispatcher.failed(patch)
+        rig.refuses = True
+        assert rig.drain() == []
     rig.stores["pods"].apply(Listing())
     rig.put(*rig.server.values())
     rig.stores["pods"].apply(Listed("2"))
@@ -486,9 +489,7 @@ def test_of_two_owners_only_the_release_that_costs_the_workload_says_so(names, r
     rig, costs = Rig(workload(2, "a b"), *pods, *[running("c", role="new")] * role_left), []
     for _ in range(200):
         rig.now += 5
-        while patch := rig.take():
-            costs.append(patch.release.last_owner)
-            rig.dispatcher.landed(patch)
+        costs += [release.last_owner for release in iter(rig.take, None)]
     assert costs == [False, True]
 
 
@@ -522,7 +523,7 @@ def test_a_deactivated_group_goes_when_its_controller_does_unless_the_server_has
     assert rig.drain() + rig.drain(after=3600) == []
     assert set(rig.reads) == {"replicaset/r"}
     rig.server |= {"replicaset/r": controller(exists=False), "new": running("new")}
-    assert rig.drain(after=planner.ASK_AGAIN) == []
+    assert rig.drain(after=plan.ASK_AGAIN) == []
     del rig.server["new"]
     rig.put(replace(pod, ended_at=NOW))
     assert rig.drain() == ["a"]
@@ -531,4 +532,4 @@ def test_a_deactivated_group_goes_when_its_controller_does_unless_the_server_has
 def test_a_group_that_is_only_held_has_no_state():
     rig = Rig(workload(2, "a"), failed("a", deleted_at=NOW))
     assert rig.drain() == []
-    assert not any([rig.tracker._groups, rig.tracker._timers, rig.dispatcher])
+    assert rig.wiring.remembers() == []

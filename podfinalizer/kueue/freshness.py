@@ -1,0 +1,28 @@
+"""Direct reads, and for how long a release may rest on their answers."""
+
+from collections.abc import Callable, Iterable
+from typing import Protocol
+
+from podfinalizer.core.model import GroupKey, Namespace, Owner, Pod, Workload
+
+LIFETIME = 10.0
+
+
+class Reader(Protocol):
+    """Reads past every cache. None is proof of absence, and any doubt is an ApiError."""
+
+    def read_workload(self, key: GroupKey) -> Workload | None: ...
+    def read_namespace(self, name: str) -> Namespace | None: ...
+    def read_owner(self, namespace: str, owner: str) -> Owner: ...
+    def read_pod(self, namespace: str, name: str) -> Pod | None: ...
+    def list_pods(self, namespace: str, on_page: Callable[[], None]) -> Iterable[Pod]: ...
+
+
+def good_until(asked_at: float, answered_at: float) -> float:
+    """A slow answer is good for a while too, or a slow server would stop every release."""
+    return max(asked_at + LIFETIME, answered_at + LIFETIME / 2)
+
+
+def still_has_finalizer(reader: Reader, pod: Pod) -> bool:
+    found = reader.read_pod(pod.namespace, pod.name)
+    return found is not None and found.uid == pod.uid and found.has_finalizer

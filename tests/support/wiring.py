@@ -1,0 +1,56 @@
+"""The real handlers, queue, reconciler and worker's loop, around a server that a test plays."""
+
+import math
+from functools import partial
+
+from podfinalizer.controller import workers
+from podfinalizer.controller.handlers import Handlers
+from podfinalizer.controller.podlists import PodLists
+from podfinalizer.controller.reconcile import Reconciler
+from podfinalizer.kube.errors import ApiError
+from podfinalizer.kueue.cache import Cache
+from podfinalizer.monitoring.progress import Setbacks
+
+
+class Bug(BaseException):
+    """Gets past `reconcile`, which takes any Exception for a failed request."""
+
+
+class Wiring:
+    """`server` has the direct reads, `write`, `renew_credentials`, and `start` for a helper."""
+
+    def __init__(self, server, throttle, policy, head_start, clock, server_clock, size=(8, 0)):
+        self.cache, self.queue = Cache(), workers.new_queue(*size, clock)
+        self.handlers = Handlers(self.cache, self.queue.add, clock, server_clock)
+        self.setbacks, self.results = Setbacks(clock), []
+        self.reconciler = Reconciler(
+            reader=server,
+            write=server.write,
+            renew_credentials=server.renew_credentials,
+            handlers=self.handlers,
+            lists=PodLists(self.queue.add, clock),
+            throttle=throttle,
+            in_parallel=partial(workers.in_parallel, self.queue, server.start),
+            is_rate_limited=self.queue.is_rate_limited,
+            acts_until=lambda: getattr(server, "acts_until", math.inf),
+            policy=policy,
+            head_start=head_start,
+            clock=clock,
+        )
+
+    def work(self, key):
+        workers.process(self.queue, self.reconciler.reconcile, self._report, key)
+
+    def remembers(self):
+        """Whatever it keeps of any group, the cache aside."""
+        handlers, reconciler, queue = self.handlers, self.reconciler, self.queue
+        kept = (handlers._running, reconciler.memos, reconciler.lists.namespaces, self.setbacks)
+        return [each for each in (*kept, queue._retries, queue._busy) if each]
+
+    def _report(self, key, result):
+        for error in (result.read_error, *(each.error for each in result.sent)):
+            if error and not isinstance(error, ApiError):
+                raise Bug from error
+        self.results.append(result)
+        if not result.postponed:
+            self.setbacks.note(key, result.tried, result.landed, failing=result.retry is not None)
