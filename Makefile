@@ -35,11 +35,18 @@ e2e: $(if $(filter kind,$(or $(CLUSTER),kind)),need-docker) .venv/.dev ## Play t
 need-docker:
 	$(if $(shell docker info >/dev/null 2>&1 && echo up),,$(error kind needs Docker, which is not running; on Linux, `make e2e CLUSTER=node` or `make e2e CLUSTER=sandbox` needs none))
 
-alerts: .venv/.dev ## Test the alert rules and the dashboard (needs promtool)
-	promtool test rules tests/alerts/near-misses.yaml
+# conda-forge's Prometheus lacks promtool. Debian's is unpacked, since installing it starts a server.
+build/prometheus:
+	mkdir -p build
+	apt-get update -qq
+	cd build && apt-get download -qq prometheus && dpkg-deb --extract prometheus_*.deb prometheus
+
+alerts: export PATH := $(PATH):$(CURDIR)/build/prometheus/usr/bin
+alerts: .venv/.dev $(if $(shell command -v promtool),,build/prometheus) ## Test the alert rules and the dashboard (needs promtool, or apt-get)
+	env promtool test rules tests/alerts/near-misses.yaml
 	$(BIN)/pytest tests/alerts $(ARGS)
 
-mutants: .venv/.dev ## Break each guard in turn, and see a test go red
+mutants: .venv/.dev ## Break each rule and wait in turn, and see a test go red
 	$(BIN)/python -m tests.mutants $(ARGS)
 
 soak: .venv/.dev ## Run the simulation at length (STEPS=, SEED=)

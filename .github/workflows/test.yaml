@@ -8,14 +8,28 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-24.04
-    timeout-minutes: 60
+    timeout-minutes: 20
     steps:
       - uses: actions/checkout@v6
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - run: make lint mutants
-      - run: make test
+      - run: .ci/run
+  slow:
+    strategy:
+      fail-fast: false
+      matrix:
+        target: [mutants, alerts, e2e CLUSTER=node]
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      # The node needs root and user namespaces, which Ubuntu restricts.
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - run: sudo env "PATH=$PATH" make ${{ matrix.target }}
   kind:
     runs-on: ubuntu-24.04
     timeout-minutes: 30

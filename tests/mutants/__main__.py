@@ -1,4 +1,4 @@
-"""Breaks each guard in a copy of the source, and fails unless the named tests go red.
+"""Breaks each rule and each wait in a copy of the source, and fails unless the named tests go red.
 
 Those that the simulation must notice also show that each of its checks can fail.
 """
@@ -11,7 +11,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tests.mutants import guards, records
+from tests.mutants import records
 from tests.support.command import ROOT
 
 
@@ -32,7 +32,7 @@ def pytest_status(tests, file=None, text=""):
 
 def main(words):
     """Given words, it tries only the mutants that have one of them in their description."""
-    mutants = [*records.mutants(), *guards.mutants()]
+    mutants = list(records.mutants())
     mutants = [m for m in mutants if not words or any(word in str(m[:3]) for word in words)]
     with ThreadPoolExecutor(2) as pool:
         suites = {tests for tests, *_ in mutants}

@@ -8,7 +8,7 @@ from podfinalizer.core.grounds import ITSELF
 from podfinalizer.core.rules import RULES, MayCost
 from podfinalizer.core.waits import WAITS
 
-UNIT = "tests/unit/core tests/unit/controller/test_workers.py tests/unit/cli/test_cases.py"
+UNIT = "tests/unit/core tests/unit/controller/test_reconcile.py tests/unit/cli/test_cases.py"
 
 
 def mutants():
