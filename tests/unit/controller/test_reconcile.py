@@ -533,3 +533,30 @@ def test_a_group_that_is_only_held_has_no_state():
     rig = Rig(workload(2, "a"), failed("a", deleted_at=NOW))
     assert rig.drain() == []
     assert rig.wiring.remembers() == []
+
+
+def test_a_change_of_the_pod_itself_cancels_its_release():
+    rig = rollout(exited("a"))
+    rig.during_reads = [exited("a", serving=False)]
+    assert rig.drain() == []
+
+
+def test_a_change_during_the_first_wait_for_a_turn_costs_no_second_read():
+    rig = rollout(exited("a"), running("b"), qps=1)
+    assert rig.drain() == ["a"]
+    rig.during_waits = [replace(rig.server["g"], queue="another")]
+    rig.put(exited("b"))
+    assert (rig.drain(), rig.reads, rig.during_waits) == (["b"], ["g", "g"], [])
+
+
+def test_the_last_owner_still_goes_last_when_its_group_has_given_up_its_turn():
+    names = [f"pod-{number:02}" for number in range(40)]
+    rig = Rig(workload(40, " ".join(names)), *map(exited, names), head_start=0)
+    rig.put(exited("small", group=""))
+    assert rig.drain() == [*names[:16], "small", *names[16:]]
+
+
+def test_a_pod_that_only_a_list_shows_waits_for_its_event():
+    rig = Rig(workload(3), withdrawn("a"), head_start=0)
+    rig.server["b"] = withdrawn("b")
+    assert rig.drain() == ["a"]
