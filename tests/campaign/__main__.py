@@ -76,7 +76,7 @@ def main(seeds, ways, at_once, clusters, fix, out, tells, tries, times, two, upg
     lives = [dataclasses.replace(life_of(seed), **fixed) for seed in seeds]
     at_once = at_once or (6 if kind == "node" else 15)
     clusters = 2 if two else 1 if kind == "node" or tells or times or upgrade_to else clusters
-    logs.configure("console", "error")
+    logs.configure("console", "warning")  # so that it shows if the mirror loses its watch
     os.environ.setdefault("GOGC", "400")  # the control plane has memory to spare, and no CPU
     shutil.rmtree(out := out.absolute() / "last", ignore_errors=True)
     with contextlib.ExitStack() as stack:

@@ -44,6 +44,8 @@ def _live(play, asks):
     if not play.until(lambda: not judge.leftovers(), 15):
         faults |= judge.leftovers()
         play.suspicious |= judge.leftovers()
+    if well and play.deactivated and not play.removed and play.arena.way == "alone":
+        faults |= set() if _wakes_up(play) else {"down-once-active"}
     misadvice = operator.false_alarms(play) if well and asks else set()
     # An eviction changes what there is to mend, so a group that is down gets one only on suspicion.
     if not play.removed and (well or judge.may_be_jammed()):
@@ -53,6 +55,13 @@ def _live(play, asks):
             play.set_active(not play.deactivated)
             well = play.settle()
     return faults, misadvice if well or not asks else operator.mend(play)
+
+
+def _wakes_up(play):
+    """A deactivated group rests whether or not it is stuck, so only waking it tells."""
+    play.set_active(True)
+    play.deactivated = set()
+    return play.settle()
 
 
 def needs(life):

@@ -7,7 +7,7 @@ from tests.campaign.lives import Life
 
 # Further plays in each way, round by round. Kueue has races of its own, so one play proves little.
 REPLAYS = (1, 4, 12)
-_ILL = {"down", "left-behind"}
+_ILL = {"down", "down-once-active", "left-behind"}
 # A group that is down with Kueue alone gains nothing by keeping its Workload, or by not restarting.
 _ONLY_IF_WELL = {"lost-workload", "restarted", "restart-loop"}
 # Kueue's log shows that the group is stuck on a pod that Kueue itself let go of.

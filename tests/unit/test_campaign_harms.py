@@ -25,6 +25,7 @@ def plays(total, *bad):
         ("down", plays(5, "down stalled-by-itself"), plays(5), False),
         ("down", plays(17, *["down stalled-by-itself"] * 6), plays(17), True),
         ("lost-workload", plays(1, "lost-workload"), plays(1, "down"), False),
+        ("lost-workload", plays(1, "lost-workload"), plays(1, "down-once-active"), False),
         ("lost-workload", plays(5, *["lost-workload"] * 5), plays(5), True),
         ("unevictable", plays(5, *["down unevictable"] * 5), plays(5, *["down"] * 5), True),
     ],
