@@ -25,7 +25,7 @@ class Judge:
         if resource == "workloads":
             self._saw_workload(old, new)
         elif old and new and runs(old) and _is_stopped_by_kueue(new):
-            self._stopped.add(uid(new))
+            self._stopped |= set() if self.play.removed else {uid(new)}
         elif new and _is_withdrawn(new):
             self._was_cancelled |= all(map(_is_withdrawn, self.play.pods()))
         elif not new and phase(old) == "Succeeded":
