@@ -39,7 +39,7 @@ class _Tally:
         self.released: list[tuple[str, bool]] = []
         self.outcomes: dict[GroupKey, Outcome] = {}
         self.failing: set[GroupKey] = set()  # all that is left of them has failed
-        self.retry_until = -math.inf
+        self.retry_at = -math.inf  # of the latest group to fail for the first time
         self._ever_failed: set[GroupKey] = set()
         self.released_at: dict[GroupKey, float] = {}
         self._blocked_since: dict[object, float] = {}
@@ -51,7 +51,11 @@ class _Tally:
         return controller.handlers.keys() | controller.queue.keys() | set(self.released_at.copy())
 
     def unsettled(self, keys: set[GroupKey]) -> set[GroupKey]:
-        return {key for key in keys if not self._is_settled(key)}
+        """A group in the queue has changed since, or has yet to report its last releases."""
+        return {key for key in keys if key in self.controller.queue} | self.unfinished(keys)
+
+    def unfinished(self, keys: set[GroupKey]) -> set[GroupKey]:
+        return {key for key in keys if key in self.controller.handlers and not self._rests(key)}
 
     def in_motion(self, keys: set[GroupKey]) -> set[GroupKey]:
         """Those in which our last patch, or the end of a block, may yet make another pod due."""
@@ -67,32 +71,27 @@ class _Tally:
 
         return set() if settings.dry_run else {key for key in keys if key.group and moves(key)}
 
-    def _is_settled(self, key: GroupKey) -> bool:
-        if key not in self.controller.handlers:
-            return key not in self.controller.queue  # or its last releases are not reported yet
+    def _rests(self, key: GroupKey) -> bool:
         outcome = self.outcomes.get(key)
         return outcome is not None and not outcome.left and key not in self.failing
 
     def _note(self, key: GroupKey, result: Result) -> None:
         for release in (each.release for each in result.sent if each.found):
             self.released.append((release.rule, release.last_owner))
-            self._keep_trying(0.0)
             if key.group:
                 self.released_at[key] = time.monotonic()
         error = next((each.error for each in result.sent if each.error), result.read_error)
         if error and key not in self._ever_failed:
             self._ever_failed.add(key)
-            self._keep_trying(getattr(error, "retry_after", 0.0))
+            retry_at = time.monotonic() + getattr(error, "retry_after", 0.0)
+            self.retry_at = max(self.retry_at, retry_at)
+        (self.failing.add if result.retry or error else self.failing.discard)(key)
         if not (result.outcome and self.controller.cache.synced):  # it will be decided again
             self.outcomes.pop(key, None)
             return
         for each in result.outcome.blocked:
             self._blocked_since.setdefault((key, each), time.monotonic())
         self.outcomes[key] = result.outcome
-        (self.failing.add if result.retry or error else self.failing.discard)(key)
-
-    def _keep_trying(self, retry_after: float) -> None:
-        self.retry_until = max(self.retry_until, time.monotonic() + retry_after + RETRY_FOR)
 
 
 def sweep(controller: Controller, show_progress: Callable[[int, int], None]) -> Summary:
@@ -108,7 +107,8 @@ def sweep(controller: Controller, show_progress: Callable[[int, int], None]) -> 
         remaining = tally.unsettled(remaining) | tally.in_motion(remaining)
         show_progress(total - len(remaining), total)
         hopeless = tally.failing | controller.blocked().keys()
-        if remaining <= hopeless and time.monotonic() > tally.retry_until:
+        gives_up_at = max(tally.retry_at, controller.landed_at) + RETRY_FOR
+        if remaining <= hopeless and time.monotonic() > gives_up_at:
             break
     controller.stop(_PATIENCE)
     outcomes = {key: each for key, each in tally.outcomes.items() if key in controller.handlers}
@@ -116,7 +116,7 @@ def sweep(controller: Controller, show_progress: Callable[[int, int], None]) -> 
     for outcome in outcomes.values():
         held += outcome.held
     # A group that could not be decided has at least one pod that may be due.
-    left = (outcomes[key].left if key in outcomes else 0 for key in tally.unsettled(remaining))
+    left = (outcomes[key].left if key in outcomes else 0 for key in tally.unfinished(remaining))
     rules = Counter(rule for rule, _ in tally.released)
     last_owners = sum(last for _, last in tally.released)
     blocked = [

@@ -70,6 +70,7 @@ class Controller:
             clock=time.monotonic,
         )
         self._setbacks = Setbacks(time.monotonic)
+        self.landed_at = time.monotonic()  # the last patch; a Result can come seconds later
         self.informers = [
             Informer(api, resource, scope.stores[resource.name], metrics.count_restart)
             for namespace, scope in self.cache.scopes.items()
@@ -116,7 +117,7 @@ class Controller:
         if not (blocked := self.blocked()):
             return True, "ok"
         causes = ", ".join(f"{n} {cause}" for cause, n in Counter(blocked.values()).most_common())
-        idle = time.monotonic() > self._setbacks.landed_at + STALLED_AFTER
+        idle = time.monotonic() > self.landed_at + STALLED_AFTER
         starved = idle and "overtaken" in blocked.values()
         return not starved, f"no progress in {counted(len(blocked), 'group')}: {causes}"
 
@@ -204,7 +205,9 @@ class Controller:
     def _write(self, its: Release, send_by: float) -> bool:
         self._in_flight[its.pod.uid] = its.pod
         try:
-            return release.write(self.cluster, its, send_by, self.settings.dry_run)
+            found = release.write(self.cluster, its, send_by, self.settings.dry_run)
+            self.landed_at = time.monotonic()
+            return found
         finally:
             self._in_flight.pop(its.pod.uid, None)
 

@@ -21,15 +21,12 @@ class Setbacks:
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock = clock
         self._tries: dict[GroupKey, _Tries] = {}
-        self.landed_at = clock()
 
     def __len__(self) -> int:
         return len(self._tries)
 
     def note(self, key: GroupKey, tried: bool, landed: bool, failing: bool) -> None:
         """Of one reconcile, by the worker that has the key."""
-        if landed:
-            self.landed_at = self._clock()
         if landed or not (tried or failing):
             self._tries.pop(key, None)
         else:

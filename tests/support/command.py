@@ -35,7 +35,8 @@ def skewed(seconds):
 
 def environment(**variables):
     """Nothing of the developer's own may lead a test to a real cluster, or become a setting."""
-    ours = ("PODFINALIZER_", "KUBE", "MAKE")
+    # Nor should each of a thousand processes compile the package again.
+    ours = ("PODFINALIZER_", "KUBE", "MAKE", "PYTHONDONTWRITEBYTECODE")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
     chosen = {"KUBECONFIG": "/nonexistent", **variables}
     return kept | {name: str(value) for name, value in chosen.items() if value is not None}
