@@ -202,14 +202,18 @@ class Controller:
         while (key := self.queue.get()) is not None:
             workers.process(self.queue, self._reconciler.reconcile, self._report, key)
 
-    def _write(self, its: Release, send_by: float) -> bool:
+    def _write(self, its: Release, send_by: float, due_since: float) -> bool:
+        """A release is logged and counted at once, since its group's other patches may hang."""
         self._in_flight[its.pod.uid] = its.pod
         try:
             found = release.write(self.cluster, its, send_by, self.settings.dry_run)
-            self.landed_at = time.monotonic()
-            return found
         finally:
             self._in_flight.pop(its.pod.uid, None)
+        self.landed_at = time.monotonic()
+        if found and not self.settings.dry_run:
+            metrics.count_release(its, self.landed_at - due_since)
+            self.events.record(events.released(its))
+        return found
 
     def _report(self, key: GroupKey, result: Result) -> None:
         if result.postponed:
@@ -225,7 +229,4 @@ class Controller:
                 if isinstance(error, ApiError) and error.says_denied():
                     self._notices.refused(sent.release.pod, error)
                 log_failure("cannot release a pod", error, **release.about(sent.release.pod))
-            elif sent.found and not self.settings.dry_run:
-                metrics.count_release(sent.release, sent.seconds_due)
-                self.events.record(events.released(sent.release))
         self.on_result(key, result)

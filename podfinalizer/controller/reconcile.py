@@ -35,7 +35,6 @@ class Sent(Struct, frozen=True):
     release: Release
     is_retry: bool
     found: bool = False  # the pod was still there, and is now released
-    seconds_due: float = 0.0
     error: Exception | None = None
 
 
@@ -68,7 +67,8 @@ class _Memo:
 @dataclass
 class Reconciler:
     reader: Reader
-    write: Callable[[Release, float], bool]  # by a deadline; false if the pod had vanished
+    # Given its deadline, and since when it is due. False if the pod had vanished.
+    write: Callable[[Release, float, float], bool]
     renew_credentials: Callable[[], None]
     handlers: Handlers
     lists: PodLists
@@ -229,7 +229,7 @@ class Reconciler:
 
     def _send(self, release: Release, send_by: float, due_since: float, is_retry: bool) -> Sent:
         try:
-            sent = Sent(release, is_retry, self.write(release, send_by), self.clock() - due_since)
+            sent = Sent(release, is_retry, self.write(release, send_by, due_since))
         except Exception as error:
             sent = Sent(release, is_retry, error=self._heeded(error))
         self.handlers.answered(release.pod, sent.error)

@@ -236,7 +236,7 @@ class Replica:
         self.work()
         self.reads_fail = False
 
-    def write(self, release, send_by):
+    def write(self, release, send_by, due_since):
         try:
             request = self._send(release)
             self.meanwhile()

@@ -154,7 +154,7 @@ class Timed:
 
         return join
 
-    def write(self, release, send_by):
+    def write(self, release, send_by, due_since):
         pod = release.pod
         age = self.clock.now - self._read_at.get(pod.key, self.clock.now)
         assert age <= LIFETIME, f"sent {age:.0f} s after its read"

@@ -80,7 +80,7 @@ class Rig:
     def renew_credentials(self):
         pass
 
-    def write(self, release, send_by):
+    def write(self, release, send_by, due_since):
         self._in_flight, self.refuses = release, False
         self._tests_turn.release()
         self._workers_turn.acquire()
