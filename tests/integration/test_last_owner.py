@@ -73,18 +73,7 @@ def test_once_goes_on_while_its_own_patches_make_more_pods_due(stage, run):
 
 
 def test_the_deployment_answers_for_a_replicaset_that_wants_no_pods(stage, run, proxy):
-    stage.add_orphans("replicasets")
-
-    def old():
-        return stage.client.get("replicasets", stage.namespace, "g")["spec"]
-
-    # It adopts the ReplicaSet as an old revision, and scales it to 0.
-    spec = old() | {"strategy": {"rollingUpdate": {"maxUnavailable": 2}}}
-    spec["template"]["metadata"]["annotations"]["version"] = "2"
-    labelled = {"metadata": {"labels": spec["selector"]["matchLabels"]}}
-    stage.client.patch("replicasets", stage.namespace, "g", labelled)
-    stage.client.create("deployments", stage.namespace, {"metadata": {"name": "d"}, "spec": spec})
-    wait_for(lambda: not old()["replicas"], "the rollout")
+    stage.add_orphans("deployments")
     controller = run("--head-start=100ms", kubeconfig=proxy.kubeconfig, program=OFTEN)
     stage.await_released("g-0")
     proxy.await_requests(

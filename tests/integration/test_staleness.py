@@ -148,6 +148,13 @@ def test_many_workers_behind_a_low_rate_read_each_workload_once(stage, run, prox
     names = [f"pod-{number}" for number in range(70)]
     for name in names:
         stage.add_stuck(name, group=f"g-{name}")
+
+    def once_the_rest_has_synced(exchange):  # or that would rightly have some groups read again
+        for resource in ("workloads", "namespaces"):
+            proxy.await_requests(1, verb="watch", resource=resource)
+        exchange.forward()
+
+    proxy.inject(once_the_rest_has_synced, verb="list", resource="pods")
     run("--workers=256", "--qps=40", kubeconfig=proxy.kubeconfig, program=SHORT_PLANS)
     stage.await_released(*names)
     assert len(proxy.seen(verb="get", resource="workloads")) == len(names)

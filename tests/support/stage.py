@@ -67,6 +67,8 @@ class Stage:
 
     def add_orphans(self, resource):
         """Serving pods that have exited. Their owner wants new ones, and cannot make them yet."""
+        if resource == "deployments":
+            return self._add_a_rollout()
         group, names = "g", ("g-0", "g-1")  # a StatefulSet disowns pods with other names or labels
         self.add_group(*names, group=group)
         self.exit(*names)
@@ -82,6 +84,21 @@ class Stage:
             labels = body["spec"]["selector"]["matchLabels"]
             change = {"metadata": {"ownerReferences": [reference], "labels": labels}}
             self.client.patch("pods", self.namespace, name, change)
+        return None
+
+    def _add_a_rollout(self):
+        """The Deployment adopts the orphans' ReplicaSet as an old revision, and scales it to 0."""
+        self.add_orphans("replicasets")
+
+        def old():
+            return self.client.get("replicasets", self.namespace, "g")["spec"]
+
+        spec = old() | {"strategy": {"rollingUpdate": {"maxUnavailable": 2}}}
+        spec["template"]["metadata"]["annotations"]["version"] = "2"
+        labelled = {"metadata": {"labels": spec["selector"]["matchLabels"]}}
+        self.client.patch("replicasets", self.namespace, "g", labelled)
+        self.client.create("deployments", self.namespace, {"metadata": {"name": "d"}, "spec": spec})
+        wait_for(lambda: not old()["replicas"], "the rollout")
 
     def add_queue(self, cluster_queue, gpus):
         """The namespace's LocalQueue, and its ClusterQueue unless that exists."""
