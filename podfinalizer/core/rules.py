@@ -211,9 +211,13 @@ def _evicted(pod: Pod, facts: Facts) -> bool:
     return pod.traits.serving and evicted and pod.deleting and pod.terminated
 
 
+def _not_being_reclaimable(pod: Pod, facts: Facts) -> Grounds:
+    return facts.why_not_reclaimable(pod) or ITSELF
+
+
 @_rule(
     "statefulset",
-    rests_on=lambda pod, facts: facts.why_not_reclaimable(pod) or ITSELF,
+    rests_on=_not_being_reclaimable,
     may_cost=MayCost.WORKLOAD,
     groups_only=False,
     despite_a_rerun=False,
@@ -339,7 +343,7 @@ def _namespace_deleted(pod: Pod, facts: Facts) -> bool:
 
 @_rule(
     "same-name",
-    rests_on=lambda pod, facts: NAMESPACE | (facts.why_not_reclaimable(pod) or ITSELF),
+    rests_on=lambda pod, facts: NAMESPACE | _not_being_reclaimable(pod, facts),
     may_cost=MayCost.WORKLOAD,
     groups_only=True,
     despite_a_rerun=False,

@@ -51,7 +51,9 @@ def _without_a_condition(file, *functions):
         tree, operands = _operands(file)
         function, operation, operand = operands[at]
         text = ast.unparse(operand)
-        if function in names and not text.endswith(("None", "workload", "controller")):
+        changes_nothing = text in ("0", "0.0")  # which False equals
+        tests_for_none = text.endswith(("None", "workload", "controller"))
+        if function in names and not (changes_nothing or tests_for_none):
             operation.values[operation.values.index(operand)] = ast.Constant(
                 isinstance(operation.op, ast.And)
             )

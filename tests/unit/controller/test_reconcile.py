@@ -383,7 +383,7 @@ def test_an_unretriable_pod_is_not_drained_on_the_word_of_a_pod_that_only_the_ca
     drained = failed("a", deleted_at=NOW, drained=True, retriable=False)
     rig = Rig(workload(3, "live"), running("live"), drained, running("heir", retriable=False))
     del rig.server["heir"]
-    assert rig.drain() == []
+    assert rig.drain() + rig.drain(after=5) == []
 
 
 def test_a_namespaces_old_setting_is_not_acted_on_while_namespaces_are_out_of_sync():

@@ -119,6 +119,7 @@ def test_a_workload_that_kueue_refuses_is_foreign(prebuilt, made_for_group, owne
         (failed("a", deleted_at=NOW, same_name=True), {"same_name": False}, "same-name"),
         (failed("a", deleted_at=NOW, same_name=False), {"same_name": True}, "awaiting-replacement"),
         (stopping("a"), {"same_name": True}, "stopping"),
+        (failed("a"), {"same_name": True}, "awaiting-replacement"),
         (failed("a", deleted_at=NOW - 9), {"abandoned_after": 9}, "abandoned"),
         (failed("a", deleted_at=1, abandoned_after=9), {"abandoned_after": math.inf}, "abandoned"),
     ],
@@ -412,3 +413,10 @@ def test_a_group_that_was_sent_to_a_worker_is_not_cancelled_though_no_start_is_s
 )
 def test_on_a_multikueue_worker_a_batch_pod_that_ran_keeps_its_name(pod, facts, expected):
     assert reason(replace(pod, traits=replace(pod.traits, copied=True)), **facts) == expected
+
+
+@pytest.mark.parametrize("needs_name", [{"of_statefulset": True}, {"same_name": True}])
+def test_a_success_that_goes_for_a_vacant_place_rests_on_that_place(needs_name):
+    pods = succeeded("a", deleted_at=NOW, **needs_name), failed("b", **needs_name)
+    grounds = verdicts(*pods, workload=workload(2))["a"].grounds
+    assert (grounds.witnesses, Fact.EVERY_POD in grounds.reads) == ({"b"}, True)

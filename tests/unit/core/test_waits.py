@@ -134,6 +134,10 @@ class TestReplacement:
     def test_a_pod_that_awaits_adoption_in_a_vacant_place_is_expected(self, others, seconds):
         assert blocked_for(exited("a"), *others, workload=workload(2, "a")) == seconds
 
+    def test_a_pod_that_was_adopted_already_is_not_expected(self):
+        its, doubted = workload(2, "a b"), {"maybe_patched": {"b"}}
+        assert blocked_for(exited("a"), running("b"), workload=its, **doubted) == 0
+
     @pytest.mark.parametrize(
         ("maker", "fields", "seconds"),
         [
