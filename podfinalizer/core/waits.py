@@ -124,9 +124,12 @@ def _other_releases(pod: Pod, decision: Decision) -> Block | None:
 
 
 def _a_pod_to_adopt(pod: Pod, decision: Decision) -> Block | None:
+    """Kueue adopts a pod that has succeeded meanwhile too, once the garbage collector lets it."""
     workload, pods = decision.workload, decision.group.pods
     owners, roles = (workload.owners, workload.roles) if workload else (set(), ())
-    new = {each for each in pods if each.live and each.has_finalizer and each.uid not in owners}
+    held = filter(decision.group.carries_finalizer, pods)
+    staying = (each for each in held if each.uid not in decision.released)
+    new = {each for each in staying if not (each.inactive_to_kueue or each.uid in owners)}
     taken = Counter(p.traits.role for p in pods if not (p in new or p.inactive_to_kueue))
     vacant = {role for role, size in roles if taken[role] < (size or 0)}
     return Block(_ADOPTION) if any(each.traits.role in vacant for each in new) else None

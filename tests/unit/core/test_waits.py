@@ -129,6 +129,7 @@ class TestReplacement:
             ([running("new"), running("b", has_finalizer=False)], 0),
             ([running("new"), failed("b", has_finalizer=False)], 300),
             ([failed("b")], 0),
+            ([succeeded("new", deleted_at=NOW)], 300),
         ],
     )
     def test_a_pod_that_awaits_adoption_in_a_vacant_place_is_expected(self, others, seconds):
