@@ -18,6 +18,8 @@ from tests.campaign.mirror import deleted, held, name, phase, runs, uid
 
 _QUIET = 12  # seconds with no change, after which nothing more is expected
 _LONGEST_SETTLING = 45
+# Kueue can delete each of a slow launcher's pods as excess, so that another is always on its way.
+_LONGEST_LAUNCHING = 200
 
 
 class Play:
@@ -96,13 +98,14 @@ class Play:
 
     def settle(self):
         began = well_since = time.monotonic()
+        launches_until = began + _LONGEST_LAUNCHING
         while True:
             now = time.monotonic()
             if not self.judge.is_well():
                 well_since = now
             if self.judge.loops():
                 return False
-            launching = self.launcher and self.launcher.busy
+            launching = self.launcher and self.launcher.busy and now < launches_until
             if self.kubelet.busy or self.arena.restarting or launching:
                 began = well_since = now
             quiet = now - max(self.mirror.changed_at[self.namespace], began) > _QUIET
