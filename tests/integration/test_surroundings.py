@@ -16,10 +16,11 @@ from podfinalizer.sandbox.control_plane import free_ports
 from tests.support.command import MODULE, environment, tuned
 
 CRASHES_TWICE = """
+import threading
 from podfinalizer.controller.manager import Controller
-work, crashes = Controller._work, [SystemExit, MemoryError]
+work, crashes, first = Controller._work, [SystemExit, MemoryError], {}
 def fragile(*args):
-    if crashes:
+    if first.setdefault("thread", threading.get_ident()) == threading.get_ident() and crashes:
         raise crashes.pop()
     work(*args)
 Controller._work = fragile
