@@ -82,6 +82,7 @@ def main(seeds, ways, at_once, clusters, fix, out, tells, tries, times, two, upg
     with contextlib.ExitStack() as stack:
         folders = (out / f"cluster-{number}" for number in range(clusters))
         arenas = [stack.enter_context(arena(kind, binary, config, each)) for each in folders]
+        stack.callback(logs.configure, "console", "error")  # as the clusters end, so do the watches
         if upgrade_to:  # each life waits for it, so all are played in one batch
             lives = [life for life in lives if not any(batches.needs(life)) and not life.obstacle]
             lives = lives[: batches.LARGEST_BATCH]
