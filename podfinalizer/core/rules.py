@@ -5,7 +5,7 @@ A rule is one record. `verdicts` applies them, and no rule ever sees a live pod.
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from enum import IntEnum
 from functools import cached_property
 from itertools import takewhile
@@ -98,18 +98,24 @@ class Facts:
             return witness(vacancy) | EVERY_POD | named
         return EVERY_POD if pod.traits.of_statefulset and self.unwanted else None
 
+    def vacant_roles(self, without: Container[Pod] = ()) -> set[str]:
+        """Those that have a free place as Kueue counts them, leaving these pods out."""
+        pods, roles = self.group.pods, self.workload.roles if self.workload else ()
+        taken = Counter(p.traits.role for p in pods if not (p.inactive_to_kueue or p in without))
+        return {role for role, size in roles if taken[role] < (size or 0)}
+
     @cached_property
     def vacancy(self) -> Pod | None:
         """A Failed pod that keeps its replacement out. Kueue admits no group that lacks a pod."""
-        group, sizes = self.group, dict(self.workload.roles if self.workload else ())
+        group = self.group
         if any(pod.traits.fast_admission or pod.traits.prebuilt for pod in group.pods):
             return None  # but for these
-        taken = Counter(pod.traits.role for pod in group.pods if not pod.inactive_to_kueue)
+        vacant = self.vacant_roles()
         vacancies = (
             pod
             for pod in group.pods
             if pod.failed and needs_its_name(pod, group) and group.surely_carries_finalizer(pod)
-            if taken[pod.traits.role] < (sizes.get(pod.traits.role) or 0)
+            if pod.traits.role in vacant
         )
         return min(vacancies, key=lambda pod: pod.name, default=None)
 

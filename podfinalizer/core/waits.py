@@ -4,7 +4,6 @@ A wait is one record. `timers` has the one rule that times them all.
 """
 
 import math
-from collections import Counter
 from collections.abc import Callable, Collection
 from functools import cached_property
 
@@ -125,13 +124,11 @@ def _other_releases(pod: Pod, decision: Decision) -> Block | None:
 
 def _a_pod_to_adopt(pod: Pod, decision: Decision) -> Block | None:
     """Kueue adopts a pod that has succeeded meanwhile too, once the garbage collector lets it."""
-    workload, pods = decision.workload, decision.group.pods
-    owners, roles = (workload.owners, workload.roles) if workload else (set(), ())
-    held = filter(decision.group.carries_finalizer, pods)
+    owners = decision.workload.owners if decision.workload else set()
+    held = filter(decision.group.carries_finalizer, decision.group.pods)
     staying = (each for each in held if each.uid not in decision.released)
     new = {each for each in staying if not (each.inactive_to_kueue or each.uid in owners)}
-    taken = Counter(p.traits.role for p in pods if not (p in new or p.inactive_to_kueue))
-    vacant = {role for role, size in roles if taken[role] < (size or 0)}
+    vacant = decision.facts.vacant_roles(without=new)
     return Block(_ADOPTION) if any(each.traits.role in vacant for each in new) else None
 
 
