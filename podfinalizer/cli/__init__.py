@@ -20,7 +20,7 @@ _HELP = ["-h", "--help"]
 
 
 class _Commands(click.Group):
-    """click would end --help on a closed pipe in its own way, and silently."""
+    """click would end --help on a closed pipe with another exit status."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         with page.failing_cleanly(BrokenPipeError):

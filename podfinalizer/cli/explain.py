@@ -9,14 +9,14 @@ from podfinalizer.commands.focus import Focus
 from podfinalizer.controller.settings import Settings
 
 
-@click.command(short_help="Say why a pod is stuck or a group waits, and what to do.")
-@click.argument("pod", required=False, metavar="[POD | deployment/NAME | statefulset/NAME]")
+@click.command(short_help="Say why a pod is stuck or a job waits, and what to do.")
+@click.argument("pod", required=False, metavar="[POD | KIND/NAME]")
 @click.option(
     "--group",
     "groups",
     metavar="NAME",
     multiple=True,
-    help="Only this group, with its live pods. Repeats.",
+    help="Only this group. Repeats.",
 )
 @click.option(
     "--node",
@@ -54,9 +54,10 @@ def explain(
     show_live: bool,
     output: str,
 ) -> None:
-    """Say why a pod is stuck or a group waits, and what to do. It changes nothing.
+    """Say why a pod is stuck or a job waits, and what to do. It changes nothing.
 
-    Name a pod, a Deployment or a StatefulSet to see only its groups.
+    To see only one, name a pod, or anything that Kueue queues: job/NAME, deploy/NAME, sts/NAME,
+    rayjob/NAME, workload/NAME and so on.
     """
     from podfinalizer.cli import explain_json, explain_table
     from podfinalizer.commands.explain import at_cluster, at_files, insist
@@ -72,6 +73,7 @@ def explain(
         namespaces=settings.namespaces,
         pod=None if owner else pod and names.pod_name(pod),
         owner=owner or None,
+        typed=pod or "",
         groups=groups,
         nodes=nodes,
         stuck=stuck,
@@ -93,7 +95,7 @@ def explain(
     chosen = {"--kubeconfig": settings.kubeconfig, "--context": settings.context}
     commands = Commands(tuple(f"{k}={v}" for k, v in chosen.items() if v), bool(files))
     if output == "json":
-        explain_json.show(reports, commands, look)
+        explain_json.show(reports, commands, look, focus.is_by_name)
     elif brief:
         explain_table.show_briefly(reports)
     else:

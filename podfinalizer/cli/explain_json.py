@@ -17,9 +17,10 @@ from podfinalizer.explain.wording import Advice, Commands
 Entry = dict[str, object]
 
 
-def show(reports: Sequence[Report], commands: Commands, look: Look) -> None:
+def show(reports: Sequence[Report], commands: Commands, look: Look, by_name: bool) -> None:
     pods: list[Entry] = []
     groups: list[Entry] = []
+    workloads: list[Entry] = []
     diagnoses: list[Entry] = []
     for report in reports:
         adviser, key = Adviser(report, commands), report.group.key
@@ -40,15 +41,19 @@ def show(reports: Sequence[Report], commands: Commands, look: Look) -> None:
             "namespace": key.namespace,
             "group": key.group or None,
             "pod": key.single_pod or None,
+            "owner": next((each.made_for or None for each in report.workloads), None),
             "state": report.state,
             "workloads": [workload.name for workload in report.workloads],
         }
         diagnoses += [about | note for note in notes]
         if key.group and (report.stuck_for is not None or notes or report.state is not State.FINE):
-            groups.append(_group(report) | {"notes": notes})
+            groups.append(_group(report, key.group) | {"notes": notes})
+        if (other := report.group.other_kind) and (by_name or report.state is not State.FINE):
+            workloads.append(_group(report, other.name) | {"owner": about["owner"], "notes": notes})
     document = {
         "pods": pods,
         "groups": groups,
+        "workloads": workloads,
         "diagnoses": diagnoses,
         "quota": _quota(total_booked(reports)),
         "waiting": {
@@ -65,11 +70,11 @@ def show(reports: Sequence[Report], commands: Commands, look: Look) -> None:
     page.write(json.dumps(document, indent=2))
 
 
-def _group(report: Report) -> Entry:
-    key, workload = report.group.key, report.group.workload
+def _group(report: Report, name: str) -> Entry:
+    key, workload = report.group.key, report.group.workload or report.group.other_kind
     return {
         "namespace": key.namespace,
-        "name": key.group,
+        "name": name,
         "state": report.state,
         "inTrouble": bool(report.troubles),
         "queue": (workload and workload.queue) or None,

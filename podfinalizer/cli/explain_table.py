@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from podfinalizer.cli import page
 from podfinalizer.commands.focus import Focus
 from podfinalizer.core import quota
@@ -10,8 +12,10 @@ from podfinalizer.core.model import PodEvent, stuck_for
 from podfinalizer.core.verdicts import Hold, Verdict
 from podfinalizer.explain.advice import Adviser
 from podfinalizer.explain.diagnosis import State
+from podfinalizer.explain.dryrun.backlog import title
 from podfinalizer.explain.report import Report, total_asked_for, total_booked
 from podfinalizer.explain.stages import DIAGNOSES
+from podfinalizer.explain.waiting import asked_as
 from podfinalizer.explain.wording import Advice, Commands
 from podfinalizer.text import age, counted, printable
 
@@ -34,12 +38,8 @@ def show(
     if releases and not reports:
         return
     for report in sorted(reports, key=lambda report: list(State).index(report.state)):
-        rows = [
-            verdict
-            for verdict in report.verdicts
-            if verdict.reason is not Hold.LIVE
-            or (focus.show_live or focus.is_by_name or verdict.pod.node in focus.nodes)
-        ]
+        stuck = [verdict for verdict in report.verdicts if verdict.reason is not Hold.LIVE]
+        rows = report.verdicts if focus.show_live or (stuck and focus.is_by_name) else stuck
         # A busy cluster has thousands that only wait for their turn, so those are counted.
         if rows or focus.is_by_name or not all(DIAGNOSES[n].routine for n in report.diagnoses):
             _group(report, commands, rows, focus)
@@ -71,6 +71,8 @@ def show_briefly(reports: Sequence[Report]) -> None:
 
 def _name(report: Report) -> str:
     key, workloads = report.group.key, report.workloads
+    if other := report.group.other_kind:
+        return asked_as(other)
     if key.group or key.single_pod:
         return key.group or f"pod/{key.single_pod}"
     if workloads:
@@ -80,6 +82,8 @@ def _name(report: Report) -> str:
 
 def _title(report: Report) -> str:
     key = report.group.key
+    if other := report.group.other_kind:
+        return title(other)
     if key.group or key.single_pod:
         return f"{'Group' if key.group else 'Pod'} {key.namespace}/{key.group or key.single_pod}"
     if report.workloads:
@@ -95,21 +99,33 @@ def _group(report: Report, commands: Commands, rows: Sequence[Verdict], focus: F
             f"queue {report.workloads[0].queue or '(none)'}, ClusterQueue {report.cluster_queue}"
         )
         page.say(f"Books {quota.spelled(booked)} ({queues})", indent=2, hang=2)
+    said: set[object] = set()
     for name in report.diagnoses:
         advice, color = report.advice(name, commands), "red" if name in report.troubles else None
         page.say(f"{name}: {advice.why}", indent=2, hang=4, color=color)
-        _cure(advice, "Cure")
-    if report.state is State.WAITING and not report.diagnoses:
-        page.say("Its pods are starting or stopping, which has not taken long so far.", indent=2)
-    _table(rows, Adviser(report, commands), report.census.now)
-    if focus.pod and all(verdict.pod.name != focus.pod for verdict in rows):
+        _cure(advice, "Cure", said)
+    if plain := _in_plain(report) * (focus.is_by_name or not report.diagnoses):
+        page.say(plain, indent=2)
+    _table(rows, Adviser(report, commands), report.census.now, said)
+    if focus.pod and all(verdict.pod.name != focus.pod for verdict in report.verdicts):
         page.say(f"Pod {focus.pod} does not have Kueue's finalizer.", indent=2)
-    if hidden := len(report.verdicts) - len(rows):
+    if rows and (hidden := len(report.verdicts) - len(rows)):
         page.say(f"and {counted(hidden, 'live pod')}", indent=2)
     page.say()
 
 
-def _table(verdicts: Sequence[Verdict], adviser: Adviser, now: float) -> None:
+def _in_plain(report: Report) -> str:
+    """What no diagnosis says."""
+    other = report.group.other_kind
+    if other and report.census.admitted:
+        return "Kueue has admitted it. `explain` does not judge its pods; `kubectl describe` does."
+    if other and other.finished:
+        return "It has finished."
+    passing = report.state is State.WAITING and not report.diagnoses
+    return "It is starting or stopping, which has not taken long so far." * passing
+
+
+def _table(verdicts: Sequence[Verdict], adviser: Adviser, now: float, said: set[object]) -> None:
     if not verdicts:
         return
     longest = max(len(printable(verdict.pod.name)) for verdict in verdicts)
@@ -121,32 +137,38 @@ def _table(verdicts: Sequence[Verdict], adviser: Adviser, now: float) -> None:
             name = ""
         page.verbatim(f"  {name:{width}}  {state:11}  {age:5}  {verdict}", color)
 
-    # Pods of which the same is true share one explanation.
-    alike: defaultdict[Advice, list[Verdict]] = defaultdict(list)
+    # Pods that have one cure share it, and among them those that have one reason share that.
+    alike = defaultdict[Advice, defaultdict[str, list[Verdict]]](lambda: defaultdict(list))
     for verdict in verdicts:
-        alike[adviser.on(verdict, ["POD"])].append(verdict)
+        advice = Advice("") if verdict.reason is Hold.LIVE else adviser.on(verdict, ["POD"])
+        alike[replace(advice, why="")][advice.why].append(verdict)
     row("POD", "STATE", "STUCK", "VERDICT")
-    for members in alike.values():
-        for verdict in members:
-            pod = verdict.pod
-            state = "Terminating" if pod.deleting else pod.phase or "Unknown"
-            action, color = ("to release", "green") if verdict.releases else ("held", "yellow")
-            said = "live" if pod.live else f"{action}: {verdict.reason}"
-            row(printable(pod.name), state, _age(stuck_for(pod, now)), said, color)
-        advice = adviser.on(members[0], [verdict.pod.name for verdict in members])
-        page.say(advice.why, indent=6)
-        _cure(advice, "Cure")
+    for by_reason in alike.values():
+        for why, members in by_reason.items():
+            for verdict in members:
+                pod = verdict.pod
+                state = "Terminating" if pod.deleting else pod.phase or "Unknown"
+                action, color = ("to release", "green") if verdict.releases else ("held", "yellow")
+                text = "live" if pod.live else f"{action}: {verdict.reason}"
+                row(printable(pod.name), state, _age(stuck_for(pod, now)), text, color)
+            if why:
+                page.say("As above." if why in said else why, indent=6)
+            said.add(why)
+        members = [verdict for each in by_reason.values() for verdict in each]
+        _cure(adviser.on(members[0], [verdict.pod.name for verdict in members]), "Cure", said)
 
 
-def _cure(advice: Advice, label: str) -> None:
-    if advice.cure:
+def _cure(advice: Advice, label: str, said: set[object]) -> None:
+    """`said` has what was printed for this group already."""
+    if advice.cure and (advice.command or advice.cure) not in said:
         page.say(f"{label}: {advice.cure}", indent=6)
-    if advice.command:
-        page.verbatim(f"        {advice.command}", "cyan")
-    if advice.cost:
-        page.say(f"Cost: {advice.cost}", indent=6)
+        if advice.command:
+            page.verbatim(f"        {advice.command}", "cyan")
+    if advice.cost and (advice.command or advice.cost) not in said:
+        page.say(f"Cost: {'as above.' if advice.cost in said else advice.cost}", indent=6)
+    said |= {advice.cure, advice.command, advice.cost}
     if advice.otherwise:
-        _cure(advice.otherwise, "Failing that")
+        _cure(advice.otherwise, "Failing that", said)
 
 
 def _pod_totals(reports: Sequence[Report], focus: Focus) -> None:
@@ -154,8 +176,11 @@ def _pod_totals(reports: Sequence[Report], focus: Focus) -> None:
     released = sum(verdict.releases for verdict in verdicts)
     live = sum(verdict.reason is Hold.LIVE for verdict in verdicts)
     held = len(verdicts) - released - live
-    if verdicts:
-        page.say(f"{counted(released, 'pod')} to release, {held} held, {live} live.", color="bold")
+    if released or held or (live and not focus.is_by_name):
+        counts = {"to release": released, "held": held, "live": live}
+        (what, number), *rest = ((what, number) for what, number in counts.items() if number)
+        parts = [f"{counted(number, 'pod')} {what}", *(f"{n} {what}" for what, n in rest)]
+        page.say(f"{', '.join(parts)}.", color="bold")
     elif not (reports or focus.is_by_name or focus.stuck):
         where = f" on {', '.join(focus.nodes)}" if focus.nodes else ""
         page.say(f"No pod{where} has Kueue's finalizer.", color="bold")
@@ -168,23 +193,30 @@ def _pod_totals(reports: Sequence[Report], focus: Focus) -> None:
 
 
 def _group_totals(reports: Sequence[Report], focus: Focus, whole: bool) -> None:
-    troubled = [report.booked for report in reports if report.troubles]
+    troubled = [report for report in reports if report.troubles]
     if troubled:
-        page.say(f"{counted(len(troubled), 'group')} in trouble.", color="bold")
+        page.say(f"{_how_many(troubled)} in trouble.", color="bold")
     if not whole:
         page.say("Not everything could be read, so some trouble may not be shown.", color="bold")
     elif not troubled:
-        page.say("No group is in trouble.", color="bold")
+        others = any(report.group.other_kind for report in reports)
+        page.say(f"No group {'or Workload ' * others}is in trouble.", color="bold")
     for resource, amount in total_booked(reports).items():
-        groups = counted(sum(resource in booked for booked in troubled), "stuck group")
-        page.say(f"{quota.spelled({resource: amount})} held by {groups}", color="bold")
-    if waiting := [report for report in reports if report.state is State.WAITING]:
+        holders = _how_many([each for each in troubled if resource in each.booked], "stuck ")
+        page.say(f"{quota.spelled({resource: amount})} held by {holders}", color="bold")
+    waiting = [report for report in reports if report.state is State.WAITING]
+    if waiting and not (focus.is_by_name and len(reports) == 1):
         asked = quota.spelled(total_asked_for(waiting))
         verb = "is" if len(waiting) == 1 else "are"
-        summary = f"{counted(len(waiting), 'group')} {verb} waiting{asked and f', for {asked}'}."
-        page.say(summary, color="bold")
+        page.say(f"{_how_many(waiting)} {verb} waiting{asked and f', for {asked}'}.", color="bold")
         if not focus.is_by_name:
-            page.say("`explain --brief` lists them, and `explain POD` says why a pod waits.")
+            page.say("`explain --brief` lists them, and `explain NAME` says why one waits.")
+
+
+def _how_many(reports: Sequence[Report], adjective: str = "") -> str:
+    others = sum(report.group.other_kind is not None for report in reports)
+    counts = {"group": len(reports) - others, "Workload": others}
+    return " and ".join(counted(n, f"{adjective}{noun}") for noun, n in counts.items() if n)
 
 
 def _age(seconds: float | None) -> str:

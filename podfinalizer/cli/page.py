@@ -13,6 +13,7 @@ import click
 from podfinalizer.text import clipped, printable
 
 _LONGEST_COMPLAINT = 2000
+_BY_SIGPIPE = 141  # what a shell shows for kubectl then
 
 
 def width() -> int:
@@ -58,6 +59,8 @@ def failing_cleanly(kind: type[OSError]) -> Iterator[None]:
     except kind as error:
         # Or Python would fail again at exit, on what is still in the buffer.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):  # the reader has seen enough, as `head` does
+            sys.exit(_BY_SIGPIPE)
         raise click.UsageError(f"cannot write the output: {error.strerror}") from None
     except MemoryError:
         raise click.UsageError("out of memory; take one namespace at a time") from None

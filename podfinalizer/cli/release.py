@@ -69,7 +69,7 @@ def release(
         page.verbatim(f"Server: {cluster.api.description}")
     namespace = next(iter(settings.namespaces), cluster.api.namespace)
     try:
-        pods = list(cluster.list_pods(namespace))
+        pods = cluster.read_all(cluster.pods(namespace))
         if not pods:
             names.insist_on_namespaces(cluster, [namespace])
         chosen, problems, not_found = manual.choose(pods, namespace, wanted, groups)

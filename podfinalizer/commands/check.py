@@ -1,6 +1,6 @@
 """Tests whether the controller could work with these credentials. It changes nothing."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
@@ -16,12 +16,14 @@ from podfinalizer.kube.api import Api, parse
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.kube.identity import can_i, who_am_i
 from podfinalizer.kube.lease import holders
+from podfinalizer.kube.retry_policies import AFRESH
 from podfinalizer.kueue import decode
 from podfinalizer.kueue.cache import ALL_NAMESPACES
 from podfinalizer.kueue.cluster import Cluster
 from podfinalizer.kueue.wire import KUEUE
 
 _SAMPLE = 3  # of the pods that are due, in each namespace
+_MOST_KEPT = 4000  # of stuck pods; each further namespace gets a smaller part
 _NAMESPACES_ARE_FOR = "the rule namespace-deleted, and for settings on a Namespace"
 _QUEUES_ARE_FOR = "Events and alerts that tell a group that waits from one that can never start"
 _CONTROLLERS_ARE_FOR = (
@@ -130,12 +132,9 @@ def _workload_api(cluster: Cluster, scope: str) -> CheckResult:
 def _pods(cluster: Cluster, scope: str, policy: Policy) -> Iterator[CheckResult]:
     """A policy can hold for one namespace alone, so each that has stuck pods is tried.
 
-    This may run in the controller's own container, so it keeps no pod that is live.
+    This may run in the controller's own container, so it keeps only a sample.
     """
-    stuck, any_pod = defaultdict[GroupKey, list[Pod]](list), None
-    for any_pod in cluster.look(cluster.pods(scope)):
-        if any_pod.has_finalizer and not any_pod.live:
-            stuck[any_pod.key].append(any_pod)
+    stuck, any_pod = AFRESH(_sample, cluster, scope)
     workloads, left_over, now = dict[GroupKey, Workload](), False, cluster.api.server_time()
     try:
         for each in cluster.look(replace(cluster.workloads(scope), decoder=decode.workload)):
@@ -160,6 +159,17 @@ def _pods(cluster: Cluster, scope: str, policy: Policy) -> Iterator[CheckResult]
     elif not any_pod:
         text = f"admission was not tested: Kueue has no pod {_where(scope)}"
         yield CheckResult("warn", text, "run the check again once it has one")
+
+
+def _sample(cluster: Cluster, scope: str) -> tuple[dict[GroupKey, list[Pod]], Pod | None]:
+    """Some stuck pods of each namespace, by group; and any pod at all."""
+    stuck, kept, pod = defaultdict[GroupKey, list[Pod]](list), Counter[str](), None
+    for pod in cluster.look(cluster.pods(scope)):
+        has_room = kept[pod.namespace] < max(_SAMPLE, _MOST_KEPT // (len(kept) + 1) ** 2)
+        if pod.has_finalizer and not pod.live and has_room:
+            stuck[pod.key].append(pod)
+            kept[pod.namespace] += 1
+    return stuck, pod
 
 
 def _admission(cluster: Cluster, pods: Sequence[Pod]) -> CheckResult:

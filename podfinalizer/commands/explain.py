@@ -12,10 +12,10 @@ from msgspec.structs import replace
 
 from podfinalizer.commands import names
 from podfinalizer.commands.errors import BadInput, Failed
-from podfinalizer.commands.focus import Focus
+from podfinalizer.commands.focus import Focus, names_of
 from podfinalizer.controller.settings import Settings
 from podfinalizer.core.model import Group, PodEvent
-from podfinalizer.core.survey import OTHER_KINDS, Gap, Survey
+from podfinalizer.core.survey import Gap, Survey
 from podfinalizer.explain import census
 from podfinalizer.kueue import dump
 
@@ -88,13 +88,15 @@ def at_cluster(api: "Api", settings: Settings, focus: Focus, may_narrow: bool) -
         g for g in unsettled if any(not w.holds_quota and w.in_use for w in g.workloads)
     ]:
         survey += sources.read_queues(cluster, {group.key.namespace for group in waiting})
+        if survey.queues.cluster:
+            survey += sources.read_flavors(cluster)
         if namespaces:
             survey += sources.read_neighbours(cluster, survey, waiting)
         # Those that book the quota may be in trouble, so they get the closer look too.
         seen = _look(survey, look.now, focus).groups if namespaces else look.groups
         unsettled = [group for group in seen if not census.plainly_runs(group)]
     closer = sources.look_closer(cluster, unsettled, not namespaces, focus.nodes)
-    if waiting or closer.objects or closer.gaps:
+    if waiting or closer.objects or closer.gaps or closer.complete:
         look = _look(survey + closer, look.now, focus)
     chosen, releases, missing = list(look.chosen), [], []
     with sources.noting(gaps, "the owner of a pod"):
@@ -113,10 +115,6 @@ def at_cluster(api: "Api", settings: Settings, focus: Focus, may_narrow: bool) -
 def _look(survey: Survey, now: float, focus: Focus) -> Look:
     groups = survey.groups(now - census.PATIENCE)
     gaps = [*survey.gaps, *map(Gap, survey.complaints(focus.namespaces))]
-    ours = (each for each in survey.workloads if focus.covers(each.namespace))
-    none_here = not any(focus.covers(group.key.namespace) for group in groups)
-    if none_here and any(each.has_other_owners for each in ours):
-        gaps.append(Gap(f"no Workload here is a pod's or a pod group's. {OTHER_KINDS}"))
     chosen = list(filter(focus.names, groups))
     unknown = (name for resource, name in survey.unknown if resource == "workloads")
     lacks_workloads = any(not name or focus.covers(name) for name in unknown)
@@ -126,7 +124,10 @@ def _look(survey: Survey, now: float, focus: Focus) -> Look:
 def insist(look: Look, focus: Focus, warn: Callable[[str], None]) -> None:
     """That what was asked for exists. Raises BadInput."""
     if focus.owner and not look.chosen:
-        raise BadInput(f"found no pod of {focus.owner} that Kueue manages")
+        seen = [each for each in look.groups if focus.covers(each.key.namespace)]
+        known = {name for each in seen for name in names_of(each)} - {""}
+        spaces = {*focus.namespaces, *(each.key.namespace for each in look.groups)}
+        raise BadInput(names.no_owner(focus.typed, known, spaces))
     if not (focus.pod is not None or focus.groups or focus.nodes):
         return
     survey, found = look.survey, {group.key.group for group in look.chosen}
@@ -134,7 +135,9 @@ def insist(look: Look, focus: Focus, warn: Callable[[str], None]) -> None:
     pod_names, group_names = {pod.name for pod in pods}, {pod.group for pod in pods} - {""}
     if focus.pod is not None and not look.chosen:
         if focus.pod in pod_names and not focus.groups:
-            raise BadInput(f"Kueue does not manage the pod {focus.pod!r} as a pod. {OTHER_KINDS}")
+            owner = next(names.owner_name(p.traits.owner) for p in pods if p.name == focus.pod)
+            instead = f"; if it queues the pod's owner, ask about {owner}" if owner else ""
+            raise BadInput(f"Kueue does not manage the pod {focus.pod!r} as a pod{instead}")
         raise BadInput(names.no_pod(focus.pod, pod_names - {focus.pod}, group_names))
     for name in sorted(set(focus.groups) - found):
         raise BadInput(names.no_group(name, pod_names, group_names - {name}))

@@ -4,13 +4,15 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from podfinalizer.commands.names import owner_name
 from podfinalizer.core.model import Group
 
 
 class Focus(Struct, frozen=True, kw_only=True):
     namespaces: Sequence[str]
     pod: str | None
-    owner: str | None  # as "deployment/web"
+    owner: str | None  # as "deployment/web", "job/train" or "workload/NAME"
+    typed: str = ""  # that name, as it was given
     groups: Sequence[str]
     nodes: Sequence[str]
     stuck: bool
@@ -27,7 +29,7 @@ class Focus(Struct, frozen=True, kw_only=True):
         return (
             self.covers(group.key.namespace)
             and (self.pod is None or any(pod.name == self.pod for pod in group.pods))
-            and (self.owner is None or self.owner in _owners_of(group))
+            and (self.owner is None or self.owner in names_of(group))
             and (not self.groups or group.key.group in self.groups)
         )
 
@@ -35,6 +37,10 @@ class Focus(Struct, frozen=True, kw_only=True):
         return not self.nodes or any(pod.node in self.nodes for pod in group.pods)
 
 
-def _owners_of(group: Group) -> set[str]:
-    of_pods = {name for pod in group.pods for name in (pod.traits.parent, pod.traits.controller)}
-    return of_pods | {name for each in group.owners for name in (each.name, each.deployment)}
+def names_of(group: Group) -> set[str]:
+    """Each KIND/NAME by which it can be asked about."""
+    names = {name for pod in group.pods for name in (pod.traits.parent, pod.traits.controller)}
+    names |= {name for each in group.owners for name in (each.name, each.deployment)}
+    names |= {f"workload/{each.name}" for each in group.workloads}
+    owners = {each.made_for for each in group.workloads} | {p.traits.owner for p in group.pods}
+    return names | {owner_name(each) or "" for each in owners}

@@ -6,33 +6,47 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from podfinalizer.commands.errors import BadInput, Failed
-from podfinalizer.core.survey import OTHER_KINDS
 
 if TYPE_CHECKING:
     from podfinalizer.kueue.cluster import Cluster
 
 
-_OWNERS = {"deploy": "deployment", "sts": "statefulset", "rs": "replicaset"}
-_OWNERS |= {spelling: kind for kind in _OWNERS.values() for spelling in (kind, f"{kind}s")}
+_SHORT = {"deploy": "deployment", "sts": "statefulset", "rs": "replicaset"}
+_SHORT |= {"lws": "leaderworkerset", "wl": "workload", "kwl": "workload", "cj": "cronjob"}
+_FILES = (".json", ".yaml", ".yml")
 
 
 def owner_name(argument: str) -> str | None:
+    """As "job/train", from any spelling of KIND/NAME that kubectl takes. None for a pod."""
     kind, _, name = argument.partition("/")
-    kind = kind.lower().removesuffix(".apps")
-    if name and kind.partition(".")[0].removesuffix("s") in ("job", "jobset", "cronjob"):
-        raise BadInput(f"{OTHER_KINDS}; try `kubectl describe {argument}`")
-    return f"{_OWNERS[kind]}/{name}" if name and kind in _OWNERS else None
+    kind = kind.lower().partition(".")[0]
+    if not (kind and name) or kind in ("pod", "pods", "po") or argument.endswith(_FILES):
+        return None
+    return f"{_SHORT.get(kind) or kind.removesuffix('s')}/{name}"
+
+
+def no_owner(argument: str, owners: Collection[str], namespaces: Collection[str]) -> str:
+    if argument.partition("/")[0] in namespaces:
+        return _no_such_form(argument)
+    nearest = _nearest(owner_name(argument) or argument, owners)
+    why = "; Kueue makes a Workload only for the topmost owner, and only if that names a queue"
+    return f"found no Workload or pod of {argument} that Kueue manages{nearest or why}"
+
+
+def _no_such_form(argument: str) -> str:
+    namespace, _, name = argument.rpartition("/")
+    meant = f"`-n {namespace} {name}`, or for a group `-n {namespace} --group {name}`"
+    return f"{argument!r} names no pod; did you mean {meant}?"
 
 
 def pod_name(argument: str) -> str:
     kind, slash, name = argument.rpartition("/")
     if kind in ("pod", "pods", "po"):
         return name
-    if argument.endswith((".json", ".yaml", ".yml")) and (slash or Path(argument).is_file()):
+    if argument.endswith(_FILES) and (slash or Path(argument).is_file()):
         raise BadInput(f"{argument!r} is a file; `explain -f {argument}` reads a dump")
     if slash:
-        meant = f"`-n {kind} {name}`, or for a group `-n {kind} --group {name}`"
-        raise BadInput(f"{argument!r} is not `name` or `pod/name`; did you mean {meant}?")
+        raise BadInput(_no_such_form(argument))
     return name
 
 

@@ -54,7 +54,7 @@ def carry_out(
         while left:
             try:
                 if (asked_at := time.monotonic()) >= listed_until:
-                    members = _by_group(cluster.list_pods(key.namespace))
+                    members = _by_group(cluster.read_all(cluster.pods(key.namespace)))
                     listed_until = good_until(asked_at, time.monotonic())
                 fresh = _offers_in(cluster, members, key, (offer.release.pod for offer in left))
                 expires_at = max(listed_until, time.monotonic() + 1)

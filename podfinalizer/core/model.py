@@ -10,6 +10,8 @@ from typing import NamedTuple, Protocol
 from msgspec import Struct
 from msgspec.structs import replace
 
+from podfinalizer.core.templates import Template
+
 FINALIZER = "kueue.x-k8s.io/managed"
 IN_USE = "kueue.x-k8s.io/resource-in-use"  # Kueue's finalizer on a Workload
 
@@ -43,6 +45,7 @@ class Traits(Struct, frozen=True, gc=False, array_like=True):
     managed: bool = False  # it has Kueue's label of that name
     priority_class: str = ""
     owning_pod: str = ""  # as a Spark driver owns its executors
+    owner: str = ""  # its controller of any kind, as "Job/NAME"; the cache leaves it out
 
 
 class Pod(Struct, frozen=True, gc=False, array_like=True):
@@ -69,6 +72,9 @@ class Pod(Struct, frozen=True, gc=False, array_like=True):
     unready: bool = False
     hindrance: str = ""  # why it is Pending or crashes in a loop, in others' words
     ended_at: float | None = None
+    # The cache leaves these out.
+    failure: str = ""  # how it or a container of it last failed, in others' words
+    bad_node: str = ""  # over which Kueue has failed it
 
     @property
     def key(self) -> GroupKey:
@@ -157,6 +163,7 @@ class Usage(NamedTuple):
     quantity: str
     admitted: int = 1
     still_booked: int = 1
+    flavor: str = ""  # the cache leaves it out
 
 
 class Condition(Struct, frozen=True, gc=False, array_like=True):
@@ -168,23 +175,22 @@ class Condition(Struct, frozen=True, gc=False, array_like=True):
 
 
 class Request(NamedTuple):
-    """A role asks for this quantity so many times."""
+    """What all the pods of a role ask for, as Kueue has counted it."""
 
     role: str
     resource: str
     quantity: str
-    times: int = 1
 
 
 class Refusal(Struct, frozen=True, gc=False, array_like=True):
     """One reason that Kueue's scheduler gave for not assigning a flavor to a role."""
 
-    kind: str  # size, resource, taint, affinity, topology, invalid; or busy, which passes
+    kind: str  # `kueue/refusals.py` has them
     role: str = ""
     flavor: str = ""
     resource: str = ""
-    before: str = ""  # for its size: what the earlier roles ask for
-    amount: str = ""  # and what this one does
+    amount: str = ""  # for its size: what the role asks for
+    most: str = ""  # and what the flavor could give at the most
 
 
 class Progress(Struct, frozen=True, gc=False, array_like=True):
@@ -194,12 +200,14 @@ class Progress(Struct, frozen=True, gc=False, array_like=True):
     created_at: float | None = None
     deleted_at: float | None = None
     in_use_index: int | None = None  # where Kueue's finalizer is among its finalizers
-    requests: tuple[Request, ...] = ()  # while it has no quota
+    requests: tuple[Request, ...] = ()  # while it has no quota, if Kueue has looked at it
+    templates: tuple[Template, ...] = ()  # while it has no quota; the cache leaves them out
     refusals: tuple[Refusal, ...] = ()
     gated_by: str = ""  # whoever keeps it out of the queue
     retry_at: float | None = None  # when the backoff of a check that is in Retry ends
     tried_again: bool = False  # the scheduler has looked at it since its last eviction
     timed_out: bool = False  # its last eviction was by waitForPodsReady, and it is not ready since
+    timeout_cause: str = ""  # WaitForStart or WaitForRecovery, if all its time-outs had one cause
     awaited_checks: tuple[str, ...] = ()
     unhealthy_nodes: tuple[str, ...] = ()
 
@@ -242,8 +250,14 @@ class Workload(Struct, frozen=True, gc=False, array_like=True):
     reclaimed: tuple[tuple[str, int], ...] = ()  # for each role, the pods that gave quota back
     complaint: str = ""
     progress: Progress = Progress()
+    # The cache leaves out the rest.
     priority: int = 0
-    made_for: str = ""  # "Pod/NAME" or "Job/NAME", unless it is a pod group's
+    created_at: float = 0.0
+    pods_ready: bool = False
+    cluster_name: str = ""  # where MultiKueue runs it
+    made_for: str = ""  # "Pod/NAME" or "Job/NAME", unless only a group's pods own it
+    owners_api: str = ""  # the API group of that kind
+    uncounted: tuple[str, ...] = ()  # resources of its templates that Kueue has left out
 
     @property
     def key(self) -> GroupKey:
@@ -267,19 +281,25 @@ class Workload(Struct, frozen=True, gc=False, array_like=True):
         return not (self.finished or self.deleting)
 
     @property
+    def of_another_kind(self) -> bool:
+        """Such as a Job's. Pods can still claim it as their prebuilt one."""
+        return self.readable and not (self.made_for_group or self.owner_uids or self.variant)
+
+    @property
     def needs_an_owner(self) -> bool:
         """It would be garbage collected if its pods vanished."""
         return self.in_use and not self.has_other_owners
 
 
 class Namespace(Struct, frozen=True, gc=False):
-    """Kept only if it is deleting or has a setting."""
+    """The cache keeps it only if it is deleting or has a setting."""
 
     name: str
     deleting: bool = False
     abandoned_after: float | None = None
     same_name: bool | None = None
     complaint: str = ""
+    labels: tuple[tuple[str, str], ...] | None = None  # only `explain` reads them
 
 
 class Owner(Struct, frozen=True, gc=False):
@@ -346,6 +366,8 @@ class Group(Struct, frozen=True):
     # No rule reads the rest, and the controller's cache has none of it.
     surveyed: bool = False
     single_workloads: tuple[Workload, ...] = ()  # of pods in no group
+    other_kind: Workload | None = None  # such as a Job's, which stands for a group with no pods
+    may_have_pods: bool = True  # of that Workload: some pod in its namespace could be its own
     owners: tuple[Owner, ...] = ()
     nodes: tuple[Node, ...] = ()  # of its deleted pods, where known
     pod_events: tuple[PodEvent, ...] = ()  # on its gated pods, the latest first
@@ -373,7 +395,7 @@ class Group(Struct, frozen=True):
 
     @property
     def workloads(self) -> tuple[Workload, ...]:
-        return (own,) if (own := self.workload) else self.single_workloads
+        return (own,) if (own := self.workload or self.other_kind) else self.single_workloads
 
     @property
     def is_kueues(self) -> bool:

@@ -1,13 +1,12 @@
-"""Kueue's LocalQueues, ClusterQueues and Cohorts, and how much quota they could ever give."""
+"""Kueue's LocalQueues, ClusterQueues, Cohorts and ResourceFlavors."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
-from functools import cached_property
 
 from msgspec import Struct
 
 from podfinalizer.core.model import Condition, Workload
+from podfinalizer.core.templates import Requirement, Taint, Toleration
 
 UNLIMITED = Decimal("Infinity")
 Slot = tuple[str, str]  # a flavor, and a resource of it
@@ -16,9 +15,22 @@ Slot = tuple[str, str]  # a flavor, and a resource of it
 class FlavorQuota(Struct, frozen=True):
     """The quota for one resource in one flavor."""
 
-    nominal: Decimal
+    nominal: Decimal = Decimal()
     borrowing_limit: Decimal = UNLIMITED
     lending_limit: Decimal = UNLIMITED
+
+
+class ResourceGroup(Struct, frozen=True):
+    """A role gets all of these resources from one of these flavors."""
+
+    resources: tuple[str, ...]
+    flavors: tuple[str, ...]
+
+
+class Preemption(Struct, frozen=True):
+    within_cluster_queue: str = "Never"
+    reclaim_within_cohort: str = "Never"
+    borrow_within_cohort: str = "Never"
 
 
 class LocalQueue(Struct, frozen=True):
@@ -36,33 +48,41 @@ class ClusterQueue(Struct, frozen=True):
     active: Condition | None = None
     strict: bool = False  # StrictFIFO: no Workload passes one that does not fit
     by_usage: bool = False  # its order goes by what each LocalQueue has used
-    shares: Mapping[Slot, FlavorQuota] = {}
-    # These two change all the time, and no trouble that the controller reports rests on them.
+    namespaces: tuple[Requirement, ...] | None = ()  # None selects no namespace at all
+    preemption: Preemption = Preemption()
+    groups: tuple[ResourceGroup, ...] = ()
+    quotas: Mapping[Slot, FlavorQuota] = {}
+    # These change all the time, and no trouble that the controller reports rests on them.
     reserved: Mapping[Slot, Decimal] = {}
     pending: int | None = None
+    changed_at: float | None = None
 
-    def flavors_of(self, resource: str) -> list[str]:
-        return [flavor for flavor, each in self.shares if each == resource]
-
-    def free(self, resource: str) -> Decimal:
-        """Of its own quota, in the flavor that has the most."""
-        slots = ((flavor, resource) for flavor in self.flavors_of(resource))
-        unused = (self.shares[slot].nominal - self.reserved.get(slot, 0) for slot in slots)
-        return max([Decimal(), *unused])
+    def covers(self, resource: str) -> bool:
+        return any(resource in group.resources for group in self.groups)
 
 
 class Cohort(Struct, frozen=True):
     name: str
     parent: str = ""
-    shares: Mapping[Slot, FlavorQuota] = {}
+    quotas: Mapping[Slot, FlavorQuota] = {}
+    changed_at: float | None = None
 
 
-class Queues(Struct, frozen=True, dict=True):
+class Flavor(Struct, frozen=True):
+    name: str
+    labels: Mapping[str, str] = {}
+    taints: tuple[Taint, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()  # which Kueue adds to the pods
+    has_topology: bool = False
+
+
+class Queues(Struct, frozen=True):
     """As many of them as could be read."""
 
     local: Mapping[tuple[str, str], LocalQueue] = {}
     cluster: Mapping[str, ClusterQueue] = {}
     cohorts: Mapping[str, Cohort] = {}
+    flavors: Mapping[str, Flavor] = {}
     # Each resource of which all were read, with the namespace; empty for all of them.
     complete: frozenset[tuple[str, str]] = frozenset()
 
@@ -72,6 +92,7 @@ class Queues(Struct, frozen=True, dict=True):
             {(o.namespace, o.name): o for o in objects if isinstance(o, LocalQueue)},
             {o.name: o for o in objects if isinstance(o, ClusterQueue)},
             {o.name: o for o in objects if isinstance(o, Cohort)},
+            {o.name: o for o in objects if isinstance(o, Flavor)},
             frozenset(complete),
         )
 
@@ -85,40 +106,5 @@ class Queues(Struct, frozen=True, dict=True):
         local = self.local_queue_of(workload)
         return workload.cluster_queue or (local.cluster_queue if local else "")
 
-    def at_least(self, queue: ClusterQueue, slot: Slot) -> Decimal:
-        """What the queue could surely get, if it and its cohort were idle."""
-        return self._with_loans(queue, slot, self._lendable[queue.cohort, slot])
-
-    def at_most(self, queue: ClusterQueue, slot: Slot) -> Decimal:
-        """More than this it can never get. Limits between cohorts are left out, to be safe."""
-        if not (self.has_every("clusterqueues") and self.has_every("cohorts")):
-            return self._with_loans(queue, slot, UNLIMITED)
-        return self._with_loans(queue, slot, self._lendable_in_tree[self._root(queue.cohort), slot])
-
-    def _with_loans(self, queue: ClusterQueue, slot: Slot, lendable: Decimal) -> Decimal:
-        own = queue.shares[slot]
-        from_others = lendable - min(own.nominal, own.lending_limit) if queue.cohort else Decimal()
-        return own.nominal + min(own.borrowing_limit, from_others)
-
-    def _root(self, name: str) -> str:
-        for _ in self.cohorts:  # no more steps than that, since parents can form a cycle
-            name = self.cohorts.get(name, Cohort(name)).parent or name
-        return name
-
-    @cached_property
-    def _lendable(self) -> defaultdict[tuple[str, Slot], Decimal]:
-        sums = defaultdict[tuple[str, Slot], Decimal](Decimal)
-        for queue in self.cluster.values():
-            for slot, share in queue.shares.items():
-                sums[queue.cohort, slot] += min(share.nominal, share.lending_limit)
-        for cohort in self.cohorts.values():
-            for slot, share in cohort.shares.items():
-                sums[cohort.name, slot] += share.nominal
-        return sums
-
-    @cached_property
-    def _lendable_in_tree(self) -> defaultdict[tuple[str, Slot], Decimal]:
-        sums = defaultdict[tuple[str, Slot], Decimal](Decimal)
-        for (cohort, slot), amount in list(self._lendable.items()):
-            sums[self._root(cohort), slot] += amount
-        return sums
+    def cluster_queue_of(self, workload: Workload) -> ClusterQueue | None:
+        return self.cluster.get(self.cluster_queue_name(workload))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
 
-from podfinalizer.core.model import Workload
+from podfinalizer.core.model import Usage, Workload
 
 Quota = dict[str, Decimal]
 
@@ -19,16 +19,16 @@ def booked(workload: Workload) -> Quota:
     """What Kueue counts against the ClusterQueue: the admission, less what pods have given back."""
     if workload.finished:  # it keeps status.admission, but Kueue has taken its quota back
         return {}
-    return total(
-        (usage.resource, parse(usage.quantity) * usage.still_booked / usage.admitted)
-        for usage in workload.usage
-    )
+    return total((each.resource, still_booked(each)) for each in workload.usage)
 
 
-def requested(workload: Workload, role: str | None = None) -> Quota:
-    """What it asks for while it waits, in all or for one role."""
-    requests = (each for each in workload.progress.requests if role in (None, each.role))
-    return total((each.resource, parse(each.quantity) * each.times) for each in requests)
+def still_booked(usage: Usage) -> Decimal:
+    return parse(usage.quantity) * usage.still_booked / usage.admitted
+
+
+def bounded(amount: Decimal) -> Decimal:
+    """Within Kubernetes' range and precision."""
+    return min(amount, _LARGEST).quantize(_SMALLEST)
 
 
 def total(amounts: Iterable[tuple[str, Decimal]]) -> Quota:

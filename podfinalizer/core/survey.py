@@ -19,12 +19,10 @@ from podfinalizer.core.model import (
     Workload,
     group_of,
 )
-from podfinalizer.core.queues import ClusterQueue, Cohort, LocalQueue, Queues
+from podfinalizer.core.queues import ClusterQueue, Cohort, Flavor, LocalQueue, Queues
 
-OTHER_KINDS = (
-    "Only pods and pod groups are explained: Jobs and other kinds are Kueue's own business"
-)
-Found = Pod | Workload | Namespace | Owner | Node | PodEvent | LocalQueue | ClusterQueue | Cohort
+Queue = LocalQueue | ClusterQueue | Cohort | Flavor
+Found = Pod | Workload | Namespace | Owner | Node | PodEvent | Queue
 T = TypeVar("T", Pod, Workload, Owner)
 
 
@@ -101,10 +99,14 @@ class Survey(Struct, frozen=True, dict=True):
         keys |= {key for key, owners in self._makers.items() if any(o.failure for o in owners)}
         present = {pod.uid for pod in self.pods}
         left = (each for uid, each in of_pod.items() if uid not in present)
+        groups = [each for each in map(group, sorted(keys)) if each.is_kueues]
+        prebuilt = {each.key for each in groups if each.workload}
+        others = (w for w in self.workloads if w.of_another_kind and w.key not in prebuilt)
         return [
-            *(each for each in map(group, sorted(keys)) if each.is_kueues),
+            *groups,
             *_leaks(left, settled_before),
             *_unmade(self._owners.values()),
+            *map(self._of_another_kind, sorted(others, key=lambda each: each.key)),
         ]
 
     def members(self, key: GroupKey) -> tuple[Pod, ...]:
@@ -122,6 +124,33 @@ class Survey(Struct, frozen=True, dict=True):
 
     def knows(self, resource: str, namespace: str) -> bool:
         return self.unknown.isdisjoint({(resource, namespace), (resource, "")})
+
+    def _of_another_kind(self, workload: Workload) -> Group:
+        """Any other kind can make its pods through objects that are not read, as a RayJob does."""
+        namespace, owner = workload.namespace, workload.made_for
+        has_pods = (namespace, owner) in self._pods_owners or not self.knows("pods", namespace)
+        has_pods |= namespace in self._with_unclaimed_pods and not owner.startswith("Job/")
+        # A dump can have been saved without pods, though Kueue says that they are ready.
+        listed = namespace in self._with_pods or self.queues.has_every("pods", namespace)
+        has_pods |= workload.pods_ready and not listed
+        key = GroupKey(namespace, "")
+        return Group(key, (), surveyed=True, other_kind=workload, may_have_pods=has_pods)
+
+    @cached_property
+    def _with_pods(self) -> set[str]:
+        return {pod.namespace for pod in self.pods}
+
+    @cached_property
+    def _pods_owners(self) -> set[tuple[str, str]]:
+        return {(pod.namespace, pod.traits.owner) for pod in self.pods if pod.traits.owner}
+
+    @cached_property
+    def _with_unclaimed_pods(self) -> set[str]:
+        """The namespaces that have a pod which is not known to be some Workload's."""
+        owners = {(each.namespace, each.made_for) for each in self.workloads if each.made_for}
+        uids = {uid for each in self.workloads for uid in each.owners}
+        pods = (pod for pod in self.pods if pod.uid not in uids)
+        return {pod.namespace for pod in pods if (pod.namespace, pod.traits.owner) not in owners}
 
     def _owners_of(self, group: Group) -> tuple[Owner, ...]:
         """Those whose template names the group, those of its pods, and their Deployments."""

@@ -108,7 +108,7 @@ class Adviser:
 
     def _filled(self, role: str) -> str:
         size = counted(self.census.booked.get(role) or 0, "pod")
-        return f"role {role} has {self.census.filled[role]} of {size}"
+        return f"its role has {self.census.filled[role]} of {size}"
 
     def _state(self) -> str:
         workload = self.census.workload
@@ -131,14 +131,10 @@ class Adviser:
         if replaceable := bool(pod.traits.role) and census.booked.get(pod.traits.role) is not None:
             why = f"Kueue keeps its place for a replacement: {self._filled(pod.traits.role)}."
         else:
-            role = (
-                f"The Workload has no count for its role {pod.traits.role}"
-                if pod.traits.role
-                else "It has no role"
-            )
+            role = "The Workload has no count for its role" if pod.traits.role else "It has no role"
             why = f"{role}, so no pod can replace it."
         why += self._state() + self._ends_by_itself
-        cure = f"a new pod in role {pod.traits.role}." if replaceable else ""
+        cure = "a new pod like it." if replaceable else ""
         dearer = self._ending if census.workload and self.troubles else None
         if not pod.deleting:
             return Advice(why, cure or "delete it, and then release it.", otherwise=dearer)

@@ -9,10 +9,10 @@ from msgspec import Struct
 
 from podfinalizer.core.model import Group, Owner, Pod, Progress
 from podfinalizer.core.policy import Policy
-from podfinalizer.core.queues import ClusterQueue
 from podfinalizer.core.verdicts import Verdict
-from podfinalizer.explain.admissibility import Obstacle, obstacle
-from podfinalizer.explain.backlog import Backlog
+from podfinalizer.explain.dryrun.backlog import Backlog
+from podfinalizer.explain.dryrun.outlook import Cause, DryRun, Outlook
+from podfinalizer.explain.rollouts import Rollouts
 
 PATIENCE = 120.0  # for what Kueue, or podfinalizer, does within seconds when all is well
 
@@ -43,6 +43,13 @@ class Share(Struct, frozen=True):
         return {pod.traits.role for pod in live or self.pods}
 
 
+class Surroundings:
+    """What a group's diagnoses know of all the others."""
+
+    def __init__(self, backlog: Backlog) -> None:
+        self.backlog, self.dry_run, self.rollouts = backlog, DryRun(backlog), Rollouts(backlog)
+
+
 class Census:
     def __init__(
         self,
@@ -50,9 +57,9 @@ class Census:
         verdicts: Sequence[Verdict],
         policy: Policy,
         now: float,
-        backlog: Backlog,
+        around: Surroundings,
     ) -> None:
-        self.backlog = backlog
+        self.around, self.backlog = around, around.backlog
         self.changes_at = math.inf  # the first moment that was asked about, and has not come
         self.group, self.verdicts, self.policy, self.now = group, verdicts, policy, now
         self.pods = sorted(group.pods, key=lambda pod: pod.name)
@@ -60,7 +67,11 @@ class Census:
         # MultiKueue's pods start elsewhere, and keep the gate here.
         self.gated = [pod for pod in self.live if pod.gated and not pod.started]
         own, self.workloads = group.workload, group.workloads
-        self.own_workload = self.workloads[0] if own or (self.workloads and self.pods) else None
+        # Someone wants it to run: a Workload of another kind stands for pods that are not judged.
+        self.is_wanted = bool(self.pods or group.other_kind)
+        self.own_workload = (
+            self.workloads[0] if own or (self.workloads and self.is_wanted) else None
+        )
         # The same, but only while it is neither finished nor deleted.
         self.workload = (
             self.own_workload if self.own_workload and self.own_workload.in_use else None
@@ -104,7 +115,8 @@ class Census:
     @property
     def admitted(self) -> bool:
         # Quota and checks that are Ready are not yet admission: Kueue may wait for new nodes.
-        checked = self.admitted_at is not None or not (self.gated or self.progress.awaited_checks)
+        pending = self.gated or self.progress.awaited_checks or self.group.other_kind
+        checked = self.admitted_at is not None or not pending
         return self.active and self.holds_quota and checked and not self.evicted
 
     @property
@@ -113,29 +125,19 @@ class Census:
 
     @property
     def waits_for_quota(self) -> bool:
-        return self.active and not self.holds_quota and bool(self.pods or self.copied)
+        return self.active and not self.holds_quota and (self.is_wanted or self.copied)
 
     @property
     def waiting_since(self) -> float | None:
         return latest([self.progress.since("QuotaReserved", False), self.progress.created_at])
 
     @cached_property
-    def cluster_queue(self) -> ClusterQueue | None:
-        queues = self.backlog.queues
-        return (
-            queues.cluster.get(queues.cluster_queue_name(self.own_workload))
-            if self.own_workload
-            else None
-        )
+    def outlook(self) -> Outlook | None:
+        waits = self.waits_for_quota
+        return self.around.dry_run.outlook(self.workloads[0]) if waits else None
 
-    @cached_property
-    def obstacle(self) -> Obstacle | None:
-        waits = self.own_workload and self.waits_for_quota
-        return (
-            obstacle(self.own_workload, self.backlog.queues)
-            if self.own_workload and waits
-            else None
-        )
+    def waits_for(self, *causes: Cause) -> bool:
+        return self.outlook is not None and self.outlook.cause in causes
 
     @cached_property
     def kueues_statefulset(self) -> Owner | None:
@@ -255,6 +257,9 @@ class Census:
 
 def plainly_runs(group: Group) -> bool:
     """A quick test that nearly every group passes, and that spares it a census."""
+    if other := group.other_kind:
+        admitted = other.admitted_at is not None and other.active and not other.progress.conditions
+        return admitted and group.may_have_pods
     pods, own = group.pods, group.workload or next(iter(group.single_workloads), None)
     if not pods or not all(map(runs, pods)):
         return False

@@ -36,7 +36,8 @@ class Diagnosis(Struct, frozen=True):
     symptom: bool  # an earlier trouble can bring it about, and it is then left unsaid
     answers: Hold | None = None  # the hold whose cure is this trouble's cure
     cured_by_the_manager: bool = False  # on a MultiKueue worker, whose manager would undo a cure
-    in_the_cache: bool = True  # the controller, which has no ReplicaSets, can find it too
+    of_any_kind: bool = False  # it needs no pods, so a Job's Workload can have it too
+    in_the_cache: bool = True  # the controller, which keeps less, can find it too
     has_pods: bool = True  # so that `explain` can be asked about it by name
     routine: bool = False  # so common that such groups are counted, and not listed
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from podfinalizer.core.model import Owner
 from podfinalizer.explain.census import Census, Share, fills_its_place
-from podfinalizer.explain.wording import Advice, Commands, listed, workload_of
+from podfinalizer.explain.wording import NEEDS_THE_CONTROLLER, Advice, Commands, listed, workload_of
 
 SERVING = "kueue.x-k8s.io/pod-group-serving"
 
@@ -96,6 +96,7 @@ def mark_as_serving(census: Census, commands: Commands, why: str) -> Advice:
         return beyond_reach(census, commands, why, f"add {SERVING} to the pods' template")
     steps = [*_annotate(census, commands), *(_serving_template(commands, s) for s in shares)]
     cost = "the pods are replaced one by one, as at any change of the template."
+    cost += f" {NEEDS_THE_CONTROLLER}"
     return Advice(why, "mark its pods and their template as serving:", " && ".join(steps), cost)
 
 

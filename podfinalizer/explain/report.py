@@ -10,14 +10,14 @@ from podfinalizer.core.model import Group, Workload, stuck_for
 from podfinalizer.core.policy import Policy, abandoned_at
 from podfinalizer.core.survey import Survey
 from podfinalizer.core.verdicts import Verdict, decide
-from podfinalizer.explain.backlog import Backlog
-from podfinalizer.explain.census import Census, plainly_runs
+from podfinalizer.explain.census import Census, Surroundings, plainly_runs
 from podfinalizer.explain.diagnosis import Diagnosis, Finding, Severity, State
+from podfinalizer.explain.dryrun.backlog import Backlog
 from podfinalizer.explain.stages import DIAGNOSES, STAGES
 from podfinalizer.explain.stages.start import UNEXPLAINED
 from podfinalizer.explain.wording import Advice, Commands
 
-UNSEEN = Backlog(Survey([]))
+UNSEEN = Surroundings(Backlog(Survey([])))
 
 
 def diagnose(census: Census) -> dict[str, Finding]:
@@ -25,6 +25,8 @@ def diagnose(census: Census) -> dict[str, Finding]:
     found: dict[str, Finding] = {}
     seen: set[Severity] = set()
     for each in DIAGNOSES.values() if census.sees_the_workload else STAGES["leaving"]:
+        if census.group.other_kind and not each.of_any_kind:
+            continue
         accounted_for = each is UNEXPLAINED and seen - {Severity.NOTE}
         if accounted_for or (each.symptom and Severity.TROUBLE in seen):
             continue
@@ -43,8 +45,10 @@ class Report(Struct, frozen=True):
     state: State
 
     @classmethod
-    def of(cls, group: Group, policy: Policy, now: float, backlog: Backlog = UNSEEN) -> "Report":
-        census = Census(group, decide(group, policy, now), policy, now, backlog)
+    def of(
+        cls, group: Group, policy: Policy, now: float, around: Surroundings = UNSEEN
+    ) -> "Report":
+        census = Census(group, decide(group, policy, now), policy, now, around)
         found = {} if plainly_runs(group) or not group.is_kueues else diagnose(census)
         severities = {each.severity for each in found.values()} - {Severity.NOTE}
         state = State.WAITING if severities else State.FINE
@@ -107,8 +111,8 @@ class Report(Struct, frozen=True):
     @property
     def asked_for(self) -> quota.Quota:
         """Empty unless the group is waiting, and has no quota."""
-        waits = self.state is State.WAITING and self.census.waits_for_quota
-        return quota.requested(self.workloads[0]) if waits else {}
+        outlook = self.census.outlook if self.state is State.WAITING else None
+        return outlook.demand.total if outlook else {}
 
     @property
     def booked(self) -> quota.Quota:
@@ -129,10 +133,11 @@ def reports_on(
     chosen: Iterable[Group], survey: Survey, groups: Sequence[Group], policy: Policy, now: float
 ) -> list[Report]:
     """`groups` are all of the survey's, among which the chosen ones may wait."""
-    backlog = Backlog(survey, groups)
+    around = Surroundings(Backlog(survey, groups))
 
     def first_trouble(group: Group) -> Diagnosis | None:
-        return next((DIAGNOSES[name] for name in Report.of(group, policy, now).troubles), None)
+        troubles = Report.of(group, policy, now, around).troubles
+        return DIAGNOSES[troubles[0]] if troubles else None
 
-    backlog.trouble_of = first_trouble
-    return [Report.of(group, policy, now, backlog) for group in chosen]
+    around.backlog.trouble_of = first_trouble
+    return [Report.of(group, policy, now, around) for group in chosen]

@@ -6,7 +6,9 @@ from collections.abc import Collection, Iterable
 
 from msgspec import Struct
 
+from podfinalizer.core.model import Workload
 from podfinalizer.explain.census import Census
+from podfinalizer.kueue.refusals import POD_SET
 from podfinalizer.text import counted
 
 # From Kubernetes 1.35 the short name can mean another resource.
@@ -17,6 +19,10 @@ NO_SURGE = {
         "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}
     }
 }
+NEEDS_THE_CONTROLLER = (
+    "This needs podfinalizer to be running, which `podfinalizer check` tells. Without it, an old"
+    " pod that exits 0 keeps its place, and the rollout can leave no replica serving."
+)
 HOLD_THE_LAUNCHER = (
     "Let no new pod be made until the old ones have vanished: Kueue would count one that exits 0"
     " into the next Workload, and never fill its place."
@@ -67,7 +73,19 @@ def describe(census: Census, commands: Commands, target: tuple[str, ...] = ()) -
         return commands.kubectl("describe", *workload_of(census))
     kind, *name = target
     words = ("describe" if name else "get", f"{kind.removesuffix('s')}s.kueue.x-k8s.io", *name)
-    return commands.spell("kubectl", *words) if kind == "clusterqueue" else commands.kubectl(*words)
+    is_namespaced = kind.startswith("localqueue")
+    return commands.kubectl(*words) if is_namespaced else commands.spell("kubectl", *words)
+
+
+def owner_of(workload: Workload) -> str:
+    """As kubectl names it; or the Workload itself, if nothing owns it."""
+    kind, _, name = workload.made_for.partition("/")
+    resource = ".".join(filter(None, (kind.lower(), workload.owners_api)))
+    return f"{resource}/{name}" if name else f"{WORKLOADS}/{workload.name}"
+
+
+def kueue_says(census: Census, condition: str = "QuotaReserved") -> str:
+    return quoted("Kueue", POD_SET.sub("", census.progress.condition(condition).message))
 
 
 def end_the_group(census: Census, commands: Commands, cure: str = "end the group:") -> Advice:
@@ -107,4 +125,4 @@ def is_or_are(names: Collection[object]) -> str:
 
 def quoted(who: str, *words: str) -> str:
     text = ": ".join(filter(None, words))
-    return f' {who} says: "{text}".' if text else ""
+    return f' {who} says: "{text.removesuffix(".")}".' if text else ""

@@ -108,7 +108,7 @@ _CURES = {
     401: "renew the credentials: the API server does not accept them",
     403: "grant the permission (manifests/rbac); `podfinalizer check` lists all that are missing",
     404: "none if the API is being upgraded or removed; else check the API server's address",
-    410: "none: the server has forgotten that point in its history, so the list starts afresh",
+    410: "the server has forgotten that point in its history, so the list must start afresh",
     429: "the API server is shedding load; if it lasts, lower --qps",
 }
 

@@ -27,11 +27,14 @@ def identity_of(source: Raw | bytes) -> Identity:
 
 
 def decode(source: Raw | bytes | bytearray, shape: type[T]) -> T:
-    """As msgspec's, but at any depth: the API server takes 10,000 levels, and Python does not."""
+    """As msgspec's, but at any depth: the API server takes 10,000 levels, and Python does not.
+
+    It reads a number in quotes as that number, which only a dump that was edited can have.
+    """
     try:
-        return msgspec.json.decode(source, type=shape)
+        return msgspec.json.decode(source, type=shape, strict=False)
     except RecursionError:
-        return msgspec.json.decode(pruned(bytes(source)), type=shape)
+        return msgspec.json.decode(pruned(bytes(source)), type=shape, strict=False)
 
 
 def pruned(text: bytes) -> bytes:

@@ -22,6 +22,13 @@ BRIEFLY = Retrying(
     reraise=True,
 )
 
+# A command's whole list, when the server has forgotten the point that its pages go on from.
+AFRESH = Retrying(
+    retry=tenacity.retry_if_exception(lambda e: isinstance(e, ApiError) and e.code == 410),
+    stop=tenacity.stop_after_attempt(3),
+    reraise=True,
+)
+
 # A condition that the sandbox waits for. Its caller adds the time limit.
 POLLING = Retrying(
     retry=tenacity.retry_if_result(lambda found: not found), wait=tenacity.wait_fixed(0.03)

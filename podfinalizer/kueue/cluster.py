@@ -11,6 +11,7 @@ from podfinalizer.core.model import FINALIZER, GroupKey, Namespace, Owner, Pod, 
 from podfinalizer.kube.api import STRATEGIC_MERGE, Api, Query, parse, path
 from podfinalizer.kube.errors import ApiError, log_failure
 from podfinalizer.kube.informer import Resource
+from podfinalizer.kube.retry_policies import AFRESH
 from podfinalizer.kube.watch import Decoder, snapshot
 from podfinalizer.kueue import decode
 from podfinalizer.kueue.wire import KUEUE
@@ -67,6 +68,7 @@ class Cluster:
         self.api = api
         self._pod_query = {"labelSelector": f"{KUEUE}/managed=true"} if managed_only else {}
         self._version: str | None = None  # as last discovered
+        self.served: frozenset[str] = frozenset()  # Kueue's resources, in that version
         self.workloads_ending = False  # their CRD is being deleted
 
     def resources(self, namespace: str) -> list[Resource[Any]]:
@@ -119,7 +121,9 @@ class Cluster:
             if error.code == 404 and not listed:
                 return False
             raise
-        found = [each for each in parse(reply, _ApiResources).resources if each.name == "workloads"]
+        resources = parse(reply, _ApiResources).resources
+        found = [each for each in resources if each.name == "workloads"]
+        self.served = frozenset(each.name for each in resources)
         self.workloads_ending = any("create" not in each.verbs for each in found)
         return bool(found)
 
@@ -194,6 +198,10 @@ class Cluster:
         except ApiError as error:
             if not (resource.optional and error.code == 403):
                 raise
+
+    def read_all(self, resource: Resource[T]) -> list[T]:
+        """For a command, which has no queue that would try again."""
+        return AFRESH(lambda: list(self.look(resource)))
 
     def list_pods(
         self, namespace: str, on_page: Callable[[], None] = lambda: None

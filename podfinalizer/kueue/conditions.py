@@ -56,7 +56,7 @@ def hindrance(status: wire.PodStatus, whole: bool) -> str:
     return ""
 
 
-def progress(meta: wire.Metadata, spec: wire.WorkloadSpec, status: wire.WorkloadStatus) -> Progress:
+def progress(meta: wire.Metadata, status: wire.WorkloadStatus) -> Progress:
     reported, finalizers = status.conditions or (), meta.finalizers or ()
     well = all(_WHEN_WELL.get(each.type, each.status) == each.status for each in reported)
     admitted = well and find(reported, "Admitted", "True")
@@ -70,13 +70,14 @@ def progress(meta: wire.Metadata, spec: wire.WorkloadSpec, status: wire.Workload
         created_at=meta.creation_timestamp.timestamp() if meta.creation_timestamp else None,
         deleted_at=meta.deletion_timestamp.timestamp() if meta.deletion_timestamp else None,
         in_use_index=finalizers.index(IN_USE) if IN_USE in finalizers else None,
-        requests=() if status.admission else tuple(islice(_requests(spec, status), _MOST**2)),
+        requests=tuple(islice(_requests(meta, status), _MOST**2)),
         refusals=refusals.refusals(said) if len(said) <= refusals.LONGEST else (),
         gated_by=clipped(meta.annotations.gated_by) if meta.annotations else "",
         retry_at=_retry_at(checks),
         # An eviction's message is copied to QuotaReserved, until the scheduler writes its own.
         tried_again=bool(said) and not (evicted and evicted.message == said),
         timed_out=_timed_out(reported),
+        timeout_cause=_timeout_cause(status.scheduling_stats),
         awaited_checks=tuple(
             clipped(": ".join(filter(None, (each.name, each.message)))) for each in checks
         )[:_MOST],
@@ -111,24 +112,26 @@ def _is_quoted(condition: Condition, progress: Progress) -> bool:
     """Never a preemption's message, which names another team's Workload."""
     if condition.type == "QuotaReserved":
         return bool(progress.refusals) or condition.reason in ("Inadmissible", "Misconfigured")
-    return condition.reason.startswith("DeactivatedDueTo") or condition.type == "Finished"
+    by_kueue = condition.reason.startswith("DeactivatedDueTo") or condition.reason == "Inadmissible"
+    return by_kueue or condition.type == "Finished"
 
 
-def _requests(spec: wire.WorkloadSpec, status: wire.WorkloadStatus) -> Iterator[Request]:
-    """As Kueue has added them up. One that it has not looked at yet has only its template."""
+def _requests(meta: wire.Metadata, status: wire.WorkloadStatus) -> Iterator[Request]:
+    """As Kueue has added them up, unless the Workload has been changed since."""
+    waits = find(status.conditions, "QuotaReserved", "False")
+    seen, present = wire.count(waits and waits.observed_generation), wire.count(meta.generation)
+    if status.admission or (seen and present and seen < present):
+        return
     for role in status.resource_requests or ():
         for resource, quantity in (role.resources or {}).items():
             yield Request(clipped(role.name), clipped(resource), clipped(str(quantity)))
-    for pod_set in () if status.resource_requests else spec.pod_sets or ():
-        with contextlib.suppress(ValueError):
-            pod = parsing.decode(pod_set.template, wire.Template).spec or wire.Containers()
-            role_name = clipped(pod_set.name)
-            times = (
-                pod_set.count if type(pod_set.count) is int and 0 <= pod_set.count < 2**31 else 1
-            )
-            for asks in filter(None, (each.resources for each in pod.containers or ())):
-                for resource, quantity in ((asks.limits or {}) | (asks.requests or {})).items():
-                    yield Request(role_name, clipped(resource), clipped(str(quantity)), times)
+
+
+def _timeout_cause(stats: wire.SchedulingStats | None) -> str:
+    """Kueue counts the evictions by cause, and does not say which came last."""
+    evictions = (stats and stats.evictions) or ()
+    causes = {each.underlying_cause for each in evictions if each.reason == "PodsReadyTimeout"}
+    return clipped(causes.pop(), _LONGEST_CACHED) if len(causes) == 1 else ""
 
 
 def _retry_at(checks: Sequence[wire.Check]) -> float | None:

@@ -27,7 +27,8 @@ from podfinalizer.core.model import (
 from podfinalizer.core.policy import duration
 from podfinalizer.kube import parsing
 from podfinalizer.kube.parsing import Identity, identity_of
-from podfinalizer.kueue import conditions, wire
+from podfinalizer.kueue import conditions, exits, wire
+from podfinalizer.kueue.templates import templates
 from podfinalizer.text import LONGEST_NAME, clipped
 
 Source = Raw | bytes
@@ -47,7 +48,11 @@ def pod(source: Source, keep_all: bool = False) -> tuple[Identity, Pod | None]:
         meta = raw.metadata
         group = _group(meta)
         wanted = keep_all or group or FINALIZER in (meta.finalizers or ())
-        return meta, _pod(raw, group, keep_all) if wanted else None
+        found = _pod(raw, group, keep_all) if wanted else None
+        if keep_all and found and (found.failed or found.unready):
+            failure, bad_node = exits.last_failure(source)
+            found = replace(found, failure=failure, bad_node=bad_node)
+        return meta, found
     except _UNREADABLE as error:
         known = identity_of(source)
         member = wire.Membership(known.name, known.namespace)
@@ -56,10 +61,12 @@ def pod(source: Source, keep_all: bool = False) -> tuple[Identity, Pod | None]:
         return known, _stand_in(member, _complaint(error))
 
 
-def workload(source: Source) -> tuple[Identity, Workload]:
+def workload(source: Source, whole: bool = False) -> tuple[Identity, Workload]:
+    """If `whole`, with what only `explain` reads."""
     try:
         raw = parsing.decode(source, wire.Workload)
-        return raw.metadata, _workload(raw)
+        found = _workload(raw, whole)
+        return raw.metadata, _with_details(found, raw) if whole else found
     except _UNREADABLE as error:
         # Dropped, it would look absent, and absence releases pods.
         known, complaint = identity_of(source), _complaint(error)
@@ -71,12 +78,20 @@ def group_workload(source: Source) -> tuple[Identity, Workload | None]:
     identity, found = workload(source)
     if found.of_single_pod and found.name.startswith("pod-"):
         return identity, None
-    found = replace(
-        found, uid="", priority=0, made_for="", progress=conditions.brief(found.progress)
-    )
+    found = replace(found, uid="", progress=conditions.brief(found.progress))
     if found.has_other_owners and not (found.made_for_group or found.owner_uids):
         # A Job's, unless pods call it their prebuilt one. So it keeps all that the rules read.
         found = replace(found, abridged=True, admitted_at=None, usage=(), progress=_NO_PROGRESS)
+    return identity, found
+
+
+def labelled_namespace(source: Source) -> tuple[Identity, Namespace]:
+    """With its labels, by which a ClusterQueue selects it."""
+    identity, found = namespace(source)
+    found = found or Namespace(identity.name)
+    with contextlib.suppress(ValueError):
+        labels = parsing.decode(source, wire.Labelled).metadata.labels or {}
+        found = replace(found, labels=tuple(labels.items()))
     return identity, found
 
 
@@ -192,6 +207,7 @@ def _pod(raw: wire.Pod, group: str, whole: bool) -> Pod:
         managed=labels.managed == "true",
         priority_class=_text(labels.priority_class),
         owning_pod=owning_pod,
+        owner=_text(f"{owner.kind}/{owner.name}") if whole and owner else "",
     )
     return Pod(
         namespace=_namespace(meta),
@@ -254,7 +270,7 @@ def _parents(owner: wire.Owner, labels: wire.Labels) -> tuple[str, str]:
     return controller, controller
 
 
-def _workload(raw: wire.Workload) -> Workload:
+def _workload(raw: wire.Workload, whole: bool) -> Workload:
     meta, spec = raw.metadata, raw.spec or wire.WorkloadSpec()
     status = raw.status or wire.WorkloadStatus()
     admission, owners = status.admission or wire.Admission(), meta.owner_references or ()
@@ -266,7 +282,7 @@ def _workload(raw: wire.Workload) -> Workload:
         each
         for assignment in admission.pod_set_assignments or ()
         for each in _usage(
-            assignment, sizes.get(assignment.name), reclaimed.get(assignment.name, 0)
+            assignment, sizes.get(assignment.name), reclaimed.get(assignment.name, 0), whole
         )
     ]
     return Workload(
@@ -291,18 +307,42 @@ def _workload(raw: wire.Workload) -> Workload:
         admitted_at=conditions.since(conditions.find(status.conditions, "Admitted", "True")),
         usage=tuple(usage[:_MOST_ENTRIES]),
         reclaimed=tuple(reclaimed.items()),
-        progress=conditions.progress(meta, spec, status),
-        priority=spec.priority if type(spec.priority) is int else 0,
-        made_for=next((clipped(f"{o.kind}/{o.name}") for o in owners if o.controller), ""),
+        progress=conditions.progress(meta, status),
     )
 
 
-def _usage(assignment: wire.Assignment, size: int | None, reclaimed: int) -> list[Usage]:
-    admitted = _size(assignment.count) or size or 1
+def _with_details(found: Workload, raw: wire.Workload) -> Workload:
+    spec, status = raw.spec or wire.WorkloadSpec(), raw.status or wire.WorkloadStatus()
+    owners = sorted(raw.metadata.owner_references or (), key=lambda each: not each.controller)
+    above = next((each for each in owners if each.controller or each.kind != "Pod"), wire.Owner())
+    roles = () if found.finished else tuple(templates(spec, dict(found.reclaimed)))
+    asked = {name for each in roles for name, amount in each.requests or () if amount * each.count}
+    counted = {it.resource for it in found.usage} | {it.resource for it in found.progress.requests}
+    if any(each.flavor for each in found.usage):  # a resource that got no flavor is not counted
+        counted = {each.resource for each in found.usage if each.flavor}
+    priority = str(spec.priority)
+    return replace(
+        found,
+        progress=found.progress if status.admission else replace(found.progress, templates=roles),
+        priority=int(priority) if re.fullmatch(r"-?[0-9]{1,10}", priority) else 0,
+        created_at=made.timestamp() if (made := raw.metadata.creation_timestamp) else 0.0,
+        pods_ready=conditions.find(status.conditions, "PodsReady", "True") is not None,
+        cluster_name=_text(status.cluster_name),
+        made_for=above.kind and _text(f"{above.kind}/{above.name}"),
+        owners_api=_text(above.api_version.rpartition("/")[0]),
+        uncounted=tuple(asked - counted) if counted else (),
+    )
+
+
+def _usage(
+    assignment: wire.Assignment, size: int | None, reclaimed: int, whole: bool
+) -> list[Usage]:
+    admitted = wire.count(assignment.count) or size or 1
+    flavors = assignment.flavors or {} if whole else {}
     still_booked = min(admitted, max(0, (size or admitted) - reclaimed))
     return [
-        Usage(_text(resource), _text(str(quantity)), admitted, still_booked)
-        for resource, quantity in (assignment.resource_usage or {}).items()
+        Usage(_text(name), _text(str(quantity)), admitted, still_booked, str(flavors.get(name, "")))
+        for name, quantity in (assignment.resource_usage or {}).items()
         if isinstance(quantity, str | int | float)
     ]
 
@@ -348,8 +388,4 @@ def _reason(among: conditions.Reported, kind: str) -> str | None:
 
 
 def _counts(entries: Sequence[wire.Count] | None) -> dict[str, int | None]:
-    return {_role(entry.name): _size(entry.count) for entry in (entries or ())[:_MOST_ENTRIES]}
-
-
-def _size(count: object) -> int | None:
-    return count if type(count) is int and 0 <= count < 2**31 else None
+    return {_role(entry.name): wire.count(entry.count) for entry in (entries or ())[:_MOST_ENTRIES]}

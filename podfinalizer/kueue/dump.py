@@ -9,12 +9,13 @@ from typing import IO
 import msgspec
 import yaml
 from msgspec import Raw, Struct, field
+from msgspec.structs import replace
 
 from podfinalizer.core.model import Owner, Pod, Workload
-from podfinalizer.core.queues import LocalQueue
-from podfinalizer.core.survey import OTHER_KINDS, Found, Gap, Survey
+from podfinalizer.core.queues import ClusterQueue, LocalQueue
+from podfinalizer.core.survey import Found, Gap, Survey
 from podfinalizer.kube import parsing
-from podfinalizer.kueue import decode, queues, yaml_items
+from podfinalizer.kueue import decode, queues, wire, yaml_items
 
 SIZE_LIMIT = 4 << 30  # 28 KB for each of 150,000 pods
 
@@ -30,6 +31,14 @@ _MISTAKES = {
     r"^Name: +\S+\s+Namespace: ": "this is `kubectl describe` output, which leaves out too much;",
     r"^\s*(NAMESPACE +)?NAME +[A-Z]": "this is kubectl's table output;",
 }
+_APIS = {  # of the kinds that are read
+    **dict.fromkeys(("Pod", "Namespace", "Node"), ("core",)),
+    "Event": ("core", "events.k8s.io"),
+    **dict.fromkeys(("Deployment", "ReplicaSet", "StatefulSet"), ("apps",)),
+    **dict.fromkeys(("Workload", *queues.KINDS), (wire.KUEUE,)),
+}
+_BY_LOWER_CASE = {kind.lower(): kind for kind in _APIS}
+_SHAPES: dict[str, type[Struct]] = {"Node": wire.Node, "Event": wire.Event}
 
 
 class DumpError(Exception):
@@ -92,7 +101,9 @@ class Dump:
         for kind, _ in sorted(self._paged - self._ended):
             raise DumpError(f"it has only some pages of a {kind} (metadata.continue); {_HOW}")
         if self._kinds and not any(map(_tells_of_pods, self.objects)):
-            raise DumpError(f"it has no pod, only {', '.join(sorted(self._kinds))}. {OTHER_KINDS}")
+            raise DumpError(
+                f"it has no pod and no Workload, only {', '.join(sorted(self._kinds))}; {_HOW}"
+            )
         of_pods = {o.namespace for o in self.objects if isinstance(o, Pod) and (o.group or o.gated)}
         of_workloads = {o.namespace for o in self.objects if isinstance(o, Workload)}
         lacking = set() if no_workloads else of_pods - of_workloads
@@ -104,7 +115,8 @@ class Dump:
                 f"the dump has Workloads, but none of the namespace {names}; were they left out?"
                 " If there are none, pass --no-workloads"
             )
-        if of_workloads and "Pod" not in self._kinds:
+        workloads = (each for each in self.objects if isinstance(each, Workload))
+        if "Pod" not in self._kinds and any(w.usage or not w.of_another_kind for w in workloads):
             warnings.append("the dump has Workloads but no pods; were they left out?")
         # Pods and Workloads of one namespace at least: then both were asked for alike.
         alike = any(isinstance(o, Pod) and o.namespace in of_workloads for o in self.objects)
@@ -119,6 +131,9 @@ class Dump:
         """What kubectl gives all of or none of. One ClusterQueue is often saved alone."""
         yield from [("nodes", "")] * ("Node" in self._kinds)
         yield from [("cohorts", ""), ("clusterqueues", "")] * ("Cohort" in self._kinds)
+        yield from [("clusterqueues", "")] * (
+            sum(type(o) is ClusterQueue for o in self.objects) > 1
+        )
         for each in self.objects:
             if isinstance(each, Owner):
                 yield f"{each.name.partition('/')[0]}s", each.namespace
@@ -149,7 +164,7 @@ class Dump:
         else:
             head = parsing.decode(value, _Head)
         # The items of the API server's own lists have no kind.
-        kind = head.kind or (within.kind or "").removesuffix("List")
+        kind = _spelled(head.kind or (within.kind or "").removesuffix("List"))
         if cause := _unusable(head, kind):
             raise DumpError(f"{cause}; {_HOW}")
         if kind.endswith("List"):
@@ -157,16 +172,23 @@ class Dump:
                 page = parsing.decode(head.metadata, _Page)
                 (self._paged if page.next_page else self._ended).add((kind, str(page.version)))
             for item in head.items or ():
-                self._add(item, head)
+                self._add(item, replace(head, kind=kind))
             return
         self._kinds.add(kind)
-        if found := _object(
-            value, kind, (head.api_version or within.api_version).rpartition("/")[0]
-        ):
+        api_group = (head.api_version or within.api_version).rpartition("/")[0].lower()
+        # An object of another API can share the kind's name, as a Workload does from 1.35.
+        if kind in _APIS and api_group in ("", *_APIS[kind]) and (found := _object(value, kind)):
             if not found.name:
                 cause = "it is a manifest, as with generateName, and not what the cluster holds"
                 raise DumpError(f"a {kind} has no name, so {cause}; {_HOW}")
             self.objects.append(found)
+
+
+def _spelled(kind: str) -> str:
+    """As the server spells it, from any spelling that kubectl takes."""
+    if kind.lower().endswith("list"):
+        return f"{_spelled(kind[:-4])}List"
+    return _BY_LOWER_CASE.get(kind.lower().removesuffix("s"), kind)
 
 
 def _unusable(head: _Head, kind: str) -> str | None:
@@ -184,11 +206,9 @@ def _unusable(head: _Head, kind: str) -> str | None:
 
 
 def _tells_of_pods(found: Found) -> bool:
-    if isinstance(found, Workload):
-        return found.made_for_group or found.of_single_pod or not found.readable
     if isinstance(found, Owner):
         return bool(found.group) or found.lacks_single_pods
-    return isinstance(found, Pod)
+    return isinstance(found, Pod | Workload)
 
 
 def _text(file: IO[bytes], limit: int) -> str:
@@ -225,23 +245,37 @@ def _documents(text: str) -> list[Raw]:
     return [Raw(msgspec.json.encode(document)) for document in documents if document is not None]
 
 
-def _object(value: Raw, kind: str, api_group: str) -> Found | None:
-    match api_group, kind:
-        case "", "Pod":
+def _object(value: Raw, kind: str) -> Found | None:
+    """No server writes a field with the wrong type. Skipping such an object would mislead."""
+    try:
+        found = _decoded(value, kind)
+        if found is None:
+            parsing.decode(value, _SHAPES.get(kind, wire.PodMaker))
+        problem = getattr(found, "complaint", "").removeprefix("it cannot be read: ")
+    except msgspec.ValidationError as error:
+        found, problem = None, str(error)
+    if found is None or problem.startswith("Expected `"):
+        it = parsing.identity_of(value)
+        about = f"the {kind} {it.namespace}{it.namespace and '/'}{it.name}"
+        raise DumpError(f"{about} has a field of the wrong type: {problem}; correct it, or {_HOW}")
+    return found
+
+
+def _decoded(value: Raw, kind: str) -> Found | None:
+    match kind:
+        case "Pod":
             return _whole_pod(value)
-        case "", "Namespace":
-            return decode.namespace(value)[1]
-        case "", "Node":
-            return decode.node(value)[1]
-        case "" | "events.k8s.io", "Event":
-            return decode.pod_event(value)[1]
-        case "kueue.x-k8s.io", "LocalQueue" | "ClusterQueue" | "Cohort":
-            return queues.decode(kind, value)[1]
-        case "apps", "Deployment" | "ReplicaSet" | "StatefulSet":
-            return decode.owner(kind.lower(), value)[1]
-        case "kueue.x-k8s.io", "Workload":
+        case "Workload":
             return _whole_workload(value)
-    return None
+        case "Namespace":
+            return decode.labelled_namespace(value)[1]
+        case "Node":
+            return decode.node(value)[1]
+        case "Event":
+            return decode.pod_event(value)[1]
+        case "Deployment" | "ReplicaSet" | "StatefulSet":
+            return decode.owner(kind.lower(), value)[1]
+    return queues.decode(kind, value)[1]
 
 
 def _whole_pod(value: Raw) -> Found | None:
@@ -259,7 +293,7 @@ def _whole_pod(value: Raw) -> Found | None:
 
 
 def _whole_workload(value: Raw) -> Found:
-    workload = decode.workload(value)[1]
+    workload = decode.workload(value, whole=True)[1]
     if workload.name and not parsing.decode(value, _Whole).spec:
         about = f"the Workload {workload.namespace}/{workload.name} has no `spec`"
         raise DumpError(f"{about}, so it is cut short or has only its metadata; {_HOW}")

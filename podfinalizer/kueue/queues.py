@@ -1,26 +1,40 @@
-"""Decodes Kueue's queues. Only diagnoses rest on them, and no release."""
+"""Decodes Kueue's queues and flavors. Only diagnoses rest on them, and no release."""
 
 from collections.abc import Iterator
+from datetime import datetime
 from decimal import Decimal
-from typing import Any
 
 from msgspec import Raw, Struct, field
 
 from podfinalizer.core import quota
 from podfinalizer.core.model import Condition
-from podfinalizer.core.queues import UNLIMITED, ClusterQueue, Cohort, FlavorQuota, LocalQueue, Slot
+from podfinalizer.core.queues import (
+    UNLIMITED,
+    ClusterQueue,
+    Cohort,
+    Flavor,
+    FlavorQuota,
+    LocalQueue,
+    Preemption,
+    ResourceGroup,
+    Slot,
+)
+from podfinalizer.core.templates import Requirement, Taint, Toleration
 from podfinalizer.kube import parsing
 from podfinalizer.kube.parsing import Identity
 from podfinalizer.kueue import conditions, wire
+from podfinalizer.kueue.templates import Selector
 
-Queue = LocalQueue | ClusterQueue | Cohort
+KINDS = ("LocalQueue", "ClusterQueue", "Cohort", "ResourceFlavor")
+Queue = LocalQueue | ClusterQueue | Cohort | Flavor
+_Quantity = str | int | float | None
 
 
 class _Amounts(wire.Named, rename="camel", gc=False):
-    nominal_quota: Any = 0
-    borrowing_limit: Any = None
-    lending_limit: Any = None
-    total: Any = 0
+    nominal_quota: _Quantity = 0
+    borrowing_limit: _Quantity = None
+    lending_limit: _Quantity = None
+    total: _Quantity = 0
 
 
 class _Flavor(wire.Named, gc=False):
@@ -35,6 +49,16 @@ class _Scope(Struct, rename="camel"):
     admission_mode: str = ""
 
 
+class _Policy(Struct):
+    policy: str = "Never"
+
+
+class _Preemption(Struct, rename="camel"):
+    within_cluster_queue: str = "Never"
+    reclaim_within_cohort: str = "Never"
+    borrow_within_cohort: _Policy | None = None
+
+
 class _Spec(Struct, rename="camel"):
     cluster_queue: str = ""
     stop_policy: str | None = None
@@ -43,7 +67,13 @@ class _Spec(Struct, rename="camel"):
     parent_name: str = ""
     queueing_strategy: str = ""
     admission_scope: _Scope | None = None
+    namespace_selector: Selector | None = None
+    preemption: _Preemption | None = None
     resource_groups: tuple[_ResourceGroup, ...] | None = None
+    node_labels: dict[str, str] | None = None
+    node_taints: tuple[Taint, ...] | None = None
+    tolerations: tuple[Toleration, ...] | None = None
+    topology_name: str | None = None
 
 
 class _Status(Struct, rename="camel"):
@@ -52,31 +82,43 @@ class _Status(Struct, rename="camel"):
     pending_workloads: int | None = None
 
 
+class _Write(Struct):
+    time: datetime | None = None
+
+
+class _Metadata(Identity, rename="camel"):
+    managed_fields: tuple[_Write, ...] | None = None
+
+
 class _Queue(Struct):
-    metadata: Identity
+    metadata: _Metadata
     spec: _Spec = field(default_factory=_Spec)
     status: _Status = field(default_factory=_Status)
 
 
 def decode(kind: str, source: Raw | bytes) -> tuple[Identity, Queue]:
-    try:
-        raw = parsing.decode(source, _Queue)
-    except ValueError:  # it exists all the same, and proves nothing else
-        raw = _Queue(parsing.identity_of(source))
+    """Raises ValueError: half of a queue would prove things that are not so."""
+    raw = parsing.decode(source, _Queue)
     meta, spec, status = raw.metadata, raw.spec, raw.status
     stop_policy = "" if spec.stop_policy == "None" else spec.stop_policy or ""
     if kind == "LocalQueue":
         where = meta.namespace or "default"
         return meta, LocalQueue(where, meta.name, spec.cluster_queue, stop_policy, _active(status))
-    shares = {
+    if kind == "ResourceFlavor":
+        placement = spec.node_labels or {}, spec.node_taints or (), spec.tolerations or ()
+        return meta, Flavor(meta.name, *placement, has_topology=bool(spec.topology_name))
+    groups = [dict(_slots(each.flavors)) for each in spec.resource_groups or ()]
+    quotas = {
         slot: FlavorQuota(
-            _amount(it.nominal_quota), _amount(it.borrowing_limit), _amount(it.lending_limit)
+            _amount(it.nominal_quota or 0), _amount(it.borrowing_limit), _amount(it.lending_limit)
         )
-        for group in spec.resource_groups or ()
-        for slot, it in _slots(group.flavors)
+        for group in groups
+        for slot, it in group.items()
     }
+    writes = (each.time.timestamp() for each in meta.managed_fields or () if each.time)
+    changed_at = max(writes, default=None)
     if kind == "Cohort":
-        return meta, Cohort(meta.name, spec.parent_name, shares)
+        return meta, Cohort(meta.name, spec.parent_name, quotas, changed_at)
     return meta, ClusterQueue(
         meta.name,
         cohort=spec.cohort_name or spec.cohort,
@@ -84,18 +126,36 @@ def decode(kind: str, source: Raw | bytes) -> tuple[Identity, Queue]:
         active=_active(status),
         strict=spec.queueing_strategy == "StrictFIFO",
         by_usage=(spec.admission_scope or _Scope()).admission_mode.startswith("UsageBased"),
-        shares=shares,
+        namespaces=_requirements(spec.namespace_selector),
+        preemption=_preemption(spec.preemption or _Preemption()),
+        groups=tuple(map(_group, groups)),
+        quotas=quotas,
         reserved={slot: _amount(it.total or 0) for slot, it in _slots(status.flavors_reservation)},
         pending=status.pending_workloads,
+        changed_at=changed_at,
     )
+
+
+def _requirements(selector: Selector | None) -> tuple[Requirement, ...] | None:
+    return None if selector is None else selector.requirements()
+
+
+def _preemption(it: _Preemption) -> Preemption:
+    while_borrowing = (it.borrow_within_cohort or _Policy()).policy
+    return Preemption(it.within_cluster_queue, it.reclaim_within_cohort, while_borrowing)
+
+
+def _group(slots: dict[Slot, _Amounts]) -> ResourceGroup:
+    resources, flavors = (resource for _, resource in slots), (flavor for flavor, _ in slots)
+    return ResourceGroup(tuple(dict.fromkeys(resources)), tuple(dict.fromkeys(flavors)))
 
 
 def _slots(flavors: tuple[_Flavor, ...] | None) -> Iterator[tuple[Slot, _Amounts]]:
     return (((f.name, each.name), each) for f in flavors or () for each in f.resources or ())
 
 
-def _amount(value: object) -> Decimal:
-    return UNLIMITED if value is None else quota.parse(str(value))
+def _amount(value: _Quantity) -> Decimal:
+    return UNLIMITED if value is None else quota.bounded(quota.parse(str(value)))
 
 
 def _active(status: _Status) -> Condition | None:

@@ -1,7 +1,7 @@
 """Reads from the scheduler's message why a Workload got no flavor.
 
-No object says which flavors a Workload's tolerations, affinity and topology rule out. The message
-does, for the flavors that the last pass tried.
+The dry run falls back on this where the objects are not at hand. The message can be old, and names
+only the flavors that the last pass tried.
 """
 
 import re
@@ -9,30 +9,33 @@ from functools import lru_cache
 
 from podfinalizer.core.model import Refusal
 
-_POD_SET = re.compile(r"couldn't assign flavors to pod set ([-\w]+): ")
+POD_SET = re.compile(r"couldn't assign flavors to pod set ([-\w]+): ")
 _NAME = r"(?P<flavor>[-.\w]+)"
 _REASONS = {
     "size": rf"insufficient quota for (?P<resource>\S+) in flavor {_NAME}, [^>]*?"
-    r"(?:\((?P<before>[^()]*)\) \+ [^()]*)?(?:\((?P<amount>[^()]*)\) )?> maximum capacity",
+    r"(?:\((?P<amount>[^()]*)\) )?> maximum capacity(?: \((?:[^()]*> )?(?P<most>[^()]*)\))?",
     "resource": r"resource (?P<resource>\S+) unavailable in ClusterQueue",
     "taint": rf"untolerated taint .*? in flavor {_NAME}",
     "affinity": rf"flavor {_NAME} doesn't match node affinity",
-    "topology": rf'Flavor "{_NAME}" (?:does not (?:support|contain)|supports only)',
-    "busy": rf"insufficient unused quota for (?P<resource>\S+) in flavor {_NAME}"
-    r"|allows? to fit|Pending the preemption",
+    "topology": rf'Flavor "{_NAME}" (?:does not support|supports only)',
+    "level": rf'Flavor "{_NAME}" does not contain',
+    "nodes": r"allows? to fit|no topology domains",
+    "busy": rf"insufficient unused quota for (?P<resource>\S+) in flavor {_NAME}",
 }
 _PATTERNS = {kind: re.compile(pattern) for kind, pattern in _REASONS.items()}
-_INVALID = re.compile(r"doesn't match ClusterQueue selector|validation failed|satisfy LimitRange")
+_INVALID = re.compile(r"validation failed|satisfy LimitRange")
 LONGEST = 8192  # a longer message is read as proving nothing
 _MOST = 64
 
 
 @lru_cache(maxsize=256)
 def refusals(message: str) -> tuple[Refusal, ...]:
-    """Only if some reason will not pass by itself."""
+    """Only if some reason is not that quota is in use."""
+    if "doesn't match ClusterQueue selector" in message:
+        return (Refusal("selector"),)
     if _INVALID.search(message):
         return (Refusal("invalid"),)
-    _, *parts = _POD_SET.split(message)
+    _, *parts = POD_SET.split(message)
     found = [
         Refusal(kind, role, **{key: text for key, text in match.groupdict().items() if text})
         for role, reasons in zip(parts[::2], parts[1::2], strict=True)

@@ -23,6 +23,8 @@ from podfinalizer.kueue.wire import KUEUE
 MOST_READS = 5  # beyond so many namespaces or Nodes, one list of all is quicker
 _OF_GROUPS = f"{KUEUE}/pod-group-name"
 _OF_SINGLE_PODS = f"{KUEUE}/queue-name,!{_OF_GROUPS}"
+_WHOLE_WORKLOAD = partial(decode.workload, whole=True)
+_OWNER_KINDS = ("deployment", "replicaset", "statefulset")
 
 
 @contextlib.contextmanager
@@ -42,17 +44,19 @@ def from_cluster(cluster: Cluster, namespaces: Sequence[str]) -> Survey:
     objects: list[Found] = []
     unknown, complete, gaps = set(), set(), list[Gap]()
     for namespace in namespaces or [ALL_NAMESPACES]:
-        pods, workloads, *others = cluster.resources(namespace)
+        pods, workloads, spaces = cluster.resources(namespace)
         # Both with what the controller drops: it shows which pods have vanished.
-        objects += cluster.look(replace(pods, decoder=partial(decode.pod, keep_all=True)))
+        objects += cluster.read_all(replace(pods, decoder=partial(decode.pod, keep_all=True)))
+        complete.add(("pods", namespace))
+        others = [replace(spaces, decoder=decode.labelled_namespace)]
         # These carry their pods' labels, and tell of pods that never last or never come.
         for selector in (_OF_GROUPS, _OF_SINGLE_PODS):
             labelled = _owners("replicaset", namespace, {"labelSelector": selector})
             others.append(replace(labelled, optional=True))
-        for resource in [replace(workloads, decoder=decode.workload), *others]:
+        for resource in [replace(workloads, decoder=_WHOLE_WORKLOAD), *others]:
             unknown.add(read := (resource.name, namespace))
             with noting(gaps, resource.name.title()):
-                objects += list(cluster.look(resource))
+                objects += cluster.read_all(resource)
                 unknown.remove(read)
                 complete |= {read} if resource.name == "workloads" else set()
     return Survey(objects, frozenset(unknown), list(dict.fromkeys(gaps)), frozenset(complete))
@@ -61,24 +65,36 @@ def from_cluster(cluster: Cluster, namespaces: Sequence[str]) -> Survey:
 def read_queues(cluster: Cluster, namespaces: Collection[str]) -> Survey:
     """All the queues if that is allowed, and else the LocalQueues of these namespaces."""
 
-    def read(kind: str, namespace: str = ALL_NAMESPACES, matters: bool = True) -> Survey:
-        decoder = partial(queues.decode, kind)
-        return _read(cluster, f"{kind}s", f"{kind.lower()}s", decoder, namespace, not matters)
-
+    read = partial(_read_kind, cluster)
     local = read("LocalQueue", matters=not namespaces)
     for namespace in () if local.complete or local.gaps else sorted(namespaces):
         local += read("LocalQueue", namespace)
     if (shared := read("ClusterQueue")).gaps:
         return local + shared
-    lends = not shared.complete or any(each.cohort for each in shared.queues.cluster.values())
-    return local + shared + read("Cohort", matters=lends)
+    lends = any(each.cohort for each in shared.queues.cluster.values())
+    return local + shared + read("Cohort") if lends else local + shared
+
+
+def read_flavors(cluster: Cluster) -> Survey:
+    """Few users may. The advice then says that it goes by Kueue's message."""
+    return _read_kind(cluster, "ResourceFlavor", matters=False)
+
+
+def _read_kind(
+    cluster: Cluster, kind: str, namespace: str = ALL_NAMESPACES, matters: bool = True
+) -> Survey:
+    decoder = partial(queues.decode, kind)
+    return _read(cluster, f"{kind}s", f"{kind.lower()}s", decoder, namespace, not matters)
 
 
 def read_neighbours(cluster: Cluster, survey: Survey, at: Sequence[Group]) -> Survey:
     """What waits in these groups' queues, or books their quota, in the other namespaces."""
     what = "the Workloads of other namespaces"
-    others = _read(cluster, what, "workloads", decode.workload, ALL_NAMESPACES)
-    names = {survey.queues.cluster_queue_name(each) for group in at for each in group.workloads}
+    others = _read(cluster, what, "workloads", _WHOLE_WORKLOAD, ALL_NAMESPACES)
+    known = survey.queues
+    names = {known.cluster_queue_name(each) for group in at for each in group.workloads}
+    if any(known.cluster[name].cohort for name in names & known.cluster.keys()):
+        names |= {name for name, queue in known.cluster.items() if queue.cohort}  # borrowers
     seen = {namespace for resource, namespace in survey.complete if resource == "workloads"}
     workloads = [each for each in others.workloads if each.namespace not in seen]
     found = replace(others, objects=workloads)
@@ -91,7 +107,7 @@ def read_neighbours(cluster: Cluster, survey: Survey, at: Sequence[Group]) -> Su
             elsewhere = (o for o in theirs.objects if getattr(o, "namespace", "") not in seen)
             found += replace(theirs, objects=list(elsewhere))
     # Their Workloads alone would pass for groups that have lost their pods.
-    unlisted = {each.namespace for each in workloads} - {pod.namespace for pod in found.pods}
+    unlisted = {w.namespace for w in workloads if not found.queues.has_every("pods", w.namespace)}
     return found + Survey([], frozenset(("pods", each) for each in unlisted), gaps)
 
 
@@ -104,20 +120,25 @@ def look_closer(
     parents |= {(each.namespace, each.deployment) for group in at for each in group.owners}
     parents = {(namespace, name) for namespace, name in parents if name}
     nodes = {pod.node for pod in pods if pod.deleting and (pod.in_grace_period or not pod.gone)}
-    reads: dict[str, Iterator[Found]] = {
-        f"the owners of pods ({kind}s)": _owners_among(cluster, kind, parents, everywhere)
-        for kind in ("deployment", "replicaset", "statefulset")
+    # Each with what it covers, so that an owner which it lacks needs no read of its own.
+    reads: dict[str, tuple[Iterator[Found], set[tuple[str, str]]]] = {
+        f"the owners of pods ({kind}s)": (
+            _owners_among(cluster, kind, parents, everywhere),
+            {(f"{kind}s", namespace) for namespace, _ in parents},
+        )
+        for kind in _OWNER_KINDS
     }
-    reads["Nodes"] = _nodes(cluster, {*nodes, *also_nodes} - {""})
+    reads["Nodes"] = _nodes(cluster, {*nodes, *also_nodes} - {""}), set()
     unqueued = {pod.namespace for g in at if not g.workloads for pod in g.pods if pod.gated}
     selector = "involvedObject.kind=Pod,type=Warning"
-    reads["Events"] = _pod_events(cluster, _scopes(unqueued, everywhere), selector)
+    reads["Events"] = _pod_events(cluster, _scopes(unqueued, everywhere), selector), set()
     objects: list[Found] = []
-    gaps: list[Gap] = []
-    for what, read in reads.items():
+    complete, gaps = set[tuple[str, str]](), list[Gap]()
+    for what, (read, covered) in reads.items():
         with noting(gaps, what):
             objects += list(read)
-    return Survey(objects, gaps=gaps)
+            complete.update(covered)
+    return Survey(objects, gaps=gaps, complete=frozenset(complete))
 
 
 def with_makers(cluster: Cluster, group: Group, policy: Policy, now: float) -> Group:
@@ -148,12 +169,14 @@ def _read(
     gaps: list[Gap] = []
     with noting(gaps, what, unless_forbidden):
         try:
-            objects = list(cluster.look(cluster.of_kueue(resource, namespace, decoder)))
+            objects = cluster.read_all(cluster.of_kueue(resource, namespace, decoder))
+        except ValueError as error:
+            raise ApiError(0, f"one of them is not as Kueue writes it: {error}") from None
         except ApiError as error:
-            if error.code != 404:
+            if error.code != 404 or resource in cluster.served:
                 raise
-            # Not served. Only for Cohorts, which are newer, does that mean that there are none.
-            return Survey([], complete=frozenset({(resource, "")} if resource == "cohorts" else ()))
+            text = f"cannot read {what}, so some causes cannot be told: they are not served"
+            return Survey([], gaps=[Gap(text)])
         return Survey(objects, complete=frozenset({(resource, namespace)}))
     return Survey([], gaps=gaps)
 
@@ -169,7 +192,7 @@ def _scopes(namespaces: Collection[str], everywhere: bool) -> list[str]:
 def _pod_events(cluster: Cluster, scopes: Sequence[str], selector: str) -> Iterator[PodEvent]:
     for namespace in scopes:
         locate = partial(path, CORE, namespace, "events")
-        yield from cluster.look(
+        yield from cluster.read_all(
             Resource("events", locate, decode.pod_event, {"fieldSelector": selector})
         )
 
@@ -186,13 +209,13 @@ def _owners_among(
     # First, so that whatever the lists hold counts instead.
     yield from (Owner(*each, exists=False) for each in parents if each[1].startswith(kind))
     for scope in _scopes({namespace for namespace, _ in parents}, everywhere):
-        yield from cluster.look(_owners(kind, scope, {}))
+        yield from cluster.read_all(_owners(kind, scope, {}))
 
 
 def _nodes(cluster: Cluster, names: Collection[str]) -> Iterator[Node]:
     yield from map(Node, names)  # missing, unless a list has it
     queries = [{"fieldSelector": f"metadata.name={name}"} for name in filter(_is_a_name, names)]
     for query in queries if len(queries) <= MOST_READS else [{}]:
-        yield from cluster.look(
+        yield from cluster.read_all(
             Resource("nodes", partial(path, CORE, "", "nodes"), decode.node, query)
         )

@@ -58,6 +58,7 @@ class Metadata(Membership, gc=False):
     creation_timestamp: datetime | None = None
     deletion_timestamp: datetime | None = None
     deletion_grace_period_seconds: int | None = None
+    generation: Any = None
 
 
 class Condition(Struct, rename="camel", gc=False):
@@ -66,6 +67,7 @@ class Condition(Struct, rename="camel", gc=False):
     reason: str | None = None
     message: str | None = None
     last_transition_time: str | None = None
+    observed_generation: Any = None
 
 
 class Named(Struct, gc=False):
@@ -109,25 +111,17 @@ class Count(Named, gc=False):
     count: Any = None
 
 
-class Resources(Struct, gc=False):
-    requests: dict[str, Any] | None = None
-    limits: dict[str, Any] | None = None
+def count(value: object) -> int | None:
+    """None if it is no count. A person who edits a dump may have put it in quotes."""
+    number = int(value) if type(value) is str and value.isdecimal() and len(value) < 11 else value
+    return number if type(number) is int and 0 <= number < 2**31 else None
 
 
-class Container(Struct, gc=False):
-    resources: Resources | None = None
-
-
-class Containers(Struct, gc=False):
-    containers: tuple[Container, ...] | None = None
-
-
-class Template(Struct, gc=False):
-    spec: Containers | None = None
-
-
-class PodSet(Count, gc=False):
-    template: Raw = Raw()  # decoded only while Kueue has not said what it asks for
+class PodSet(Count, rename="camel", gc=False):
+    # Only `explain` decodes these.
+    min_count: Any = None
+    template: Raw = Raw()
+    topology_request: Raw = Raw()
 
 
 class Requested(Named, gc=False):
@@ -143,6 +137,7 @@ class WorkloadSpec(Struct, rename="camel", gc=False):
 
 class Assignment(Count, rename="camel", gc=False):
     resource_usage: dict[str, Any] | None = None
+    flavors: dict[str, Any] | None = None
 
 
 class Admission(Struct, rename="camel", gc=False):
@@ -157,6 +152,15 @@ class Check(Named, rename="camel", gc=False):
     message: str | None = None
 
 
+class Eviction(Struct, rename="camel", gc=False):
+    reason: str = ""
+    underlying_cause: str = ""
+
+
+class SchedulingStats(Struct, gc=False):
+    evictions: tuple[Eviction, ...] | None = None
+
+
 class WorkloadStatus(Struct, rename="camel", gc=False):
     conditions: tuple[Condition, ...] | None = None
     admission: Admission | None = None
@@ -165,6 +169,7 @@ class WorkloadStatus(Struct, rename="camel", gc=False):
     cluster_name: str | None = None
     admission_checks: tuple[Check, ...] | None = None
     unhealthy_nodes: tuple[Named, ...] | None = None
+    scheduling_stats: SchedulingStats | None = None
 
 
 class Workload(Struct, gc=False):
@@ -175,6 +180,14 @@ class Workload(Struct, gc=False):
 
 class Namespace(Struct, gc=False):
     metadata: Metadata
+
+
+class AllLabels(Struct, gc=False):
+    labels: dict[str, str] | None = None
+
+
+class Labelled(Struct, gc=False):
+    metadata: AllLabels
 
 
 class OwnerNotes(Struct, gc=False):

@@ -18,8 +18,8 @@ from podfinalizer.core.policy import Policy
 from podfinalizer.core.queues import Queues
 from podfinalizer.core.survey import Survey
 from podfinalizer.core.verdicts import Hold
-from podfinalizer.explain.backlog import Backlog
-from podfinalizer.explain.census import plainly_runs
+from podfinalizer.explain.census import Surroundings, plainly_runs
+from podfinalizer.explain.dryrun.backlog import Backlog
 from podfinalizer.explain.report import UNSEEN, Report
 from podfinalizer.kube.schedule import Schedule
 from podfinalizer.kueue.cache import Cache
@@ -52,7 +52,7 @@ class Inspector:
         self._walk: Iterator[GroupKey] = iter(())  # what is left of a look at many groups
         self._moments = Schedule[GroupKey]()
         self._assumed: object = None  # which stores were in sync, and whether Events were wanted
-        self._backlog, self._queues_read_at = UNSEEN, -math.inf
+        self._around, self._queues_read_at = UNSEEN, -math.inf
         self._asked, self._answered = threading.Event(), threading.Event()
         self._caught_up_at = time.monotonic()
         notices.look_again = self._look_again
@@ -118,7 +118,7 @@ class Inspector:
         if group and not plainly_runs(group):
             if group.workload and group.workload.in_use and not group.workload.holds_quota:
                 self._refresh_queues(now)
-            report = Report.of(group, self._policy, now, self._backlog)
+            report = Report.of(group, self._policy, now, self._around)
         tell_at = self._notices.consider(key, report)
         if (moment := min(tell_at, report.changes_at if report else math.inf)) < math.inf:
             self._moments.put(key, moment)
@@ -134,9 +134,14 @@ class Inspector:
         if (queues := self._read_queues()) is None:
             return
         # What is reserved changes all the time, and decides no trouble that is reported here.
-        settled = {n: replace(q, reserved={}, pending=None) for n, q in queues.cluster.items()}
-        if (queues := replace(queues, cluster=settled)) != self._backlog.queues:
-            self._backlog = Backlog(Survey([]), queues=queues)
+        settled = {
+            name: replace(queue, reserved={}, pending=None, changed_at=None)
+            for name, queue in queues.cluster.items()
+        }
+        cohorts = {name: replace(each, changed_at=None) for name, each in queues.cohorts.items()}
+        queues = replace(queues, cluster=settled, cohorts=cohorts)
+        if queues != self._around.backlog.queues:
+            self._around = Surroundings(Backlog(Survey([]), queues=queues))
             with self._cache.lock:
                 self._walk = itertools.chain(self._totals.groups((WITHOUT_QUOTA,)), self._walk)
 

@@ -29,7 +29,7 @@ def neighbour(stage, plane):
     """Another team in the same queue. Its stuck group books quota, and another waits ahead."""
     other = Stage(plane, f"{stage.namespace}-other")
     for each in (stage, other):
-        each.add_queue(stage.namespace, gpus=8)
+        each.add_queue(stage.namespace, gpus=8, queueingStrategy="StrictFIFO")
     other.add_group("a", "b", group="secret-holder", serving=False)
     booked = {"status": {"admission": {"clusterQueue": stage.namespace}}}
     other.client.patch("workloads", other.namespace, "secret-holder", booked, "status")
@@ -65,7 +65,7 @@ def test_a_team_gets_what_it_may_read_and_is_told_what_it_may_not(stage, tmp_pat
     said = explain(stage, kubeconfig=stage.plane.write_kubeconfig(tmp_path / "config", token))
     why = said["diagnoses"][0]["why"]
     assert (f"in the ClusterQueue {stage.namespace}" in why, "secret" in str(said)) == (True, False)
-    assert "other namespaces are not counted" in why
+    assert "whether it can start is not known" in why
     assert "cannot read ClusterQueues" in str(said["warnings"])
 
 
@@ -75,10 +75,31 @@ def test_the_requests_do_not_grow_with_the_groups(stage, proxy):
     for groups in (range(2), range(2, 20)):
         for number in groups:
             stage.add_waiting(f"g{number}")
+            stage.add_orphaned(f"orphan{number}")
         proxy.requests.clear()
         explain(stage, kubeconfig=proxy.kubeconfig)
         counts.append(sum("continue" not in each["query"] for each in proxy.requests))
     assert counts[0] == counts[1]
+
+
+def test_a_list_of_queues_that_is_not_found_is_no_all_clear(stage, proxy):
+    stage.add_queue(stage.namespace, gpus=8)
+    stage.add_waiting("g")
+    proxy.inject(lambda it: it.answer(404), when=lambda it: "/clusterqueues" in it.path)
+    result = podfinalizer("explain", "-n", stage.namespace, KUBECONFIG=proxy.kubeconfig)
+    assert (result.returncode, "cannot read ClusterQueues" in result.stderr) == (1, True)
+    assert "No group is in trouble" not in result.stdout
+
+
+@pytest.mark.parametrize("command", [["explain"], ["check"], ["release", "--dry-run", "b"]])
+def test_a_list_that_expires_midway_starts_afresh(stage, proxy, command):
+    stage.add_single("a", "b")
+    proxy.inject(lambda it: it.answer(410), 1, lambda it: "continue" in it.query, resource="pods")
+    paged = tuned(kube__watch__PAGE_SIZE=1)
+    flags = (*command, "-n", stage.namespace)
+    result = podfinalizer(*flags, program=paged, KUBECONFIG=proxy.kubeconfig)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert len(proxy.seen(resource="pods", query={"limit": "1"})) > 1
 
 
 @pytest.mark.parametrize("may_read_queues", [True, False])
@@ -99,4 +120,4 @@ def test_the_controller_agrees_with_explain_or_else_goes_by_kueues_word(
         stage.client.delete("localqueues", stage.namespace, objects.QUEUE)
     controller.await_metric("groups_in_trouble", 1, diagnosis="inadmissible")
     [event, *_] = wait_for(stage.events, "the Event")
-    assert ("does not exist" if may_read_queues else "last words") in event["message"]
+    assert ("does not exist" if may_read_queues else "last message") in event["message"]

@@ -42,7 +42,8 @@ NAMES = {
         DIAGNOSES
     ): "workload-unknown foreign-workload not-serving group-of-one surge too-many-pods"
     " reclaimed-place too-few-pods not-queued kueue-stalled no-pods vanished-pods no-replacement"
-    " unreleased silent-node other-finalizer deactivated evicted queued waits-on-itself",
+    " unreleased silent-node other-finalizer deactivated evicted queued waits-on-itself"
+    " inadmissible blocked not-ready",
     Cost: "unknown success outcome reclaimable readmission stall race rerun ending workload"
     " deactivation",
 }
@@ -126,7 +127,9 @@ def test_json_routes_metrics_the_log_and_the_event(stage, run):
     stage.add_stuck("a")
     flags = ("explain", "-ojson", "-n", stage.namespace)
     explained = json.loads(podfinalizer(*flags, KUBECONFIG=stage.plane.kubeconfig).stdout)
-    assert not lacking("pods groups diagnoses quota warnings releases complete waiting", explained)
+    assert not lacking(
+        "pods groups workloads diagnoses quota warnings releases complete waiting", explained
+    )
     about = (
         "namespace name uid group phase deleting action reason waitsFor wait awaits stuckSeconds"
     )
@@ -136,7 +139,7 @@ def test_json_routes_metrics_the_log_and_the_event(stage, run):
     )
     note = f"name inTrouble {ADVICE}"
     assert not lacking(note, explained["groups"][0]["notes"][0])
-    assert not lacking(f"namespace group pod workloads {note}", explained["diagnoses"][0])
+    assert not lacking(f"namespace group pod owner workloads {note}", explained["diagnoses"][0])
     flags = (
         "release",
         "a",

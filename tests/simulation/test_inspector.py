@@ -9,7 +9,8 @@ from podfinalizer.core.model import group_of
 from podfinalizer.core.policy import Policy
 from podfinalizer.core.queues import LocalQueue, Queues
 from podfinalizer.core.survey import Survey
-from podfinalizer.explain.backlog import Backlog
+from podfinalizer.explain.census import Surroundings
+from podfinalizer.explain.dryrun.backlog import Backlog
 from podfinalizer.explain.report import Report
 from podfinalizer.kube.watch import Changed, InSync, Interrupted
 from podfinalizer.kueue.cache import Cache
@@ -33,7 +34,7 @@ def full_pass(cache, cluster, queues):
     totals, reports = Totals(), []
     keys = {pod.key for pod in cluster.pods.values()}
     for key in keys | {each.key for each in cluster.workloads.values() if each.made_for_group}:
-        backlog = Backlog(Survey([]), queues=queues)
+        backlog = Surroundings(Backlog(Survey([]), queues=queues))
         reports.append(Report.of(group_of(cache, key), POLICY, cluster.now, backlog))
         totals.put(key, reports[-1])
     live = sum(verdict.pod.live for report in reports for verdict in report.verdicts)

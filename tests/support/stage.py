@@ -100,11 +100,13 @@ class Stage:
         self.client.create("deployments", self.namespace, {"metadata": {"name": "d"}, "spec": spec})
         wait_for(lambda: not old()["replicas"], "the rollout")
 
-    def add_queue(self, cluster_queue, gpus):
+    def add_queue(self, cluster_queue, gpus, **more):
         """The namespace's LocalQueue, and its ClusterQueue unless that exists."""
         flavor = {"name": "any", "resources": [{"name": "nvidia.com/gpu", "nominalQuota": gpus}]}
+        quotas = {"namespaceSelector": {}, "resourceGroups": [{"flavors": [flavor]}]}
+        self._install("ResourceFlavor", "Cluster")
         for kind, namespace, name, spec in (
-            ("ClusterQueue", "", cluster_queue, {"resourceGroups": [{"flavors": [flavor]}]}),
+            ("ClusterQueue", "", cluster_queue, quotas | more),
             ("LocalQueue", self.namespace, objects.QUEUE, {"clusterQueue": cluster_queue}),
         ):
             self._install(kind, "Namespaced" if namespace else "Cluster")
@@ -136,6 +138,16 @@ class Stage:
         owner = {"apiVersion": "v1", "kind": "Pod", "name": f"{group}-0"}
         workload["metadata"]["ownerReferences"] = [owner | {"uid": pod["metadata"]["uid"]}]
         self.client.create("workloads", self.namespace, workload)
+
+    def add_orphaned(self, group):
+        """A serving group of one that has exited, and whose ReplicaSet is gone."""
+        # No garbage collector can look up this version, so the reference stays.
+        owner = {"apiVersion": "apps/v0", "kind": "ReplicaSet", "name": group, "uid": group}
+        owner["controller"] = True
+        pod = self.add_pod(f"{group}-0", group, ownerReferences=[owner])
+        self.kueue.admit(self.namespace, group, [pod])
+        self.kubelet.start(pod)
+        self.exit(f"{group}-0")
 
     def add_free_lease(self, name):
         """One that was handed over, and so can be taken at once."""

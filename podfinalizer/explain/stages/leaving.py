@@ -11,6 +11,8 @@ from podfinalizer.explain.census import Census, earliest, latest, stopped_at
 from podfinalizer.explain.diagnosis import Diagnosis, Finding, Severity, once_long, trouble_if
 from podfinalizer.explain.wording import Advice, Commands, listed
 
+_SWEEP_COSTS = "this frees every pod that is marked `to release`. Any cost is listed under the pod."
+
 
 def _due(census: Census) -> list[tuple[Verdict, float]]:
     """Each pod that a rule frees, and since when it has waited for nobody."""
@@ -54,7 +56,7 @@ def _unreleased(census: Census, commands: Commands) -> Advice:
     if (after := census.policy.abandoned_after) is not None:
         flags.append(f"--abandoned-after={after:.3f}s".replace(".000", ""))
     sweep = commands.podfinalizer("--once", *flags)
-    return Advice(why, cure, sweep, "only what is said of each pod of the namespace.")
+    return Advice(why, cure, sweep, _SWEEP_COSTS)
 
 
 def _stopping(census: Census, node_is_down: bool) -> list[Pod]:

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterable
 
 from podfinalizer.core.model import Owner, Pod
 from podfinalizer.core.policy import abandoned_after, needs_its_name
@@ -17,6 +18,7 @@ from podfinalizer.explain.census import (
 )
 from podfinalizer.explain.diagnosis import Diagnosis, Finding, Severity, once_long, trouble_if
 from podfinalizer.explain.wording import (
+    NEEDS_THE_CONTROLLER,
     NO_SURGE,
     Advice,
     Commands,
@@ -26,6 +28,13 @@ from podfinalizer.explain.wording import (
     workload_of,
 )
 from podfinalizer.text import counted
+
+_TIMED_OUT = {  # by the cause that Kueue has noted
+    "WaitForStart": " They never became ready (PodsReadyTimeout), and new ones may do no better.",
+    "WaitForRecovery": " The group had been ready, and then was not for longer than"
+    " waitForPodsReady.recoveryTimeout. A Failed or Succeeded pod counts as not ready.",
+    "": " They were not ready in time (PodsReadyTimeout), and new ones may do no better.",
+}
 
 
 def _is_not_serving(census: Census) -> Finding | None:
@@ -87,7 +96,8 @@ def _surge(census: Census, commands: Commands) -> Advice:
     if not all(share.editable for share in rolling):
         return owners.beyond_reach(census, commands, why, cure)
     command = commands.patch([share.name for share in rolling], NO_SURGE)
-    return Advice(why, f"{cure}:", command, "one replica fewer serves during each rollout.")
+    cost = f"one replica fewer serves during each rollout. {NEEDS_THE_CONTROLLER}"
+    return Advice(why, f"{cure}:", command, cost)
 
 
 def _too_many_pods(census: Census, commands: Commands) -> Advice:
@@ -219,14 +229,14 @@ def _role_mismatch(census: Census, commands: Commands) -> Advice:
         delete = commands.kubectl("delete", *workload_of(census), "--wait=false")
         cost = "Kueue deletes the pods, logs and all, and the new ones queue for quota again."
         return Advice(why, "delete the Workload, and Kueue makes a new one:", delete, cost)
-    booked = listed(f"{size} of role {role}" for role, size in census.booked.items())
+    booked = " and ".join(f"{counted(n or 0, 'pod')} of one role" for n in census.booked.values())
     if not (strangers := _strangers(census)):
         why = f"The Workload is for {booked}, and the owners want other counts. Kueue deletes the"
         why += " pods of one role as excess, and waits for those of another."
         return owners.start_afresh(census, commands, why, "only a new Workload has other counts.")
     why = (
         f"Kueue ignores {listed(pod.name for pod in strangers)}: the Workload is for {booked}, and"
-        f" has no role {strangers[0].traits.role}. Other resources, node selectors, affinities or"
+        f" lacks their role. Other resources, node selectors, affinities or"
         " tolerations make another role."
     )
     if not census.shares:
@@ -292,8 +302,8 @@ def _has_a_reclaimed_place(census: Census) -> Finding | None:
 
 
 def _reclaimed_place(census: Census, commands: Commands) -> Advice:
-    if lost := _lost_roles(census):
-        why = f"Kueue has given back the quota of a Succeeded pod of role {listed(lost)} that has"
+    if _lost_roles(census):
+        why = "Kueue has given back the quota of a Succeeded pod that has"
         why += " gone, and refuses to book it again. So it starts no successor, and can neither"
         why += " evict nor preempt the group."
         wait = "wait: it mends itself when another pod of that role succeeds."
@@ -310,8 +320,19 @@ def _reclaimed_place(census: Census, commands: Commands) -> Advice:
     return Advice(why, wait, otherwise=end_the_group(census, commands, "have a new Workload made:"))
 
 
+def _names_are_taken(census: Census) -> bool:
+    """By pods that a rule frees, so the missing pods cannot be made until those are released."""
+    due = (v for v in census.verdicts if v.releases or v.hold is Hold.DISABLED)
+    stuck = [v for v in due if v.pod.deleting and needs_its_name(v.pod, census.group)]
+    # An ordered StatefulSet makes no later pod either.
+    is_ordered = any(each.ordered for each in census.group.owners)
+    return len(stuck) >= (1 if is_ordered else sum(census.short.values()))
+
+
 def _lacks_a_pod(census: Census) -> Finding | None:
     if not (census.active and census.pods and census.short) or census.runs_whole:
+        return None
+    if _names_are_taken(census):
         return None
     whole_so_far = all(map(fills_its_place, census.pods))
     if census.starts_in_order and whole_so_far:
@@ -331,9 +352,21 @@ def _why_kueue_stopped_them(census: Census) -> str:
     if not (reason or census.evicted):
         return ""
     why = f" Kueue stopped its pods ({reason or 'evicted'}), and it cannot run without new ones."
-    if census.progress.timed_out:
-        why += " They never became ready (PodsReadyTimeout), and new ones may fail in the same way."
-    return why
+    return (
+        why
+        + _TIMED_OUT.get(census.progress.timeout_cause, _TIMED_OUT[""]) * census.progress.timed_out
+    )
+
+
+def _how_they_failed(pods: Iterable[Pod]) -> str:
+    """A pod that Kueue stopped only shows that it was stopped."""
+    failed = [pod for pod in pods if pod.failed and pod.failure and not pod.termination_reason]
+    for pod in sorted(failed, key=lambda pod: (not pod.bad_node, stopped_at(pod) or 0.0))[:1]:
+        pinned = (
+            f" Kueue had assigned it to the node {pod.bad_node}, and a new pod can fare the same."
+        )
+        return f" {pod.name} failed: {pod.failure.removesuffix('.')}.{pinned * bool(pod.bad_node)}"
+    return ""
 
 
 def _no_replacement(census: Census, commands: Commands) -> Advice:
@@ -341,7 +374,11 @@ def _no_replacement(census: Census, commands: Commands) -> Advice:
     why = f"The group lacks {counted(sum(census.short.values()), 'pod')}."
     if left:
         why = f"The group waits for a pod to take the place of {listed(p.name for p in left)}."
-    why += _why_kueue_stopped_them(census)
+    why += _how_they_failed(census.pods) + _why_kueue_stopped_them(census)
+    if node := next((pod.bad_node for pod in left if pod.bad_node), ""):
+        look = commands.spell("kubectl", "describe", "node", node)
+        cure = "fix that node or remove its taint, and then create a new pod:"
+        return Advice(why, cure, look, otherwise=end_the_group(census, commands))
     undeleted = [pod.name for pod in census.pods if not pod.deleting]
     if undeleted and not census.live and abandoned_after(census.group, census.policy) < math.inf:
         why += f" abandoned-after waits for {listed(undeleted)} to be deleted."
@@ -353,7 +390,8 @@ def _no_replacement(census: Census, commands: Commands) -> Advice:
         cost = "the group ends: its pods and their logs go, and so do its Workload and its quota."
         return Advice(why, "new pods. If it was given up, release them all:", release, cost)
     if left:
-        return Advice(why, "see each pod below.")
+        replaceable = all(census.booked.get(pod.traits.role) for pod in left)
+        return Advice(why, f"{'create the new pods, or ' * replaceable}see each pod below.")
     if census.shares and census.wanted != 0:
         return _ask_the_owners(census, commands, why)
     return Advice(why, "create the missing pods.", otherwise=end_the_group(census, commands))

@@ -1,21 +1,28 @@
 """Whether the Workload has been admitted, or can be."""
 
+import difflib
+
 from podfinalizer.core import quota
-from podfinalizer.explain import line
+from podfinalizer.core.queues import Slot
+from podfinalizer.explain import preemption, waiting
 from podfinalizer.explain.census import Census, latest
 from podfinalizer.explain.diagnosis import Diagnosis, Finding, Severity, once_long, waiting_if
+from podfinalizer.explain.dryrun.backlog import title
+from podfinalizer.explain.dryrun.obstacles import most
+from podfinalizer.explain.dryrun.outlook import Cause
 from podfinalizer.explain.wording import (
     NO_SURGE,
+    WORKLOADS,
     Advice,
     Commands,
     describe,
+    kueue_says,
     listed,
+    owner_of,
     quoted,
 )
 
-
-def _kueue_says(census: Census) -> str:
-    return quoted("Kueue", census.progress.condition("QuotaReserved").message)
+_QUEUE_NAME = "kueue.x-k8s.io/queue-name"
 
 
 def _is_stranded(census: Census) -> bool:
@@ -27,7 +34,7 @@ def _is_stranded(census: Census) -> bool:
 def _is_inadmissible(census: Census) -> Finding | None:
     if not census.waits_for_quota:
         return None
-    if census.obstacle and not census.obstacle.by_a_person:
+    if census.waits_for(Cause.NEVER):
         return once_long(census, census.waiting_since, Severity.YOUNG)
     if _is_stranded(census):
         return once_long(census, census.waiting_since)
@@ -36,9 +43,11 @@ def _is_inadmissible(census: Census) -> Finding | None:
 
 
 def _inadmissible(census: Census, commands: Commands) -> Advice:
-    if (found := census.obstacle) and not found.by_a_person:
-        says = _kueue_says(census) if census.progress.refusals or not found.look_at else ""
-        return Advice(found.why + says, found.cure, describe(census, commands, found.look_at))
+    if found := census.outlook and census.outlook.obstacle:
+        why, look = found.why + kueue_says(census, found.quotes), found.look_at
+        if label := _name_a_queue(census, commands):
+            return Advice(why, "name a queue that exists:", label)
+        return Advice(why, found.cure, describe(census, commands, look))
     if _is_stranded(census):
         return Advice(
             "Kueue preempted the pod while it was gated, and neither requeues nor deletes it.",
@@ -51,36 +60,85 @@ def _inadmissible(census: Census, commands: Commands) -> Advice:
     return Advice(why, "see to the controller of that check:", describe(census, commands))
 
 
-def _deadlocked_resource(census: Census) -> str | None:
-    """One that it lacks, that cannot be borrowed, and that only waiting pods book."""
-    backlog, queue, pods = census.backlog, census.cluster_queue, census.gated
-    if not (census.waits_for_quota and queue and pods) or census.obstacle:
+def _name_a_queue(census: Census, commands: Commands) -> str:
+    """Only where the label can still be changed, and there is no doubt which queue was meant."""
+    workload, queues = census.workloads[0], census.backlog.queues
+    is_missing = queues.has_every("localqueues", workload.namespace)
+    if queues.local_queue_of(workload) or not is_missing:
+        return ""
+    if workload.made_for.partition("/")[0] not in ("Job", "StatefulSet"):
+        return ""
+    names = census.backlog.local_queues[workload.namespace]
+    meant = (
+        difflib.get_close_matches(workload.queue, names, cutoff=0.8) if workload.queue else names
+    )
+    if len(meant) != 1:
+        return ""
+    return commands.kubectl("label", owner_of(workload), f"{_QUEUE_NAME}={meant[0]}", "--overwrite")
+
+
+def _is_blocked(census: Census) -> Finding | None:
+    if not (census.outlook and census.outlook.other and census.waits_for(Cause.BLOCKED)):
         return None
-    if not (pods[0].traits.owning_pod or backlog.waits_for(pods[0])):
+    since = latest([census.waiting_since, census.outlook.other.created_at or None])
+    return once_long(census, since, Severity.YOUNG)
+
+
+def _blocked(census: Census, commands: Commands) -> Advice:
+    head = census.outlook and census.outlook.other
+    assert head
+    theirs, queue = commands.within(head.namespace), census.backlog.queues.cluster_queue_name(head)
+    why = f"The {title(head)} is ahead of it and can never start. The ClusterQueue {queue} is"
+    why += " StrictFIFO, so nothing passes it."
+    ask = theirs.podfinalizer("explain", waiting.asked_as(head))
+    return Advice(
+        why,
+        "deactivate that Workload, which takes it out of the line:",
+        theirs.patch([WORKLOADS, head.name], {"spec": {"active": False}}),
+        "it stays out until someone sets its spec.active to true. Nothing of it is running.",
+        Advice("", "see why it cannot start, and fix or delete it:", ask),
+    )
+
+
+def _deadlocked(census: Census) -> Slot | None:
+    """The quota that it lacks, if that cannot be borrowed and only waiting pods book it."""
+    outlook, rollouts, pods = census.outlook, census.around.rollouts, census.gated
+    if not (outlook and outlook.misfit and pods):
         return None
-    for resource in line.lacking(census):
-        slots = [(flavor, resource) for flavor in queue.flavors_of(resource)]
-        borrows = any(backlog.queues.at_most(queue, s) > queue.shares[s].nominal for s in slots)
-        if not borrows and backlog.all_wait_for_their_own(queue.name, resource):
-            return resource
-    return None
+    queue = census.backlog.queues.cluster_queue_of(census.workloads[0])
+    if not (queue and (pods[0].traits.owning_pod or rollouts.waits_for(pods[0]))):
+        return None
+
+    def is_deadlocked(slot: Slot) -> bool:
+        borrows = most(slot, outlook.demand, census.backlog, queue) > queue.quotas[slot].nominal
+        return not borrows and rollouts.book_all_of(queue.name, slot)
+
+    # In each flavor that could ever hold it, some resource must be deadlocked.
+    shortfalls = outlook.misfit.shortfalls
+    stuck = [each.slot for each in shortfalls if is_deadlocked(each.slot)]
+    small = (
+        s.slot for s in shortfalls if s.needs > most(s.slot, outlook.demand, census.backlog, queue)
+    )
+    hopeless = {flavor for flavor, _ in (*stuck, *small)}
+    return stuck[0] if stuck and all(each.slot[0] in hopeless for each in shortfalls) else None
 
 
 def _waits_on_itself(census: Census) -> Finding | None:
-    return once_long(census, census.waiting_since) if _deadlocked_resource(census) else None
+    return once_long(census, census.waiting_since) if _deadlocked(census) else None
 
 
 def _deadlock(census: Census, commands: Commands) -> Advice:
-    pod, backlog, resource = census.gated[0], census.backlog, _deadlocked_resource(census)
-    all_of_it = f"All the {resource} of the ClusterQueue {line.queue_name(census)} is booked by"
-    look = describe(census, commands, ("clusterqueue", line.queue_name(census)))
+    pod, rollouts, slot = census.gated[0], census.around.rollouts, _deadlocked(census)
+    queue = census.backlog.queues.cluster_queue_name(census.workloads[0])
+    all_of_it = f"All the {slot and slot[1]} of the ClusterQueue {queue} is booked by"
+    look = describe(census, commands, ("clusterqueue", queue))
     if driver := pod.traits.owning_pod:
         why = f"{all_of_it} pods that wait for gated pods of their own, as {driver} does."
         return Advice(why, "give the queue more quota, or end one of the pods that book it:", look)
     why = f"{all_of_it} the old pods of a rollout. Those of {pod.traits.parent} stay until"
     why += f" {pod.name} is ready, and {pod.name} waits for their quota."
-    owner = backlog.owner(pod.namespace, pod.traits.parent)
-    if owner and owner.replicas > backlog.rollouts[pod.namespace, pod.traits.parent]:
+    owner = rollouts.owners.get((pod.namespace, pod.traits.parent))
+    if owner and owner.replicas > rollouts.started[pod.namespace, pod.traits.parent]:
         cure = f"give the queue the quota for all {owner.replicas} replicas, and set maxSurge: 0."
         return Advice(why, cure, look)
     cure = "set maxSurge: 0, so that an old pod goes before a new one comes"
@@ -95,11 +153,26 @@ def _is_remade(census: Census) -> bool:
 
 
 def _is_queued(census: Census) -> Finding | None:
-    if not census.waits_for_quota or _is_stranded(census):
+    if not is_in_line(census) or census.waits_for(Cause.NEVER, Cause.BLOCKED):
         return None
+    since = owed_admission_since(census)
+    return waiting_if(since is None or not census.is_long(since), census.waiting_since)
+
+
+def is_in_line(census: Census) -> bool:
+    if not census.waits_for_quota or _is_stranded(census) or census.waits_for(Cause.SITS_OUT):
+        return False
     ready = _is_remade(census) or ((census.gated or census.copied) and not census.evicted)
     left_out = backs_off(census) or is_taken_for_short(census) or census.progress.gated_by
-    return waiting_if(ready and not left_out, census.waiting_since)
+    return bool(ready and not left_out)
+
+
+def owed_admission_since(census: Census) -> float | None:
+    """None unless it fits, and is first."""
+    if not (census.outlook and census.waits_for(Cause.NOTHING) and is_in_line(census)):
+        return None
+    moments = census.outlook.since, census.waiting_since, census.progress.since("Requeued")
+    return latest([0.0, *moments, *(pod.created_at for pod in census.gated)])
 
 
 def is_taken_for_short(census: Census) -> bool:
@@ -114,21 +187,13 @@ def backs_off(census: Census) -> bool:
 
 
 def _queued(census: Census, commands: Commands) -> Advice:
-    if (hold := census.obstacle) and hold.by_a_person:
-        why = f"{hold.why} {line.how_long(census)}"
-        return Advice(why, hold.cure, describe(census, commands, hold.look_at))
-    why = line.why_it_waits(census)
-    # A queue that runs again leaves its old complaint on the Workloads that it has not reached.
-    if census.progress.condition("QuotaReserved").reason not in ("Inadmissible", "Suspended"):
-        why += _kueue_says(census)
-    if command := line.explain_a_stuck_holder(census, commands):
-        return Advice(why, "free the quota that is booked in vain:", command)
-    return Advice(why, "none is needed. It starts when its turn comes and the quota is free.")
+    assert census.outlook
+    return waiting.advice(census, census.outlook, commands)
 
 
 def _is_evicted(census: Census) -> Finding | None:
     since = census.progress.since("Evicted")
-    under_way = not _is_remade(census) or census.holds_quota
+    under_way = not _is_remade(census) or census.holds_quota or census.waits_for(Cause.SITS_OUT)
     if not (census.active and census.evicted and under_way) or backs_off(census):
         return None
     stops = [pod.deleted_at for pod in census.pods if pod.deleting]
@@ -141,31 +206,40 @@ def _stopping(census: Census) -> bool:
 
 def _evicted(census: Census, commands: Commands) -> Advice:
     reason = (census.workload and census.workload.eviction) or "no reason given"
-    how = "preempted the group" if reason == "Preempted" else f"evicted the group ({reason})"
+    how = (
+        preemption.by_whom(census.workloads[0], census.backlog) or f"Kueue evicted it ({reason}). "
+    )
     makes = listed(share.name for share in census.shares) or "whoever launched it"
-    cure = f"none is needed: it starts again once there is quota and {makes} has made new pods."
-    return Advice(f"Kueue has {how}, and stops its pods.", cure)
+    pods = f" and {makes} has made new pods" * (not census.group.other_kind)
+    cure = f"none is needed: it can start again once there is quota{pods}."
+    return Advice(f"{how}Its pods are being stopped.", cure)
 
 
 def _awaits_a_check(census: Census) -> Finding | None:
     waits = census.active and census.holds_quota and not (census.admitted or census.evicted)
-    return waiting_if(waits and census.pods, census.progress.since("QuotaReserved"))
+    if census.waits_for_quota and (retry_at := census.progress.retry_at) is not None:
+        return waiting_if(not census.is_long(retry_at), census.waiting_since)
+    return waiting_if(waits and census.is_wanted, census.progress.since("QuotaReserved"))
 
 
 def _admission_check(census: Census, commands: Commands) -> Advice:
+    if not census.holds_quota:
+        why = f"An admission check asks for a retry: {listed(census.progress.awaited_checks)}."
+        return Advice(why, "none is needed. Kueue queues it again after that check's backoff.")
     books = quota.spelled(quota.booked(census.workloads[0])) or "its quota"
     if checks := listed(census.progress.awaited_checks):
         why = f"It books {books}, and waits for an admission check: {checks}."
         return Advice(why, "none is needed, unless the controller of that check is down.")
-    why = f"It books {books}, and Kueue waits for new nodes before it admits the group."
+    why = f"It books {books}, and Kueue waits for new nodes before it admits it."
     why += quoted("Kueue", census.progress.condition("Admitted").message)
     return Advice(why, "none is needed, unless the autoscaler fails to add the nodes.")
 
 
 DIAGNOSES = (
-    Diagnosis("inadmissible", _is_inadmissible, _inadmissible, symptom=False),
+    Diagnosis("inadmissible", _is_inadmissible, _inadmissible, symptom=False, of_any_kind=True),
+    Diagnosis("blocked", _is_blocked, _blocked, symptom=True, of_any_kind=True, in_the_cache=False),
     Diagnosis("waits-on-itself", _waits_on_itself, _deadlock, symptom=True, in_the_cache=False),
-    Diagnosis("queued", _is_queued, _queued, symptom=True, routine=True),
-    Diagnosis("evicted", _is_evicted, _evicted, symptom=True),
-    Diagnosis("admission-check", _awaits_a_check, _admission_check, symptom=True),
+    Diagnosis("queued", _is_queued, _queued, symptom=True, of_any_kind=True, routine=True),
+    Diagnosis("evicted", _is_evicted, _evicted, symptom=True, of_any_kind=True),
+    Diagnosis("admission-check", _awaits_a_check, _admission_check, symptom=True, of_any_kind=True),
 )

@@ -3,17 +3,18 @@
 from podfinalizer.core.model import Pod
 from podfinalizer.explain.census import Census, earliest, latest, runs, stopped_at
 from podfinalizer.explain.diagnosis import Diagnosis, Finding, Severity, once_long, trouble_if
-from podfinalizer.explain.stages.quota import backs_off, is_taken_for_short
+from podfinalizer.explain.stages.quota import backs_off, is_taken_for_short, owed_admission_since
 from podfinalizer.explain.wording import (
     Advice,
     Commands,
     ask_kueue,
     is_or_are,
     listed,
+    owner_of,
     quoted,
     workload_of,
 )
-from podfinalizer.text import counted
+from podfinalizer.text import age, counted
 
 _TOPOLOGY = "kueue.x-k8s.io/topology"
 
@@ -25,6 +26,8 @@ def _since_admission(census: Census, pods: list[Pod]) -> float | None:
 def _owed(census: Census) -> tuple[str, float | None] | None:
     """The step that Kueue has yet to take, and since when."""
     workload, pods, progress = census.workload, census.pods, census.progress
+    if (since := owed_admission_since(census)) is not None:
+        return "admit the Workload, which fits and is first in its queue", since or None
     if workload is None or not pods:
         return None
     evicted_at, stops = progress.since("Evicted"), latest(map(stopped_at, pods))
@@ -56,7 +59,8 @@ def _is_stalled(census: Census) -> Finding | None:
     owed = _owed(census)
     if owed is None:
         return None
-    again = census.progress.timed_out and census.gated  # so it has had its two minutes
+    # After a time-out it has had its two minutes, unless it has only now come to fit.
+    again = census.progress.timed_out and census.gated and owed_admission_since(census) is None
     return once_long(census, owed[1], times=0.1 if again else 1)
 
 
@@ -115,36 +119,90 @@ def _starting(census: Census) -> list[Pod]:
     return [pod for pod in pods if not runs(pod) or (holds_up and pod.unready)]
 
 
+def _is_tried_again(census: Census) -> bool:
+    """After a time-out. Each eviction makes the pods young again, and mends nothing."""
+    restarts = census.admitted and census.progress.timed_out
+    again = restarts and bool(census.gated or _starting(census) or census.group.other_kind)
+    return census.is_wanted and (backs_off(census) or again)
+
+
+def _lost_readiness(census: Census) -> bool:
+    return census.progress.timeout_cause == "WaitForRecovery" and not census.group.other_kind
+
+
 def _does_not_start(census: Census) -> Finding | None:
-    # Each eviction makes the pods young again, and mends nothing.
-    if backs_off(census) or (census.admitted and census.progress.timed_out and census.gated):
-        return trouble_if(census.pods, _unready_since(census))
+    if _is_tried_again(census):
+        return trouble_if(not _lost_readiness(census), _unready_since(census))
+    if census.group.other_kind and census.admitted and (since := _unready_since(census)):
+        return once_long(census, latest([since, census.admitted_at]), times=5)
     if not (census.admitted and (pods := _starting(census))):
         return None
-    again = trouble_if(census.progress.timed_out, _unready_since(census))
     young = Severity.YOUNG if any(pod.hindrance for pod in pods) else Severity.PASSING
-    return again or once_long(census, _since_admission(census, pods), young, times=5)
+    return once_long(census, _since_admission(census, pods), young, times=5)
 
 
 def _not_starting(census: Census, commands: Commands) -> Advice:
     pods = sorted(_starting(census), key=lambda pod: not pod.hindrance)
     why = f"{listed(pod.name for pod in pods)} {is_or_are(pods)} not starting." if pods else ""
-    why += quoted(
-        "Its kubelet" if pods and pods[0].node else "The scheduler",
-        *(p.hindrance for p in pods[:1]),
-    )
-    if census.progress.timed_out:
-        why += " Kueue has evicted the group for not becoming ready, and tries it again."
-    if census.workload and census.workload.remote:
-        why += " MultiKueue runs it on another cluster, so look there."
+    for pod in pods[:1]:
+        why += quoted("Its kubelet" if pod.node else "The scheduler", pod.hindrance)
+        why += pod.failure and f" It last failed so: {pod.failure}."
     look = ("describe", "pod", pods[0].name) if pods else ("events", "--types=Warning")
-    cure = "mend what the scheduler or the kubelet says:"
+    if other := census.group.other_kind:
+        why = "Kueue has admitted it, and its pods are not all ready." * census.admitted
+        look = "describe", owner_of(other)
+    if census.progress.timed_out:
+        why += " Kueue has evicted it for not being ready in time, and tries it again."
+    if census.workload and census.workload.remote:
+        why += (
+            f" MultiKueue runs it on {census.workload.cluster_name or 'a worker'}, so look there."
+        )
+    cure = "fix what its Events, the scheduler or the kubelet say:"
     return Advice(why.strip(), cure, commands.kubectl(*look))
+
+
+def _unready(census: Census) -> list[Pod]:
+    """Kueue takes a Succeeded pod for unready too. Those come first."""
+    pods = (pod for pod in census.pods if not pod.deleting and (pod.succeeded or pod.unready))
+    return sorted(pods, key=lambda pod: not pod.succeeded)
+
+
+def _is_not_ready(census: Census) -> Finding | None:
+    since = _unready_since(census)
+    if _is_tried_again(census):
+        return trouble_if(_lost_readiness(census), since)
+    recovers = census.progress.condition("PodsReady").reason == "WaitForRecovery"
+    if not (recovers and since and census.admitted and census.live and (pods := _unready(census))):
+        return None
+    return trouble_if(pods[0].succeeded, since) or once_long(census, since, Severity.YOUNG)
+
+
+def _not_ready(census: Census, commands: Commands) -> Advice:
+    timeout, pods = "waitForPodsReady.recoveryTimeout", _unready(census)
+    longer = f"have an administrator raise {timeout} in Kueue's configuration; 0s switches it off."
+    if _is_tried_again(census):
+        why = f"It was ready and then was not, so Kueue evicted it after {timeout}."
+    else:
+        lasted = age(max(0.0, census.now - (_unready_since(census) or 0.0)))
+        why = f"It has not been ready for {lasted}. Kueue evicts the group once {timeout} has"
+        why += " passed, unless that is switched off."
+    if done := [pod.name for pod in pods if pod.succeeded]:
+        why = f"{listed(done)} succeeded, and Kueue takes a Succeeded pod for unready. {why}"
+        return Advice(why, f"{longer} Do not delete a Succeeded pod: its place stays empty.")
+    look = ("describe", "pod", pods[0].name) if pods else ("events", "--types=Warning")
+    for pod in pods[:1]:
+        failure = pod.failure and f" It last failed so: {pod.failure}."
+        why = f"{listed(each.name for each in pods)} {is_or_are(pods)} not ready.{failure} {why}"
+    cure = "fix what makes the pod unready:"
+    return Advice(why, cure, commands.kubectl(*look), otherwise=Advice("", longer))
 
 
 def _is_unexplained(census: Census) -> Finding | None:
     """`report` asks this only if nothing else accounts for the group."""
-    if census.runs_whole or census.has_ended or not census.pods:
+    is_well = (
+        census.admitted or not census.workload if census.group.other_kind else census.runs_whole
+    )
+    if is_well or (census.pods and census.has_ended) or not census.is_wanted:
         return None
     changes = (t for pod in census.pods for t in (pod.created_at, stopped_at(pod)))
     noted = (each.since for each in census.progress.conditions)
@@ -156,17 +214,21 @@ def _unexplained(census: Census, commands: Commands) -> Advice:
         f"{each.type}={each.holds} ({': '.join(filter(None, (each.reason, each.message)))})"
         for each in census.progress.conditions
     )
-    why = f"Not all of its pods are running, and no known cause fits.{quoted('Kueue', said)}"
+    state = "It is not admitted" if census.group.other_kind else "Not all of its pods are running"
+    why = f"{state}, and no known cause fits.{quoted('Kueue', said)}"
     what = workload_of(census) if census.own_workload else ("pod", census.pods[0].name)
     return Advice(
         why, "start from Kueue's conditions and Events:", commands.kubectl("describe", *what)
     )
 
 
-UNEXPLAINED = Diagnosis("unexplained", _is_unexplained, _unexplained, symptom=True)
+UNEXPLAINED = Diagnosis(
+    "unexplained", _is_unexplained, _unexplained, symptom=True, of_any_kind=True
+)
 DIAGNOSES = (
-    Diagnosis("kueue-stalled", _is_stalled, _kueue_stalled, symptom=True),
-    Diagnosis("other-gate", _has_another_gate, _other_gate, symptom=True),
-    Diagnosis("not-starting", _does_not_start, _not_starting, symptom=True),
+    Diagnosis("kueue-stalled", _is_stalled, _kueue_stalled, symptom=True, of_any_kind=True),
+    Diagnosis("other-gate", _has_another_gate, _other_gate, symptom=True, of_any_kind=True),
+    Diagnosis("not-starting", _does_not_start, _not_starting, symptom=True, of_any_kind=True),
+    Diagnosis("not-ready", _is_not_ready, _not_ready, symptom=True),
     UNEXPLAINED,
 )

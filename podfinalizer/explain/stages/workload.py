@@ -24,6 +24,7 @@ from podfinalizer.explain.wording import (
     end_the_group,
     is_or_are,
     listed,
+    owner_of,
     quoted,
     workload_of,
 )
@@ -75,15 +76,33 @@ def _has_no_pods(census: Census) -> Finding | None:
     own = census.own_workload
     if census.pods or own is None or own.finished:
         return None
+    if census.group.other_kind:
+        is_idle = census.admitted and not (own.remote or census.group.may_have_pods)
+        return once_long(census, census.admitted_at) if is_idle else None
     if not own.usage and (own.has_other_owners or own.copied or own.deleting):
         return None  # such as that of a StatefulSet at no replicas, which books nothing
     return once_long(census, latest([census.admitted_at, census.progress.created_at]))
 
 
 def _no_pods(census: Census, commands: Commands) -> Advice:
+    if other := census.group.other_kind:
+        return _idle_owner(other, commands)
     books = "books quota" if census.workloads[0].usage else "waits for quota"
     why = f"Workload {census.group.key.group} {books} and has no pods."
     return _clear(commands, why, census.workloads)
+
+
+def _idle_owner(workload: Workload, commands: Commands) -> Advice:
+    where = "the dump" if commands.from_files else "its namespace"
+    why = f"It is admitted and books quota, but {where} has no pod that could be its own."
+    pause = Advice(
+        "",
+        "to free the quota meanwhile, deactivate its Workload:",
+        commands.patch([WORKLOADS, workload.name], {"spec": {"active": False}}),
+        "Kueue suspends it, and it stays out of the queue until spec.active is true again.",
+    )
+    cure = "its status and Events say why it makes no pods:"
+    return Advice(why, cure, commands.kubectl("describe", owner_of(workload)), otherwise=pause)
 
 
 def _has_vanished(census: Census) -> Finding | None:
@@ -201,7 +220,8 @@ def _is_left_over(census: Census) -> Finding | None:
 
 def _leftover_workload(census: Census, commands: Commands) -> Advice:
     names = listed(sorted(workload.name for workload in census.workloads))
-    cost = "none." if not census.live else "its live pods are left as they are, outside any quota."
+    may_run = census.live or census.group.other_kind
+    cost = "any live pod is left as it is, outside any quota." if may_run else "none."
     return Advice(
         f"Kueue has not lifted its finalizer {IN_USE} from the deleted Workload {names}.",
         "bring Kueue back, which lifts it. If Kueue was removed for good, lift it yourself:",
@@ -235,7 +255,8 @@ def _kueues_reason(census: Census) -> str:
 def _deactivated(census: Census, commands: Commands) -> Advice:
     reason = _kueues_reason(census)
     why = f"The Workload is deactivated{', by Kueue' if reason else ''}, so no pod starts.{reason}"
-    if not census.live and not any(share.wants != 0 for share in census.shares):
+    can_run = census.live or census.group.other_kind
+    if not (can_run or any(share.wants != 0 for share in census.shares)):
         cure = "to run it again, create new pods and then set spec.active to true. Else end it:"
         ending = end_the_group(census, commands, cure)
         return replace(ending, why=f"{why} No pod is left that could start.")
@@ -265,7 +286,9 @@ def _deactivated(census: Census, commands: Commands) -> Advice:
 DIAGNOSES = (
     Diagnosis("workload-unknown", _is_unknown, _workload_unknown, symptom=False),
     Diagnosis("foreign-workload", _is_foreign, _foreign_workload, symptom=False),
-    Diagnosis("no-pods", _has_no_pods, _no_pods, symptom=True, cured_by_the_manager=True),
+    Diagnosis(
+        "no-pods", _has_no_pods, _no_pods, symptom=True, cured_by_the_manager=True, of_any_kind=True
+    ),
     Diagnosis(
         "vanished-pods",
         _has_vanished,
@@ -283,9 +306,19 @@ DIAGNOSES = (
         cured_by_the_manager=True,
     ),
     Diagnosis(
-        "leftover-workload", _is_left_over, _leftover_workload, symptom=False, has_pods=False
+        "leftover-workload",
+        _is_left_over,
+        _leftover_workload,
+        symptom=False,
+        has_pods=False,
+        of_any_kind=True,
     ),
     Diagnosis(
-        "deactivated", _is_deactivated, _deactivated, symptom=False, cured_by_the_manager=True
+        "deactivated",
+        _is_deactivated,
+        _deactivated,
+        symptom=False,
+        cured_by_the_manager=True,
+        of_any_kind=True,
     ),
 )

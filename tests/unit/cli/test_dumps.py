@@ -15,6 +15,8 @@ LABELLED = [path for path in sorted(DUMPS.rglob("*.yaml")) if "\n# trouble:" in 
 *PODS, WORKLOAD = ITEMS = cases.items(cases.case("last-owner"))
 META = {"name": "x", "namespace": "ml"}
 JOB = {"apiVersion": "batch/v1", "kind": "Job", "metadata": META}
+QUEUE = {"apiVersion": WORKLOAD["apiVersion"], "kind": "ClusterQueue", "metadata": {"name": "q"}}
+WEB = {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": META}
 
 
 def listing(items, kind="List", **metadata):
@@ -40,8 +42,16 @@ def given(explain, tmp_path):
 
 @pytest.mark.parametrize("path", LABELLED, ids=lambda path: path.stem)
 def test_each_gets_its_diagnosis(explain, path):
-    answer = dict(re.findall(r"^# (trouble|says|never): (.*)", path.read_text(), re.MULTILINE))
+    answer = dict(re.findall(r"^# (\w+): (.*)", path.read_text(), re.MULTILINE))
     found = json.loads(explain("-f", path, "--no-workloads", "-ojson").stdout)["diagnoses"]
+
+    def is_about(each):
+        names = filter(None, (each["group"], each["pod"], *each["workloads"]))
+        return any(name.startswith(answer["about"]) for name in names)
+
+    found = list(filter(is_about, found)) if "about" in answer else found
+    assert found or "about" not in answer
+    assert not re.search(answer.get("avoids", "(?!)"), json.dumps(found))
     troubles = [each["name"] for each in found if each["inTrouble"]]
     assert "unexplained" not in troubles
     assert answer["trouble"] in (troubles or ["none"])
@@ -100,9 +110,12 @@ def test_brief_has_a_line_for_each_group_and_the_most_quota_first(explain):
         ),
         (json.dumps(snake_case(json.loads(listing(PODS, "PodList")))), "snake_case"),
         (listing(snake_case(PODS)), "snake_case"),
-        (listing([JOB]), "only Job. .* Kueue's own business"),
+        (listing([JOB]), "no pod and no Workload, only Job"),
         (listing([{"apiVersion": "v1", "kind": "Node", "metadata": META}]), "only Node"),
-        (listing([WORKLOAD | {"metadata": META | {"ownerReferences": [JOB]}}]), "only Workload"),
+        (listing([PODS[0] | {"status": {"phase": 7}}]), r"Pod last-owner/failed .*\.status\.phase"),
+        (listing([WORKLOAD | {"spec": {"active": "maybe"}}]), r"Workload .*\.spec\.active"),
+        (listing([*ITEMS, QUEUE | {"spec": {"cohortName": 7}}]), r"ClusterQueue q .*cohortName"),
+        (listing([*ITEMS, WEB | {"spec": {"replicas": "two"}}]), r"Deployment ml/x .*replicas"),
         (listing([{"metadata": META}], "PartialObjectMetadataList"), "only the objects' metadata"),
         (listing([*PODS, WORKLOAD | {"spec": None, "status": None}]), "only its metadata"),
         (gzip.compress(listing(ITEMS).encode()), "gzip"),
@@ -126,6 +139,34 @@ def test_all_the_pages_of_a_list_and_files_joined_with_their_marks_are_the_clean
     joined = [b"".join(page.encode(form) for page in pages) for form in ("utf-8-sig", "utf-16")]
     for contents in (pages, joined[:1], joined[1:]):
         assert cases.given(json.loads(given(*contents).stdout)) == clean
+
+
+@pytest.mark.parametrize(
+    ("pattern", "edit"),
+    [
+        (r"(?m)^(\W*kind: )(Pod|Workload|\w+Queue|List)$", lambda it: it[1] + it[2].lower()),
+        (r"(?m)^(\W*kind: (Pod|Workload))$", r"\1s"),
+        (r"(?m)(: )(\d+)$", r'\1"\2"'),
+        (r"(?m)(: )(true|false)$", r'\1"\2"'),
+        (r"apiVersion: kueue\.x-k8s\.io/", "apiVersion: "),
+    ],
+    ids=["lower case", "plural", "quoted numbers", "quoted truths", "no API group"],
+)
+@pytest.mark.parametrize("name", ["succeeded-pod-starts-eviction-clock", "head-job-never-fits"])
+def test_a_dump_that_was_typed_loosely_is_read_as_meant(given, name, pattern, edit):
+    def meant(text):
+        result = given(text)
+        found = json.loads(result.stdout)["diagnoses"]
+        return result.stderr, [(each["name"], each["why"], each["workloads"]) for each in found]
+
+    *_, clean = parts = (DUMPS / f"{name}.yaml").read_text().partition("\nitems:")
+    # Only the objects' own kinds, and not those in their references.
+    lines = (
+        re.sub(pattern, edit, it) if "  kind" not in it[2:] else it for it in clean.split("\n")
+    )
+    loose = "".join(parts[:2]) + "\n".join(lines)
+    assert loose != "".join(parts)
+    assert meant(loose) == meant("".join(parts))
 
 
 def test_the_workloads_of_another_namespace_prove_nothing(given):

@@ -34,7 +34,7 @@ def booking(name, **usage):
 
 def test_a_hold_has_the_groups_numbers_a_command_and_its_cost(explain):
     text = flat(explain("-f", case("replaced-earliest-first")))
-    assert "role main has 2 of 3 pods" in text
+    assert "its role has 2 of 3 pods" in text
     assert (
         "kubectl delete workloads.kueue.x-k8s.io g --wait=false -n replaced-earliest-first" in text
     )
@@ -54,7 +54,9 @@ def test_one_pod_is_shown_with_its_group(explain, argument):
     assert "cancelled" not in text
 
 
-@pytest.mark.parametrize(("argument", "cause"), [("nobody", "no pod 'nobody'"), ("ns/a", "-n")])
+@pytest.mark.parametrize(
+    ("argument", "cause"), [("nobody", "no pod 'nobody'"), ("job/a", "no Workload")]
+)
 def test_a_pod_that_is_not_there_is_an_input_error(explain, argument, cause):
     result = explain(argument, "-f", case("cancelled"))
     assert result.exit_code == 2
@@ -110,7 +112,7 @@ def test_a_pod_that_cannot_be_replaced_is_not_told_to_wait_for_one(explain, save
     items[0]["metadata"]["annotations"][K + "role-hash"] = "odd"
     text = flat(explain("-f", save(items)))
     assert "no pod can replace" in text
-    assert "a new pod" not in text
+    assert "new pod" not in text
 
 
 def test_a_dump_with_no_workload_at_all_is_not_taken_at_its_word(explain):
@@ -182,7 +184,7 @@ def test_stuck_leaves_out_what_is_held_and_fine(explain):
             ["podfinalizer/same-name", "podfinalizer release", "delete work"],
             "abandoned",
         ),
-        ("not-retriable", ["not retriable", "a new pod in role main"], "no pod can"),
+        ("not-retriable", ["not retriable", "a new pod like it"], "no pod can"),
         ("reclaimed", ["8 nvidia.com/gpu held"], "32"),
         ("single-finished", ["its Workload has finished"], "yet to finish"),
         (

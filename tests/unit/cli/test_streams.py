@@ -27,7 +27,6 @@ def shell(script, **options):
         (f"{EXPLAIN} - <&-", "standard input is closed"),
         (f"{EXPLAIN} {DUMP} >&-", "standard output is closed"),
         (f"{EXPLAIN} {DUMP} >/dev/full", "No space left"),
-        (f"exec 3> >(:); wait $!; {EXPLAIN} {DUMP} -ojson >&3", "Broken pipe"),
     ],
     ids=lambda value: value[-20:],
 )
@@ -37,6 +36,12 @@ def test_one_line_and_exit_2(tmp_path, script, cause):
     result = shell(script, cwd=tmp_path)
     assert (result.returncode, result.stderr.count("\n")) == (2, 1), result.stderr
     assert cause in result.stderr
+
+
+@pytest.mark.parametrize("flags", ["", "-ojson", "--brief", "--help"])
+def test_it_ends_quietly_when_its_reader_has_seen_enough(flags):
+    result = shell(f"exec 3> >(:); wait $!; {EXPLAIN} {DUMP} {flags} >&3")
+    assert (result.returncode, result.stderr) == (141, "")
 
 
 @pytest.mark.parametrize("stderr", ["2>&-", "2>/dev/full"])

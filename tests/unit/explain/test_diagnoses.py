@@ -34,6 +34,10 @@ def says(kind, holds=True, reason="", since=LONG_AGO, **fields):
     return Progress((Condition(kind, holds, reason, since=since),), **fields)
 
 
+def recovering(since):
+    return says("PodsReady", False, "WaitForRecovery", since)
+
+
 def pending(name, **fields):
     return running(name, **{"phase": "Pending", "node": "", "total": 2, **fields})
 
@@ -77,6 +81,13 @@ RECLAIMED = admitted(reclaimed=(("main", 1),))
 REFUSAL = Condition("ReplicaFailure", True, "FailedCreate", "exceeded quota", LONG_AGO)
 JUST_EVICTED = {"eviction": "Preempted", "progress": says("Evicted", since=NOW)}
 LONG_EVICTED = {"eviction": "Preempted", "progress": says("Evicted")}
+UNREADY = running("b", total=2, unready=True)
+REMADE = gated("a", created_at=NOW), gated("b", created_at=NOW)
+LOST_READINESS = {
+    "eviction": "PodsReadyTimeout",
+    "progress": says("Evicted", timed_out=True, timeout_cause="WaitForRecovery"),
+}
+NAMES_TAKEN = ordinal(running, "db-0"), ordinal(failed, "db-1", failed_at=LONG_AGO, deleted_at=NOW)
 # A group and its diagnoses, with a ! for each that is trouble.
 SITUATIONS = [
     (group(A, B, workload=admitted()), ""),
@@ -223,6 +234,12 @@ SITUATIONS = [
         group(A, running("b", phase="Unknown"), workload=admitted(roles=(("main", None),))),
         "not-starting!",
     ),
+    (group(A, succeeded("b"), workload=admitted(progress=recovering(NOW))), "not-ready!"),
+    (group(A, UNREADY, workload=admitted(progress=recovering(NOW))), "not-ready"),
+    (group(A, UNREADY, workload=admitted(progress=recovering(LONG_AGO))), "not-ready!"),
+    (group(A, UNREADY, workload=admitted()), ""),
+    (group(*REMADE, workload=workload(2, **LOST_READINESS)), "not-ready!"),
+    (group(*NAMES_TAKEN, workload=admitted(progress=says("WaitingForReplacementPods"))), ""),
     (group(pending("a"), pending("b")), "unexplained!"),
 ]
 
@@ -269,7 +286,7 @@ def test_each_diagnosis_has_a_situation_and_its_row_in_the_manual():
     )
     assert rows == list(DIAGNOSES)
     seen = {name.rstrip("!") for _, names in SITUATIONS for name in names.split()}
-    assert seen | {"waits-on-itself"} == set(rows)  # which needs queues: see test_queues.py
+    assert seen | {"waits-on-itself", "blocked"} == set(rows)  # see test_queues.py for those
 
 
 @pytest.mark.parametrize(

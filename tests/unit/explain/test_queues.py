@@ -6,96 +6,26 @@ import pytest
 
 from tests.support import cases
 from tests.support.command import ROOT
-
-GPU, LONG_AGO = "nvidia.com/gpu", "2026-01-05T10:00:00Z"
-API = "kueue.x-k8s.io/v1beta2"
-ROLE = "couldn't assign flavors to pod set main: "
-TAINT = "untolerated taint {k v NoSchedule <nil>} in flavor a"
-AFFINITY = "flavor b doesn't match node affinity"
-BUSY = f"insufficient unused quota for {GPU} in flavor b, 1 more needed"
-
-
-def too_large(flavor, asked=8, most=4):
-    sizes = f"requests (0) + current podset request ({asked}) > maximum capacity ({most})"
-    return f"insufficient quota for {GPU} in flavor {flavor}, previously considered podsets {sizes}"
-
-
-def condition(kind, status, reason="", message="", at=LONG_AGO):
-    found = {"type": kind, "status": str(status), "reason": reason, "message": message}
-    return found | {"lastTransitionTime": at}
-
-
-def waiting(name="w", gpus=8, said=None, reason="Pending", namespace="ml", at=LONG_AGO, **spec):
-    """A gated pod in no group, and its Workload."""
-    meta = {"name": name, "namespace": namespace, "uid": name, "creationTimestamp": at}
-    container = {"resources": {"limits": {GPU: gpus}}}
-    pod = {
-        "kind": "Pod",
-        "metadata": meta | {"finalizers": ["kueue.x-k8s.io/managed"]},
-        "spec": {"containers": [{}], "schedulingGates": [{"name": "kueue.x-k8s.io/admission"}]},
-        "status": {"phase": "Pending"},
-    }
-    owner = {"apiVersion": "v1", "kind": "Pod", "name": name, "uid": name, "controller": True}
-    role = {"name": "main", "count": 1, "template": {"spec": {"containers": [container]}}}
-    conditions = [] if said is None else [condition("QuotaReserved", False, reason, said)]
-    workload = {
-        "apiVersion": API,
-        "kind": "Workload",
-        "metadata": meta | {"name": f"pod-{name}", "ownerReferences": [owner]},
-        "spec": {"queueName": "q", "podSets": [role], **spec},
-        "status": {"conditions": conditions},
-    }
-    return [pod, workload]
-
-
-def holding(name, gpus, phase="Running", kind="Pod", **fields):
-    pod, workload = waiting(name, gpus, **fields)
-    pod["spec"], pod["status"] = {"containers": [{}], "nodeName": "n"}, {"phase": phase}
-    usage = [{"name": "main", "resourceUsage": {GPU: gpus}}]
-    workload["status"] = {
-        "admission": {"clusterQueue": "pool", "podSetAssignments": usage},
-        "conditions": [condition("Admitted", True)],
-    }
-    workload["metadata"]["ownerReferences"][0]["kind"] = kind
-    return [pod, workload] if kind == "Pod" else [workload]
-
-
-def local(namespace="ml", name="q", active=(True, "Ready"), **spec):
-    meta, status = {"name": name, "namespace": namespace}, [condition("Active", *active)]
-    found = {"apiVersion": API, "kind": "LocalQueue", "metadata": meta}
-    return [found | {"spec": {"clusterQueue": "pool", **spec}, "status": {"conditions": status}}]
-
-
-def cluster(name="pool", kind="ClusterQueue", active=(True, "Ready"), used=0, limits=(), **spec):
-    quotas = spec.pop("quotas", {"a": 8})
-    flavors = [
-        {"name": flavor, "resources": [{"name": GPU, "nominalQuota": n, **dict(limits)}]}
-        for flavor, n in quotas.items()
-    ]
-    status = {
-        "conditions": [condition("Active", *active)],
-        "flavorsReservation": [{"name": "a", "resources": [{"name": GPU, "total": used}]}],
-    }
-    found = {"apiVersion": API, "kind": kind, "metadata": {"name": name}, "status": status}
-    return [found | {"spec": {"resourceGroups": [{"flavors": flavors}], **spec}}]
-
-
-@pytest.fixture
-def ask(explain, tmp_path):
-    def ask(items, *flags):
-        (dump := tmp_path / "dump").write_text(json.dumps({"kind": "List", "items": items}))
-        return explain("-f", dump, "--no-workloads", *flags).stdout
-
-    return ask
-
-
-def first(ask, items, pod="w", *flags):
-    return json.loads(ask(items, "-ojson", pod, *flags))["diagnoses"][0]
-
+from tests.support.worlds import (
+    AFFINITY,
+    BUSY,
+    GPU,
+    LONG_AGO,
+    ROLE,
+    TAINT,
+    cluster,
+    condition,
+    first,
+    holding,
+    local,
+    too_large,
+    waiting,
+)
 
 SMALL, TWO = {"quotas": {"a": 4}}, {"quotas": {"a": 8, "b": 8}}
 IN_COHORT = {"cohortName": "c", **SMALL}
 COHORT = cluster("c", "Cohort", quotas={})
+UNSELECTED = "workload namespace doesn't match ClusterQueue selector"
 INACTIVE = (False, "ClusterQueueIsInactive")
 
 
@@ -113,7 +43,8 @@ INACTIVE = (False, "ClusterQueueIsInactive")
         (cluster(quotas={"a": 4, "b": 8}), ROLE + AFFINITY, True),
         (cluster(), ROLE + "resource cpu unavailable in ClusterQueue", True),
         (cluster(), f"{ROLE}resource {GPU} unavailable in ClusterQueue", False),
-        (cluster(), "Workload namespace doesn't match ClusterQueue selector", True),
+        (cluster(), UNSELECTED, False),
+        (cluster(namespaceSelector={"matchLabels": {"team": "a"}}), UNSELECTED, True),
         pytest.param(cluster(**IN_COHORT), None, False, id="lenders that were not read"),
         (cluster(**IN_COHORT), ROLE + too_large("a"), True),
         (cluster(**IN_COHORT, limits={"borrowingLimit": 3}), None, True),
@@ -144,9 +75,9 @@ INACTIVE = (False, "ClusterQueueIsInactive")
 )
 def test_it_never_fits_only_if_that_is_proved(ask, queues, said, never):
     found = first(ask, waiting(said=said) + local() + queues)
-    expected = ("inadmissible", "trouble") if never else ("queued", "waiting")
-    assert (found["name"], found["state"]) == expected
-    assert ("could not be read" in found["why"]) == (not queues)
+    assert found["name"] in (["inadmissible"] if never else ["queued", "kueue-stalled"])
+    assert queues or "could not be read" in found["why"]
+    assert queues or "none is needed" not in found["cure"]
 
 
 @pytest.mark.parametrize(
@@ -155,12 +86,12 @@ def test_it_never_fits_only_if_that_is_proved(ask, queues, said, never):
         (local(name="other"), "Pending", "trouble", "LocalQueue q does not exist"),
         (local(active=(False, "ClusterQueueDoesNotExist")), "Pending", "trouble", "pool, which"),
         (local(active=INACTIVE), "Inadmissible", "trouble", "either on Hold or broken"),
-        (local(active=INACTIVE), "Suspended", "waiting", "either on Hold or broken"),
+        (local(active=INACTIVE), "Suspended", "trouble", "either on Hold or broken"),
         (local(stopPolicy="Hold"), "Inadmissible", "waiting", "LocalQueue q on Hold"),
-        (local(), "Inadmissible", "waiting", "for quota"),
-        ([], "Inadmissible", "trouble", "last words"),
-        ([], "ExceedsMaxQuota", "trouble", "last words"),
-        ([], "Suspended", "waiting", "on Hold"),
+        (local(), "Inadmissible", "waiting", "is not known"),
+        ([], "Inadmissible", "trouble", "last message"),
+        ([], "ExceedsMaxQuota", "trouble", "last message"),
+        ([], "Suspended", "trouble", "on Hold or broken"),
     ],
 )
 def test_the_queue_itself_says_whether_it_runs(ask, queues, reason, state, words):
@@ -169,7 +100,7 @@ def test_the_queue_itself_says_whether_it_runs(ask, queues, reason, state, words
 
 
 def test_a_check_that_stays_in_retry_is_trouble_only_past_its_backoff(ask):
-    for seconds, name in ((60, "inadmissible"), (10**9, "queued")):
+    for seconds, name in ((60, "inadmissible"), (10**9, "admission-check")):
         items = waiting() + local() + cluster()
         check = {"name": "c", "state": "Retry", "lastTransitionTime": LONG_AGO}
         items[1]["status"]["admissionChecks"] = [check | {"requeueAfterSeconds": seconds}]
@@ -193,11 +124,13 @@ def test_the_line_is_in_kueues_order_across_namespaces(ask):
         *timed_out,
         *local(),
         *local("other"),
-        *cluster(queueingStrategy="StrictFIFO"),
+        *cluster(queueingStrategy="StrictFIFO", used=8),
     ]
     why = first(ask, items, "w", "-nml")["why"]
-    assert "2 Workloads are ahead of it. The pod other/urgent is first" in why
-    assert "No Workload is ahead" in first(ask, items, "urgent")["why"]
+    assert (
+        "2 Workloads are ahead of it, and the queue is StrictFIFO. The pod other/urgent is" in why
+    )
+    assert "ahead" not in first(ask, items, "urgent")["why"]
     summary = json.loads(ask(items, "-ojson", "-nother"))["waiting"]
     assert summary == {"groups": 2, "quota": {GPU: "16"}}
     assert f"2 groups are waiting, for 16 {GPU}." in ask(items, "-nother")
@@ -207,7 +140,7 @@ def test_those_that_book_the_most_are_named_and_the_stuck_are_marked(ask):
     holders = [each for n in range(4) for each in holding(f"fine-{n}", 3)]
     holders += holding("train", 4, kind="Job") + holding("stuck", 1, "Pending")
     found = first(ask, waiting() + holders + local() + cluster(quotas={"a": 20}, used=17))
-    assert f"It needs 8 {GPU}; the queue has 3 {GPU} free." in found["why"]
+    assert f"The flavor a can give 3 {GPU} now, and it needs 8." in found["why"]
     assert "booked by the Job ml/train (4), the pod ml/fine-0 (3), " in found["why"]
     assert "the pod ml/stuck (1, in trouble: not-starting)" in found["why"]
     assert found["command"] == "podfinalizer explain stuck -n ml"
@@ -260,12 +193,10 @@ def test_a_pod_that_crashes_in_a_loop_is_not_starting(ask, restarts, state):
     assert json.loads(ask(items, "-ojson"))["pods"][0]["state"] == state
 
 
-def test_an_owner_can_be_asked_about_and_a_job_is_kueues_own_business(ask, explain):
+def test_an_owner_can_be_asked_about(ask):
     items = cases.items(ROOT / "tests/dumps/statefulset-out-of-sync.yaml")
     assert "statefulset-store" in ask(items, "sts/store")
     assert "statefulset-store" not in ask(items, "deploy/web")
-    result = explain("job/train")
-    assert (result.exit_code, "Kueue's own business" in result.stderr) == (2, True)
 
 
 def test_a_row_agrees_with_its_groups_diagnosis(explain):

@@ -70,7 +70,7 @@ def test_the_time_of_failure(reason, time, expected):
     assert pod({"conditions": [{**unready, "lastTransitionTime": time}]}).failed_at == expected
 
 
-@pytest.mark.parametrize("count", ["2", "two", None, True, 1.5, -1, [2]])
+@pytest.mark.parametrize("count", ["2.5", "two", None, True, 1.5, -1, [2]])
 def test_a_count_that_is_no_number_spoils_only_its_role(count):
     roles = [{"name": "odd", "count": count}, {"name": "fine", "count": 2}]
     assert workload({"podSets": roles}).roles == (("odd", None), ("fine", 2))

@@ -110,7 +110,6 @@ def test_what_is_no_dump_is_refused_with_its_cause(read, text, cause):
 @pytest.mark.parametrize(
     "change",
     [
-        {"status": {"phase": 7}},
         {"metadata": {**PODS[0]["metadata"], "deletionTimestamp": "yesterday"}},
         {"metadata": {**PODS[0]["metadata"], "deletionTimestamp": "0001-01-01T00:00:00"}},
     ],

@@ -1,0 +1,44 @@
+"""Says for each flavor why a Workload does not fit."""
+
+from collections.abc import Callable, Iterable, Iterator
+from decimal import Decimal
+from itertools import islice
+
+from podfinalizer.core import quota
+from podfinalizer.core.model import Workload
+from podfinalizer.core.queues import Slot
+from podfinalizer.explain.dryrun.fit import Misfit
+from podfinalizer.explain.dryrun.needs import Demand
+from podfinalizer.explain.dryrun.tree import Node
+
+Limits = Callable[[Slot], Iterable[tuple[Node, str, Decimal]]]
+_MOST_SENTENCES = 12
+
+
+def misfit(
+    found: Misfit, workload: Workload, needs: Demand, limits: Limits, when: str = "at the most"
+) -> str:
+    if found.uncovered:
+        return f"It needs {found.uncovered}, for which the queue has no quota."
+    return " ".join(islice(_sentences(found, workload, needs, limits, when), _MOST_SENTENCES))
+
+
+def _sentences(
+    found: Misfit, workload: Workload, needs: Demand, limits: Limits, when: str
+) -> Iterator[str]:
+    who = "it needs"
+    if len(found.roles) == 1 < len(needs.needs):
+        # A group's roles are named by hashes, which tell a reader nothing.
+        role = "one of its roles" if workload.made_for_group else f"its role {found.roles[0]}"
+        who = f"{role} needs"
+        yield from [f"No flavor accepts {role}."] * (not found.shortfalls)
+    elif len(found.roles) > 1 and len({each.slot[0] for each in found.shortfalls}) > 1:
+        yield "Each role takes all of its part from one flavor, and they do not fit together."
+        who = "the roles that it accepts need"
+    for each in found.shortfalls:
+        flavor, resource = each.slot
+        amount, has = quota.quantity(resource, each.needs), quota.spelled({resource: each.has})
+        yield f"The flavor {flavor} can give {has} {when}, and {who} {amount}."
+        for (kind, name), field, limit in islice(limits(each.slot), 1):
+            yield f"The {kind} {name} has a {field} of {quota.quantity(resource, limit)} for that."
+    yield from (f"The flavor {name} {why}." for name, why in found.refused.items())

@@ -1,0 +1,131 @@
+"""Decodes a Workload's pod templates, which only `explain` reads."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from decimal import Decimal
+from typing import Any
+
+from msgspec import Raw, Struct, field
+
+from podfinalizer.core import quota
+from podfinalizer.core.templates import Requirement, Template, Toleration
+from podfinalizer.kube import parsing
+from podfinalizer.kueue import wire
+from podfinalizer.text import clipped
+
+_Amounts = dict[str, Decimal]
+_ASKS_FOR_TOPOLOGY = {"required", "preferred", "unconstrained", "podSetSliceRequiredTopology"}
+_ASKS_FOR_TOPOLOGY |= {"podSetSliceSize", "podsetSliceRequiredTopologyConstraints"}
+
+
+class Selector(Struct, rename="camel"):
+    """A label selector, or one term of a node affinity."""
+
+    match_labels: dict[str, str] | None = None
+    match_expressions: tuple[Requirement, ...] | None = None
+
+    def requirements(self) -> tuple[Requirement, ...]:
+        exact = sorted((self.match_labels or {}).items())
+        return *(Requirement(k, "In", (v,)) for k, v in exact), *(self.match_expressions or ())
+
+
+class _Resources(Struct):
+    requests: dict[str, Any] | None = None
+    limits: dict[str, Any] | None = None
+
+
+class _Container(Struct, rename="camel"):
+    resources: _Resources | None = None
+    restart_policy: str | None = None
+
+
+class _Terms(Struct, rename="camel"):
+    node_selector_terms: tuple[Selector, ...] | None = None
+
+
+class _NodeAffinity(Struct):
+    required: _Terms | None = field(
+        default=None, name="requiredDuringSchedulingIgnoredDuringExecution"
+    )
+
+
+class _Affinity(Struct, rename="camel"):
+    node_affinity: _NodeAffinity | None = None
+
+
+class _PodSpec(Struct, rename="camel"):
+    containers: tuple[_Container, ...] | None = None
+    init_containers: tuple[_Container, ...] | None = None
+    resources: _Resources | None = None
+    overhead: dict[str, Any] | None = None
+    tolerations: tuple[Toleration, ...] | None = None
+    node_selector: dict[str, str] | None = None
+    affinity: _Affinity | None = None
+
+
+class _Template(Struct):
+    spec: _PodSpec | None = None
+
+
+def templates(spec: wire.WorkloadSpec, reclaimed: Mapping[str, int]) -> Iterator[Template]:
+    """Raises ValueError."""
+    for each in spec.pod_sets or ():
+        pod, topology = _pod_spec(each.template), _topology(each.topology_request)
+        size = 1 if (size := wire.count(each.count)) is None else size
+        count = max(0, size - reclaimed.get(each.name, 0))
+        affinity = pod and pod.affinity and pod.affinity.node_affinity
+        terms = affinity and affinity.required and affinity.required.node_selector_terms
+        yield Template(
+            clipped(each.name),
+            count,
+            least=min(count, wire.count(each.min_count) or count),
+            requests=tuple(sorted(_requests(pod).items())) if pod else None,
+            tolerations=(pod and pod.tolerations) or (),
+            selector=Selector(pod.node_selector if pod else None).requirements(),
+            affinity=tuple(term.requirements() for term in terms or ()),
+            wants_topology=not _ASKS_FOR_TOPOLOGY.isdisjoint(topology),
+            set_group=str(topology.get("podSetGroupName", "")),
+        )
+
+
+def _pod_spec(template: Raw) -> _PodSpec | None:
+    return parsing.decode(template, _Template).spec if _is_given(template) else None
+
+
+def _topology(request: Raw) -> dict[str, Any]:
+    return parsing.decode(request, dict[str, Any]) if _is_given(request) else {}
+
+
+def _is_given(value: Raw) -> bool:
+    return len(value) > len("null")
+
+
+def _requests(pod: _PodSpec) -> _Amounts:
+    """Init containers run one at a time, beside the sidecars that were started before them."""
+    sidecars: _Amounts = {}
+    peaks = []
+    for each in pod.init_containers or ():
+        peaks.append(_sum(sidecars, _asked(each.resources)))
+        sidecars = peaks[-1] if each.restart_policy == "Always" else sidecars
+    most = _sum(sidecars, *(_asked(each.resources) for each in pod.containers or ()))
+    for peak in peaks:
+        most |= {name: max(amount, most.get(name, amount)) for name, amount in peak.items()}
+    of_the_pod = _parsed((pod.resources or _Resources()).requests)
+    return _sum(most | of_the_pod, _parsed(pod.overhead))
+
+
+def _asked(resources: _Resources | None) -> _Amounts:
+    """A limit stands for a request that is left out."""
+    return _parsed(resources.limits) | _parsed(resources.requests) if resources else {}
+
+
+def _parsed(quantities: dict[str, Any] | None) -> _Amounts:
+    pairs = (quantities or {}).items()
+    return {clipped(name): quota.bounded(quota.parse(str(text))) for name, text in pairs}
+
+
+def _sum(*parts: _Amounts) -> _Amounts:
+    sums: Any = Counter()
+    for each in parts:
+        sums.update(each)
+    return dict(sums)
