@@ -10,7 +10,7 @@ from bench.figures import ratio, row
 from bench.instruments import OURS, Disappearances, await_idle, controller, in_turns
 from bench.scene import new_scene, sandbox
 from podfinalizer.sandbox import objects
-from tests.support import cases
+from tests.support import cases, worlds
 from tests.support.command import MODULE, environment
 from tests.support.proxy import Proxy
 from tests.support.stage import each
@@ -81,6 +81,28 @@ def waiting(plane, times):
     return {"cpu": spent, "lists": sum("continue" not in it["query"] for it in proxy.requests)}
 
 
+def cohorts(plane, times):
+    """A queue with one Job that borrows and one that waits, under each Cohort of a deep tree."""
+    items = []
+    for n in range(200 * times):
+        parent = {"parentName": f"c{(n - 1) // 2}"} if n else {}
+        items += worlds.cluster(f"c{n}", "Cohort", quotas={}, **parent)
+        items += worlds.cluster(f"q{n}", cohortName=f"c{n}", used=8, queueingStrategy="StrictFIFO")
+        items += worlds.local(f"t{n}", clusterQueue=f"q{n}") + worlds.waiting(namespace=f"t{n}")
+        items += worlds.holding(f"h{n}", 8, kind="Job", queue=f"q{n}", namespace=f"t{n}")
+    (dump := plane.directory / "dump.json").write_text(json.dumps(items))
+    return {"cpu": _cpu_of(plane, "explain", "-ojson", "-f", dump)}
+
+
+def orphans(plane, times):
+    """Groups whose ReplicaSets are gone, each of which a verdict has to ask about."""
+    scene, proxy = new_scene(plane), Proxy(plane, plane.directory / "counted")
+    each(scene.add_orphaned, (f"g{number}" for number in range(100 * times)))
+    with contextlib.closing(proxy):
+        _cpu_of(plane, "explain", "-n", scene.namespace, f"--kubeconfig={proxy.kubeconfig}")
+    return {"lists": sum("continue" not in it["query"] for it in proxy.requests)}
+
+
 def namespaces(plane, times):
     with controller(
         OURS, plane.kubeconfig, *(f"-nempty-{n}" for n in range(15 * times))
@@ -93,7 +115,15 @@ def growth(rounds, _panels):
     found = defaultdict(list)
     for turn in range(rounds):
         with sandbox() as plane:
-            for work in (waiting, cancelled, among_others, unretriable, namespaces):
+            for work in (
+                waiting,
+                cancelled,
+                among_others,
+                unretriable,
+                cohorts,
+                orphans,
+                namespaces,
+            ):
                 for times in in_turns([1, 10], turn):
                     for figure, value in work(plane, times).items():
                         found[work, figure, times].append(value)
@@ -103,6 +133,7 @@ def growth(rounds, _panels):
         (among_others, "release"): "`release` 20 of those, times 2",
         (unretriable, "cpu"): "`explain` a group of 10,000 failed pods, times 1,000",
         (waiting, "cpu"): "`explain` 3,000 waiting groups, times 300",
+        (cohorts, "cpu"): "`explain` 2,000 queues in a tree of Cohorts, times 200",
         (namespaces, "cpu"): "start on 150 namespaces, times 15",
     }.items():
         grown = ratio(found[work, figure, 10], found[work, figure, 1])
@@ -110,6 +141,8 @@ def growth(rounds, _panels):
     for times in (1, 10):
         lists = {OURS: max(found[waiting, "lists", times])}
         row(f"Reads to `explain` {300 * times:,} waiting groups, pages apart", lists, ".0f")
+        lists = {OURS: max(found[orphans, "lists", times])}
+        row(f"Reads to `explain` {100 * times:,} groups whose ReplicaSets are gone", lists, ".0f")
     for work, what in {
         cancelled: "1,000 cancelled groups",
         among_others: "100 among 3,000",

@@ -14,7 +14,7 @@ from pathlib import Path
 import click
 
 from podfinalizer.cli import logs
-from tests.campaign import batches, multikueue, owners, pitfalls, stories
+from tests.campaign import batches, futures, multikueue, owners, pitfalls, stories
 from tests.campaign.arena import WAYS, arena
 from tests.campaign.lives import life_of
 from tests.support.command import ROOT
@@ -65,8 +65,9 @@ def _seeds(text):
 @click.option("--pitfalls", "tries", type=click.IntRange(1), help="Instead: each so many times.")
 @click.option("--owners", "times", is_flag=True, help="Instead: time what follows an owner's fate.")
 @click.option("--multikueue", "two", is_flag=True, help="Instead: a manager and a worker cluster.")
+@click.option("--worlds", is_flag=True, help="Instead: judge `explain` on random queues.")
 @click.option("--upgrade-to", nargs=2, metavar="BIN CONFIG", help="Under all the lives at once.")
-def main(seeds, ways, at_once, clusters, fix, out, tells, tries, times, two, upgrade_to):
+def main(seeds, ways, at_once, clusters, fix, out, tells, tries, times, two, worlds, upgrade_to):
     """Play seeded random lives of pod groups beside the Kueue in KUEUE_BIN and KUEUE_CONFIG."""
     binary, config = os.environ.get("KUEUE_BIN"), os.environ.get("KUEUE_CONFIG")
     kind = os.environ.get("CLUSTER", "sandbox")
@@ -89,6 +90,8 @@ def main(seeds, ways, at_once, clusters, fix, out, tells, tries, times, two, upg
             arenas[0].upgrade, at_once = upgrade_to, len(lives)
         if tells or times or two:
             passed = (stories if tells else owners if times else multikueue).tell(*arenas)
+        elif worlds:
+            passed = futures.tell(arenas, seeds, at_once)
         elif tries:
             passed = pitfalls.tell(arenas, ways, tries)
         else:

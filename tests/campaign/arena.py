@@ -70,6 +70,7 @@ class Arena:
         self.restarting, self.upgrade, self.late, self._cluster = False, None, "", cluster
         self._controller, self._lines, self._stripped = None, [], set()
         self._keeper = ThreadPoolExecutor(1)  # processes end with the thread that started them
+        self._controllers = _CONTROLLERS
         self._collector = None  # a process of its own, while it alone is late
         self._restarted_at, self.pasted, self.gathered = {}, Counter(), None
 
@@ -106,7 +107,13 @@ class Arena:
             self._cluster.start_controllers(apart, qps)
             self._collector = self._cluster.processes["kube-controller-manager"]
             threading.Thread(target=_hold_back, args=[self._collector], daemon=True).start()
-        self._cluster.start_controllers([each for each in _CONTROLLERS if each not in apart], qps)
+        self._cluster.start_controllers(
+            [each for each in self._controllers if each not in apart], qps
+        )
+
+    def run_jobs(self):
+        self._controllers = (*_CONTROLLERS, "job")
+        self._keeper.submit(self.start_controller_manager, 200).result()
 
     def _stop_collector(self):
         if self._collector:

@@ -20,6 +20,7 @@ from podfinalizer.kueue.cluster import Cluster
 from podfinalizer.sandbox.objects import QUEUE
 from tests.campaign import events, obstacles
 from tests.campaign.lives import GRACE
+from tests.campaign.mirror import phase
 from tests.support.command import podfinalizer, tuned
 from tests.support.shipped import kubectl, with_kubectl
 
@@ -55,6 +56,8 @@ def false_alarms(play):
 
     def alarms():
         found = {f"false-{name}" for each in glance(play, 3600) for name in each.troubles}
+        # That alarm is true: Kueue's clock runs, and would have it evict the group.
+        found -= {"false-not-ready"} if _awaits_recovery(play) else set()
         return found if play.judge.is_well() else set()
 
     found = set() if play.until(lambda: not alarms(), 20) else alarms()
@@ -63,6 +66,12 @@ def false_alarms(play):
         play.deactivated = set()
         return found if play.settle() else mend(play)
     return found
+
+
+def _awaits_recovery(play):
+    conditions = (c for w in play.workloads() for c in w.get("status", {}).get("conditions", ()))
+    waits = any(each["reason"] == "WaitForRecovery" for each in conditions)
+    return waits and any(phase(pod) == "Succeeded" for pod in play.pods())
 
 
 def on_a_loop(play):

@@ -1,0 +1,246 @@
+"""Asks `explain` about a world that is at rest, and then lets Kueue show who was right.
+
+All that runs succeeds, again and again. What Kueue admits was waiting, and what it never admits
+was in trouble. Then the cures are followed, and Kueue must admit the rest.
+"""
+
+import contextlib
+import json
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+from podfinalizer.kube.errors import ApiError
+from podfinalizer.sandbox import SandboxError
+from podfinalizer.sandbox.objects import condition, timestamp
+from tests.campaign import remedies
+from tests.campaign.mirror import deleted, ended, holds, name, phase, uid
+from tests.campaign.worlds import PRIORITIES, work_of, world_of
+from tests.support.command import podfinalizer, tuned
+
+_PATIENCE = 8  # in place of two minutes
+_QUIET = 3  # Kueue looks at parked Workloads again a second after a change
+_LONGEST_WAIT = 30  # for an admission that `explain` has promised
+_MOST_CURES = 12
+
+
+class Future:
+    def __init__(self, arena, world):
+        self.arena, self.world, self.client, self.mirror = arena, world, arena.client, arena.mirror
+        self.admitted, self.given_up, self.made = set(), set(), []
+
+    def __enter__(self):
+        for each in self.world.namespaces:
+            self.client.create(
+                "namespaces", "", {"metadata": {"name": each, "labels": {"team": each}}}
+            )
+            self.mirror.listeners[each] = self._note
+        for resource, namespace, body in self.world.queues:
+            self.create(resource, namespace, body)
+        return self
+
+    def __exit__(self, *_):
+        """So that the lists stay short, and Kueue does not keep trying the heads that are left."""
+        for work in self.world.work:
+            self._remove(work)
+        for resource, namespace, each in reversed(self.made):
+            with contextlib.suppress(ApiError):
+                self.client.delete(resource, namespace, each)
+
+    def create(self, resource, namespace, body):
+        self.made.append((resource, namespace, name(self.client.create(resource, namespace, body))))
+
+    def submit(self):
+        for work in self.world.work:
+            for body in work.objects:
+                self.client.create("jobs" if work.kind == "job" else "pods", work.namespace, body)
+            time.sleep(0.4)
+        self._until(
+            lambda: len(self.workloads().keys() | self.given_up) == len(self.world.work), 60
+        )
+
+    def workloads(self):
+        """By the name of the work."""
+        found = (w for each in self.world.namespaces for w in self.mirror.items("workloads", each))
+        return {work_of(name(each)): each for each in found if not deleted(each)}
+
+    def waiting(self):
+        left = {key: w for key, w in self.workloads().items() if key not in self.given_up}
+        return {
+            key for key, w in left.items() if not (holds(w, "Admitted") or holds(w, "Finished"))
+        }
+
+    def rest(self, succeeding=False, quiet=_QUIET):
+        state, since = None, time.monotonic()
+
+        def is_quiet():
+            nonlocal state, since
+            if (now := self._step(succeeding)) is None or now != state:
+                state, since = now, time.monotonic()
+            return time.monotonic() > since + quiet
+
+        if not self._until(is_quiet, 180):
+            raise SandboxError("it did not come to rest")
+
+    def drain(self, promised):
+        self.rest(succeeding=True)
+        self._until(
+            lambda: [self._step(True)] and promised <= self.admitted | self.given_up, _LONGEST_WAIT
+        )
+        self.rest(succeeding=True)
+
+    def ask(self, everywhere):
+        """As its user would. Gives the diagnoses by the name of the work."""
+        scope = [] if everywhere else [f"-n{each}" for each in self.world.namespaces]
+        impatient = tuned(explain__census__PATIENCE=_PATIENCE)
+        result = podfinalizer(
+            "explain", "-ojson", *scope, program=impatient, KUBECONFIG=self.arena.kubeconfig
+        )
+        assert (result.returncode, result.stderr) == (0, ""), result.stderr
+        found = json.loads(result.stdout)["diagnoses"]
+        ours = [each for each in found if each["namespace"] in self.world.namespaces]
+        return {work_of(each["workloads"][0]): each for each in reversed(ours) if each["workloads"]}
+
+    def dump(self):
+        items = [self.client.get(*each) for each in self.made]
+        for namespace in self.world.namespaces:
+            items += [self.client.get("namespaces", "", namespace)]
+            items += [
+                *self.mirror.items("workloads", namespace),
+                *self.mirror.items("pods", namespace),
+            ]
+        return [{"kind": "Pod"} | each for each in items if each]
+
+    def _note(self, resource, old, new):
+        if resource == "workloads" and new and holds(new, "Admitted"):
+            self.admitted.add(work_of(name(new)))
+
+    def _step(self, succeeding):
+        """Stands in for the kubelet. Gives what could still move, or None if something must."""
+        workloads, busy = self.workloads(), False
+        for work in self.world.work:
+            its = workloads.get(work.name, {})
+            # Nobody makes a preempted pod again, so its launcher gives up.
+            if work.kind != "job" and holds(its, "Evicted") and work.name not in self.given_up:
+                self.given_up.add(work.name)
+                self._remove(work)
+        pods = [pod for each in self.world.namespaces for pod in self.mirror.items("pods", each)]
+        for pod in pods:
+            if not (deleted(pod) or ended(pod) or pod["spec"].get("schedulingGates")):
+                self._run(pod, "Succeeded" if succeeding else "Running")
+        for each in workloads.values():
+            runs = holds(each, "QuotaReserved") and not holds(each, "Finished")
+            busy |= runs and (succeeding or holds(each, "Evicted") or not holds(each, "PodsReady"))
+        flags = [(key, holds(w, "Admitted"), holds(w, "Finished")) for key, w in workloads.items()]
+        return None if busy else (flags, [(uid(pod), phase(pod)) for pod in pods])
+
+    def _run(self, pod, to):
+        if phase(pod) != to:
+            ready = [condition("Ready", "Probed", to == "Running")]
+            status = {"phase": to, "startTime": timestamp(), "conditions": ready}
+            patch = {
+                "metadata": {"resourceVersion": pod["metadata"]["resourceVersion"]},
+                "status": status,
+            }
+            with contextlib.suppress(ApiError):  # the mirror was behind
+                self.client.patch("pods", pod["metadata"]["namespace"], name(pod), patch, "status")
+
+    def _remove(self, work):
+        resource, its = "jobs" if work.kind == "job" else "pods", self.workloads().get(work.name)
+        targets = [(resource, name(each)) for each in work.objects]
+        for resource, each in [*targets, *([("workloads", name(its))] if its else [])]:
+            with contextlib.suppress(ApiError):
+                path = self.client.path(resource, work.namespace, each)
+                self.client.api.request("delete", path, {"propagationPolicy": "Background"})
+
+    def _until(self, is_done, seconds):
+        deadline = time.monotonic() + seconds
+        while not (done := is_done()) and time.monotonic() < deadline:
+            time.sleep(0.3)
+        return done
+
+
+def play(arena, seed):
+    """Gives what was said, and what was wrong."""
+    with Future(arena, world_of(seed)) as future:
+        try:
+            said, faults = _judge(future, seed)
+        except (SandboxError, AssertionError) as error:
+            said, faults = {}, [f"not played: {error!r}"]
+    print(f"world {seed}: {'; '.join(faults) or 'holds'}")
+    return Counter(each["name"] for each in said.values()), faults
+
+
+def _judge(future, seed):
+    future.submit()
+    future.rest(quiet=_PATIENCE + 1)
+    waiting, dump = future.waiting(), future.dump()
+    said = future.ask(everywhere=seed % 2)
+    troubled = {key for key, each in said.items() if each["inTrouble"]} - future.given_up
+    faults = [f"{key} runs, and is called {said[key]['name']}" for key in troubled - waiting]
+    faults += [f"nothing is said of {key}" for key in waiting - said.keys()]
+    future.admitted -= waiting  # a Job may have run, and been preempted
+    remedies.end_the_holds(future)
+    future.drain(promised=waiting - troubled)
+    started = future.admitted | future.given_up
+    faults += [f"false alarm on {key}" for key in troubled & waiting & started]
+    faults += [f"false all clear on {key}" for key in waiting - troubled - started]
+    faults += _cure(future, seed) if not faults else []
+    if faults:
+        report = {
+            "kind": "List",
+            "faults": faults,
+            "said": said,
+            "items": dump,
+            "later": future.dump(),
+        }
+        (future.arena.directory.parent / f"world-{seed}.json").write_text(json.dumps(report))
+    return said, faults
+
+
+def _cure(future, seed):
+    """One cure can uncover the next obstacle, so it asks again."""
+    paused = set()
+    for _ in range(_MOST_CURES):
+        if not (left := future.waiting() - paused):
+            return []
+        said = remedies.glance(future)
+        # Behind a head that never starts, either of the two can be seen to.
+        first = "blocked" if seed % 3 == 0 else "inadmissible"
+        advice = [said[key] for key in sorted(left) if key in said and said[key].name == first]
+        advice = advice or [said[key] for key in sorted(left) if key in said]
+        if not advice:
+            future.drain(promised=left)
+            return [f"false all clear on {key}, once cured" for key in left & future.waiting()]
+        for each in {(each.why, each.command): each for each in advice}.values():
+            if (done := remedies.follow(future, each)) is None:
+                return [f"no cure for {each.name}: {each.why}"]
+            future.arena.pasted[each.name, done] += 1
+        future.rest(succeeding=True)
+        paused = {key for key, w in future.workloads().items() if w["spec"]["active"] is False}
+    return [f"{key} is not cured" for key in future.waiting() - paused]
+
+
+def tell(arenas, seeds, at_once):
+    """Prints what it finds. Gives whether every world held."""
+
+    def in_one(arena, its_seeds):
+        arena.client.roots |= {"jobs": "/apis/batch/v1", "cohorts": arena.client.roots["workloads"]}
+        for each, value in PRIORITIES.items():
+            with contextlib.suppress(ApiError):  # the arena has one of them
+                body = {"kind": "WorkloadPriorityClass", "metadata": {"name": each}, "value": value}
+                arena.client.create("workloadpriorityclasses", "", body)
+        arena.run_jobs()
+        with ThreadPoolExecutor(at_once) as pool:
+            playing = [(pool.submit(play, arena, seed), time.sleep(1))[0] for seed in its_seeds]
+        return [each.result() for each in playing]
+
+    shares = [seeds[at :: len(arenas)] for at in range(len(arenas))]
+    with ThreadPoolExecutor(len(arenas)) as pool:
+        played = [each for share in pool.map(in_one, arenas, shares) for each in share]
+    print(f"said: {dict(sum((said for said, _ in played), Counter()).most_common())}")
+    for (diagnosis, cure), count in sorted(sum((a.pasted for a in arenas), Counter()).items()):
+        print(f"followed {count} times for {diagnosis}: {cure}")
+    wrong = sum(bool(faults) for _, faults in played)
+    print(f"{len(played) - wrong} of {len(played)} worlds hold.")
+    return not wrong

@@ -1,0 +1,117 @@
+"""An administrator who does what `explain` says of a world, and knows nothing else of it."""
+
+import contextlib
+import re
+from typing import NamedTuple
+
+from podfinalizer.commands.explain import at_cluster
+from podfinalizer.commands.focus import Focus
+from podfinalizer.controller.settings import Settings
+from podfinalizer.core.policy import Policy
+from podfinalizer.explain.report import reports_on
+from podfinalizer.explain.wording import Commands
+from podfinalizer.kube.errors import ApiError
+from tests.campaign.mirror import name
+from tests.campaign.worlds import work_of
+from tests.support.shipped import execute, with_kubectl
+
+
+class Said(NamedTuple):
+    name: str
+    namespace: str
+    why: str
+    command: str
+
+
+def glance(future):
+    """What would be trouble an hour later, without the cost of starting a process."""
+    settings = Settings(
+        kubeconfig=None, context=None, namespaces=tuple(future.world.namespaces), policy=Policy()
+    )
+    nothing = {"pod": None, "owner": None, "groups": (), "nodes": ()}
+    focus = Focus(namespaces=settings.namespaces, stuck=True, show_live=False, **nothing)
+    look, found = at_cluster(future.client.api, settings, focus, may_narrow=False), {}
+    for report in reports_on(
+        look.chosen, look.survey, look.groups, settings.policy, look.now + 3600
+    ):
+        for each in (each for each in report.troubles[:1] if each in ("inadmissible", "blocked")):
+            advice, workload = report.advice(each, Commands()), report.workloads[0]
+            found[work_of(workload.name)] = Said(
+                each, workload.namespace, advice.why, advice.command
+            )
+    return found
+
+
+def end_the_holds(future):
+    for resource, _, body in future.world.queues:
+        if body["spec"].get("stopPolicy") == "Hold":
+            future.client.patch(resource, "", name(body), {"spec": {"stopPolicy": "None"}})
+
+
+def follow(future, said):
+    """Gives what was done, or None if the advice names nothing to do."""
+    if not re.match(r"kubectl (describe|get) ", said.command):
+        execute("sh", "-c", said.command, env=with_kubectl(future.arena.kubeconfig))
+        return " ".join(re.split("[ ./]", said.command)[:3])
+    for pattern, remedy in _REMEDIES.items():
+        if found := re.search(pattern, said.why):
+            with contextlib.suppress(ApiError):  # another's cure has just done the same
+                remedy(future, said.namespace, *found.groups())
+            return remedy.__name__.strip("_").replace("_", " ")
+    return None
+
+
+def _raise_the_quota(future, _, queue, flavor, resource, needed):
+    groups = future.client.get("clusterqueues", "", queue)["spec"]["resourceGroups"]
+    for its in (its for group in groups for its in group["flavors"] if its["name"] == flavor):
+        for each in (each for each in its["resources"] if each["name"] == resource):
+            each["nominalQuota"] = needed
+    future.client.patch("clusterqueues", "", queue, {"spec": {"resourceGroups": groups}})
+
+
+def _cover_the_resource(future, _, queue, resource):
+    groups = future.client.get("clusterqueues", "", queue)["spec"]["resourceGroups"]
+    if all(resource not in each["coveredResources"] for each in groups):
+        flavor = {"name": "spare", "resources": [{"name": resource, "nominalQuota": 9}]}
+        groups.append({"coveredResources": [resource], "flavors": [flavor]})
+        future.client.patch("clusterqueues", "", queue, {"spec": {"resourceGroups": groups}})
+
+
+def _remove_the_taint(future, _, flavor):
+    future.client.patch("resourceflavors", "", flavor, {"spec": {"nodeTaints": None}})
+
+
+def _remove_the_label(future, _, flavor):
+    future.client.patch("resourceflavors", "", flavor, {"spec": {"nodeLabels": None}})
+
+
+def _create_the_flavor(future, _, flavor):
+    future.create("resourceflavors", "", {"kind": "ResourceFlavor", "metadata": {"name": flavor}})
+
+
+def _create_the_local_queue(future, namespace, queue):
+    body = {"kind": "LocalQueue", "metadata": {"name": queue}, "spec": {"clusterQueue": namespace}}
+    future.create("localqueues", namespace, body)
+
+
+def _select_all_namespaces(future, namespace):
+    every = {"matchLabels": None}
+    future.client.patch("clusterqueues", "", namespace, {"spec": {"namespaceSelector": every}})
+
+
+def _break_the_cycle(future, _, cohort):
+    future.client.patch("cohorts", "", cohort, {"spec": {"parentName": None}})
+
+
+_REMEDIES = {
+    r"ClusterQueue (\S+)\..*? flavor (\S+) can give \S+ (\S+) at the most, .*? needs? (\S+)\.": (
+        _raise_the_quota
+    ),
+    r"ClusterQueue (\S+)\. It needs (\S+), for which": _cover_the_resource,
+    r"flavor (\S+) has the taint": _remove_the_taint,
+    r"flavor (\S+) has the node label": _remove_the_label,
+    r"missing ResourceFlavor\(s\): \[?([-\w]+)": _create_the_flavor,
+    r"LocalQueue (\S+) does not exist": _create_the_local_queue,
+    r"namespaceSelector": _select_all_namespaces,
+    r"Cohort (\S+) is its own ancestor": _break_the_cycle,
+}
