@@ -14,7 +14,7 @@ from pathlib import Path
 import click
 
 from podfinalizer.cli import logs
-from tests.campaign import batches, futures, multikueue, owners, pitfalls, stories
+from tests.campaign import batches, futures, incidents, multikueue, owners, pitfalls, stories
 from tests.campaign.arena import WAYS, arena
 from tests.campaign.lives import life_of
 from tests.support.command import ROOT
@@ -66,8 +66,11 @@ def _seeds(text):
 @click.option("--owners", "times", is_flag=True, help="Instead: time what follows an owner's fate.")
 @click.option("--multikueue", "two", is_flag=True, help="Instead: a manager and a worker cluster.")
 @click.option("--worlds", is_flag=True, help="Instead: judge `explain` on random queues.")
+@click.option("--incidents", "cures", is_flag=True, help="Instead: follow the cures of a few Jobs.")
 @click.option("--upgrade-to", nargs=2, metavar="BIN CONFIG", help="Under all the lives at once.")
-def main(seeds, ways, at_once, clusters, fix, out, tells, tries, times, two, worlds, upgrade_to):
+def main(
+    seeds, ways, at_once, clusters, fix, out, tells, tries, times, two, worlds, cures, upgrade_to
+):
     """Play seeded random lives of pod groups beside the Kueue in KUEUE_BIN and KUEUE_CONFIG."""
     binary, config = os.environ.get("KUEUE_BIN"), os.environ.get("KUEUE_CONFIG")
     kind = os.environ.get("CLUSTER", "sandbox")
@@ -76,7 +79,9 @@ def main(seeds, ways, at_once, clusters, fix, out, tells, tries, times, two, wor
     fixed = {key: tuple(v) if isinstance(v, list) else v for key, v in fix.items()}
     lives = [dataclasses.replace(life_of(seed), **fixed) for seed in seeds]
     at_once = at_once or (6 if kind == "node" else 15)
-    clusters = 2 if two else 1 if kind == "node" or tells or times or upgrade_to else clusters
+    clusters = (
+        2 if two else 1 if kind == "node" or tells or times or cures or upgrade_to else clusters
+    )
     logs.configure("console", "warning")  # so that it shows if the mirror loses its watch
     os.environ.setdefault("GOGC", "400")  # the control plane has memory to spare, and no CPU
     shutil.rmtree(out := out.absolute() / "last", ignore_errors=True)
@@ -90,6 +95,8 @@ def main(seeds, ways, at_once, clusters, fix, out, tells, tries, times, two, wor
             arenas[0].upgrade, at_once = upgrade_to, len(lives)
         if tells or times or two:
             passed = (stories if tells else owners if times else multikueue).tell(*arenas)
+        elif cures:
+            passed = incidents.tell(*arenas)
         elif worlds:
             passed = futures.tell(arenas, seeds, at_once)
         elif tries:

@@ -55,9 +55,7 @@ class Future:
             for body in work.objects:
                 self.client.create("jobs" if work.kind == "job" else "pods", work.namespace, body)
             time.sleep(0.4)
-        self._until(
-            lambda: len(self.workloads().keys() | self.given_up) == len(self.world.work), 60
-        )
+        self.until(lambda: len(self.workloads().keys() | self.given_up) == len(self.world.work), 60)
 
     def workloads(self):
         """By the name of the work."""
@@ -79,12 +77,12 @@ class Future:
                 state, since = now, time.monotonic()
             return time.monotonic() > since + quiet
 
-        if not self._until(is_quiet, 180):
+        if not self.until(is_quiet, 180):
             raise SandboxError("it did not come to rest")
 
     def drain(self, promised):
         self.rest(succeeding=True)
-        self._until(
+        self.until(
             lambda: [self._step(True)] and promised <= self.admitted | self.given_up, _LONGEST_WAIT
         )
         self.rest(succeeding=True)
@@ -127,14 +125,14 @@ class Future:
         pods = [pod for each in self.world.namespaces for pod in self.mirror.items("pods", each)]
         for pod in pods:
             if not (deleted(pod) or ended(pod) or pod["spec"].get("schedulingGates")):
-                self._run(pod, "Succeeded" if succeeding else "Running")
+                self.run(pod, "Succeeded" if succeeding else "Running")
         for each in workloads.values():
             runs = holds(each, "QuotaReserved") and not holds(each, "Finished")
             busy |= runs and (succeeding or holds(each, "Evicted") or not holds(each, "PodsReady"))
         flags = [(key, holds(w, "Admitted"), holds(w, "Finished")) for key, w in workloads.items()]
         return None if busy else (flags, [(uid(pod), phase(pod)) for pod in pods])
 
-    def _run(self, pod, to):
+    def run(self, pod, to):
         if phase(pod) != to:
             ready = [condition("Ready", "Probed", to == "Running")]
             status = {"phase": to, "startTime": timestamp(), "conditions": ready}
@@ -153,7 +151,7 @@ class Future:
                 path = self.client.path(resource, work.namespace, each)
                 self.client.api.request("delete", path, {"propagationPolicy": "Background"})
 
-    def _until(self, is_done, seconds):
+    def until(self, is_done, seconds):
         deadline = time.monotonic() + seconds
         while not (done := is_done()) and time.monotonic() < deadline:
             time.sleep(0.3)
@@ -221,16 +219,20 @@ def _cure(future, seed):
     return [f"{key} is not cured" for key in future.waiting() - paused]
 
 
+def prepare(arena):
+    arena.client.roots |= {"jobs": "/apis/batch/v1", "cohorts": arena.client.roots["workloads"]}
+    for each, value in PRIORITIES.items():
+        with contextlib.suppress(ApiError):  # the arena has one of them
+            body = {"kind": "WorkloadPriorityClass", "metadata": {"name": each}, "value": value}
+            arena.client.create("workloadpriorityclasses", "", body)
+    arena.run_jobs()
+
+
 def tell(arenas, seeds, at_once):
     """Prints what it finds. Gives whether every world held."""
 
     def in_one(arena, its_seeds):
-        arena.client.roots |= {"jobs": "/apis/batch/v1", "cohorts": arena.client.roots["workloads"]}
-        for each, value in PRIORITIES.items():
-            with contextlib.suppress(ApiError):  # the arena has one of them
-                body = {"kind": "WorkloadPriorityClass", "metadata": {"name": each}, "value": value}
-                arena.client.create("workloadpriorityclasses", "", body)
-        arena.run_jobs()
+        prepare(arena)
         with ThreadPoolExecutor(at_once) as pool:
             playing = [(pool.submit(play, arena, seed), time.sleep(1))[0] for seed in its_seeds]
         return [each.result() for each in playing]
