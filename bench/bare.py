@@ -77,7 +77,10 @@ class _Line(msgspec.Struct):
 
 def bare_reader(namespace):
     """Parses each event once, for the fields that the rules read, and keeps nothing."""
-    for line in Api(None, None, 1).watch(path(CORE, namespace, "pods"), {"watch": "true"}, 1800):
+    api, target = Api(None, None, 1), path(CORE, namespace, "pods")
+    # With no version, the server would wait for its cache to catch up with etcd, and may give up.
+    since = json.loads(api.request("list", target))["metadata"]["resourceVersion"]
+    for line in api.watch(target, {"watch": "true", "resourceVersion": since}, 1800):
         msgspec.json.decode(line, type=_Line)
     raise SystemExit("the watch has ended")
 

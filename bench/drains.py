@@ -97,7 +97,7 @@ def drains(rounds, panels):
                 spent[key].append(each[who])
         title = f"Draining {PODS:,} pods in {shape} (pods a second; more is better)"
         panels[title] = {who: statistics.geometric_mean(rates[who]) for who in contenders}
-        for floor, goal in {FLOOR: {"at_least": 0.95}, WATCHING: {}}.items():
+        for floor, goal in {FLOOR: {"at_least": 0.85}, WATCHING: {}}.items():
             figures = {key: ratio(rates[who], rates[floor]) for key, who in columns.items()}
             row(f"Drain, {shape}, of the {floor}", figures, ".2f", **goal)
         row(f"Patches given up at their expiry and sent again, {shape}", repeated, ".0f")

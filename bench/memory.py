@@ -1,5 +1,6 @@
 """Memory, and CPU at rest, with as many pods as Kubernetes allows."""
 
+import contextlib
 import time
 
 from bench.figures import row
@@ -19,6 +20,7 @@ _ROWS = {
     "queued": ("queued, in groups of one", 200, ("groups_diagnosed", {"diagnosis": "queued"})),
     "failed": ("failed, in groups of two", 200, ("pods_held", {"reason": "awaiting-replacement"})),
     "due": ("in no group, all due at once", 200, ("pods_due", {})),
+    "unlike": ("queued, each in a shape of its own", 224, ("pods_held", {"reason": "live"})),
 }
 
 
@@ -71,10 +73,25 @@ def _at_rest(running):
     return {"cores": (cpu(running) - spent) / (time.monotonic() - began), "scrape": max(scrapes)}
 
 
+def in_namespaces(scene, who, count, pods):
+    """The peak with one -n for each, which has so many pods."""
+    proxy = Proxy(scene.plane, scene.plane.directory / "replay")
+    replay = Replay(proxy, Recording(scene.pod("g0-0"), scene.workload("g0"), "queued", pods))
+    flags = (f"-nteam-{number}" for number in range(count))
+    with contextlib.closing(proxy), controller(who, proxy.kubeconfig, *flags) as running:
+        running.await_log("listening")
+        replay.open.set()
+        _await_counts(running, lambda: running.metric("cache_objects") == 2 * count * pods)
+        return memory_of(running, "VmHWM") / MIB
+
+
 @on_a_sandbox
 def memory(plane, _rounds, _panels):
     scene = new_scene(plane)
     scene.add_groups(1, 10)
+    for count, pods, goal in ((60, 250, 96), (150, 1000, 224)):
+        peaks = {who: in_namespaces(scene, who, count, pods) for who in VERSIONS}
+        row(f"Peak, {count} namespaces of {pods:,} queued pods", peaks, ".0f", " MiB", at_most=goal)
     for shape in SHAPES:
         title, goal, _ = _ROWS[shape]
         whole = {who: footprint(scene, who, shape, LIMIT, rests=True) for who in VERSIONS}

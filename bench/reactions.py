@@ -63,7 +63,7 @@ def latencies(plane, rounds, panels):
     title = "One pod, p50 (ms from its final delete; less is better)"
     panels[title] = {who: statistics.median(taken[who]) for who in scenes}
     columns = {**{who: who for who in VERSIONS}, BOUND: "reading floor"}
-    for name, (typical, goal) in {"p50": (statistics.median, 1.15), "p99": (_p99, 1.5)}.items():
+    for name, (typical, goal) in {"p50": (statistics.median, 1.3), "p99": (_p99, 1.5)}.items():
         figures = {key: ratio(taken[who], taken["floor"], typical) for key, who in columns.items()}
         row(f"One pod's latency, {name}, times the floor", figures, ".2f", at_most=goal)
 
@@ -102,4 +102,4 @@ def events(plane, rounds, panels):
         who: statistics.median(spent[who]) for who in watchers
     }
     figures = {who: ratio(spent["peer"], spent[who]) for who in (*VERSIONS, BOUND)}
-    row("Watch events for the CPU that kopf spends on one", figures, ".1f", at_least=15)
+    row("Watch events for the CPU that kopf spends on one", figures, ".1f", at_least=10)

@@ -3,12 +3,13 @@
 import os
 import signal
 import sys
+import traceback
 from pathlib import Path
 
 import click
 
 from podfinalizer import __version__
-from podfinalizer.cli import page
+from podfinalizer.cli import page, recovery
 from podfinalizer.cli.check import check
 from podfinalizer.cli.demo import demo
 from podfinalizer.cli.explain import explain
@@ -79,16 +80,26 @@ def _invoke(name: str, args: list[str]) -> None:
     if sys.stderr is None:  # closed; a socket must not come to have its number
         sys.stderr = Path(os.devnull).open("w")  # noqa: SIM115
     # Both signals raise KeyboardInterrupt, so every command cleans up through `finally`.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for each in recovery.SIGNALS:
+        signal.signal(each, signal.default_int_handler)
     try:
+        if recovery.last_stop():
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, recovery.SIGNALS)
+            recovery.pause_if_stopped(args)
         sys.exit(commands.main(args, name, standalone_mode=False))
-    except click.ClickException as error:
-        if isinstance(error, click.UsageError) and args[:1] == ["run"] and "--sidecar" in args:
-            from podfinalizer.cli.sidecar import stay_up
-
-            sys.exit(stay_up(error.format_message(), args))
+    except (click.Abort, KeyboardInterrupt):
+        sys.exit(0 if recovery.last_stop() or recovery.is_a_sidecar(args) else 130)
+    except Exception as error:
+        if recovery.is_a_sidecar(args):
+            recovery.start_afresh(_stop_for(error))
+        if not isinstance(error, click.ClickException):
+            raise
         page.complain(error.format_message())
         sys.exit(error.exit_code)
-    except click.Abort:
-        sys.exit(130)
+
+
+def _stop_for(error: Exception) -> recovery.Stop:
+    if isinstance(error, click.UsageError):
+        return recovery.Stop("setting", error.format_message())
+    *_, place = traceback.extract_tb(error.__traceback__)
+    return recovery.Stop("error", f"{error!r}, at {place.filename}:{place.lineno}")

@@ -13,6 +13,7 @@ _COLORS = {"ok": None, "warn": "yellow", "fail": "red"}
 @click.command(short_help="Test whether the controller could work with these credentials.")
 @options.cluster_flags
 @options.election_flags
+@options.flag("--dry-run", is_flag=True, help="The controller is a dry run, so say that.")
 @options.with_settings
 def check(settings: Settings) -> int:
     """Test the connection, the permissions, the Workload API and admission.

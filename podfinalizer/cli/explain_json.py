@@ -25,7 +25,9 @@ def show(reports: Sequence[Report], commands: Commands, look: Look, by_name: boo
     for report in reports:
         adviser, key = Adviser(report, commands), report.group.key
         pods += [
-            _pod(v, adviser.on(v, [v.pod.name]), report.census.now) | {"state": report.state}
+            _pod(v, adviser.on(v, [v.pod.name]), report.census.now)
+            | {"state": report.state}
+            | ({} if report.group.workload_known else {"lastOwner": None})
             for v in report.verdicts
         ]
         notes = [

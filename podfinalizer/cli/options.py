@@ -187,7 +187,7 @@ def warn_of_a_leader(api: "Api", settings: Settings) -> None:
     risk = "this acts under its own flags, and together they may release a last owner unseen"
     try:
         for holder in holders(api, *settings.lease):
-            log.warning("a controller is at work too", cause=holder, cost=risk)
+            log.warning("a controller is at work too", cause=str(holder), cost=risk)
     except ApiError as error:
         if error.code != 403:  # few people may read Leases, and `check` says so
             log_failure("cannot tell whether another controller is at work", error)

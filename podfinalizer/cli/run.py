@@ -3,7 +3,7 @@
 import contextlib
 import signal
 import sys
-import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from podfinalizer import __version__
-from podfinalizer.cli import options, page
+from podfinalizer.cli import options, page, recovery
 from podfinalizer.cli.options import flag
 from podfinalizer.commands import names
 from podfinalizer.controller.settings import Settings
@@ -48,9 +48,14 @@ _PATIENCE = 0.8  # for the patches in flight; stopping as a whole must fit in 2 
 @click.option(
     "--sidecar",
     is_flag=True,
-    help="On a bad setting, stay up and say so. An exit would take Kueue's webhooks down.",
+    help="Whatever goes wrong, stay up and try again. An exit would take Kueue's webhooks down.",
 )
 @flag("--listen", parse=options.address, metavar="HOST:PORT", help="Serve health and /metrics.")
+@flag(
+    "--secure-metrics",
+    is_flag=True,
+    help="Serve over TLS, and /metrics only to a token that may get that URL.",
+)
 @flag(
     "--log-format",
     type=click.Choice(["json", "console"]),
@@ -69,6 +74,8 @@ def run(settings: Settings, sidecar: bool) -> int:
     """
     if sidecar and settings.once:
         raise click.UsageError("--once would exit, which a sidecar must not")
+    if settings.secure_metrics and sys.platform != "linux":
+        raise click.UsageError("--secure-metrics works only on Linux")
     _make_room(settings)
     controller, spool = None, None
     try:
@@ -80,20 +87,32 @@ def run(settings: Settings, sidecar: bool) -> int:
         if settings.once:
             return _sweep(controller)
         controller.start()
-        while True:
-            # Wakes now and then, since a signal that lands on another thread does not end a wait.
-            threading.Event().wait(0.25)
+        _await_a_lack_of_memory(controller)
+        controller.stop(_PATIENCE)
+        spool.flush(_PATIENCE / 4)
+        recovery.start_afresh(recovery.Stop("memory", *controller.lack_of_memory()))
     except KeyboardInterrupt:
         if settings.once:
             raise click.ClickException("interrupted before the sweep had ended") from None
         return 0
     finally:
         if controller:
-            signal.signal(signal.SIGTERM, signal.SIG_IGN)
-            signal.signal(signal.SIGINT, signal.SIG_IGN)
+            for each in recovery.SIGNALS:
+                signal.signal(each, signal.SIG_IGN)
             controller.stop(_PATIENCE)
         if spool:
             spool.flush(_PATIENCE / 4)
+
+
+def _await_a_lack_of_memory(controller: "Controller") -> None:
+    from podfinalizer.monitoring import metrics
+
+    # The alert of an earlier try goes on firing until this one has fitted.
+    metrics.MEMORY_NEEDED.set(stop.memory_needed if (stop := recovery.last_stop()) else 0)
+    while not controller.outgrown_limit:
+        time.sleep(0.1)  # a signal that lands on another thread would not end a longer wait
+        if stop and controller.cache.synced:
+            metrics.MEMORY_NEEDED.set(0)
 
 
 def _make_room(settings: Settings) -> None:
@@ -118,6 +137,7 @@ def _build(settings: Settings, spool: "Spool") -> "Controller":
     from podfinalizer.cli.logs import log
     from podfinalizer.controller.manager import Controller
     from podfinalizer.monitoring import metrics, server
+    from podfinalizer.monitoring.access import Access
     from podfinalizer.monitoring.gauges import Gauges
 
     api = options.connect(settings, spool)
@@ -143,7 +163,9 @@ def _build(settings: Settings, spool: "Spool") -> "Controller":
         metrics.REGISTRY.register(
             Gauges(controller.inspector, controller.informers, controller.readings)
         )
-        routes = server.Routes(controller.health, ready=lambda: controller.cache.synced)
+        metrics.DRY_RUN.set(settings.dry_run)
+        access = Access(lambda: api) if settings.secure_metrics else None
+        routes = server.Routes(controller.health, lambda: controller.cache.synced, access)
         server.serve(*settings.listen, routes, controller.threads)
     return controller
 

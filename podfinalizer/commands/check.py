@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import combinations
 from typing import Literal
 
 from msgspec import Struct
@@ -15,7 +16,7 @@ from podfinalizer.explain.census import PATIENCE
 from podfinalizer.kube.api import Api, parse
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.kube.identity import can_i, who_am_i
-from podfinalizer.kube.lease import holders
+from podfinalizer.kube.lease import all_holders, holders
 from podfinalizer.kube.retry_policies import AFRESH
 from podfinalizer.kueue import decode
 from podfinalizer.kueue.cache import ALL_NAMESPACES
@@ -24,6 +25,7 @@ from podfinalizer.kueue.wire import KUEUE
 
 _SAMPLE = 3  # of the pods that are due, in each namespace
 _MOST_KEPT = 4000  # of stuck pods; each further namespace gets a smaller part
+_REVIEWS = {"authentication.k8s.io": "tokenreviews", "authorization.k8s.io": "subjectaccessreviews"}
 _NAMESPACES_ARE_FOR = "the rule namespace-deleted, and for settings on a Namespace"
 _QUEUES_ARE_FOR = "Events and alerts that tell a group that waits from one that can never start"
 _CONTROLLERS_ARE_FOR = (
@@ -66,6 +68,9 @@ def check(api: Api, settings: Settings) -> Iterator[CheckResult]:
         except ApiError as error:
             yield CheckResult("fail", f"cannot read pods {_where(scope)}: {error}", error.cure)
     yield _leader(api, settings)
+    if settings.dry_run:
+        cure = "none while you try it out. To let it act, set PODFINALIZER_DRY_RUN to false"
+        yield CheckResult("warn", "this is a dry run, so the controller releases nothing", cure)
 
 
 def _permissions(
@@ -84,6 +89,8 @@ def _permissions(
             yield _permission(api, verb, "", "namespaces", None, scope, _NAMESPACES_ARE_FOR)
     for resource in ("clusterqueues", "cohorts"):
         yield _permission(api, "list", KUEUE, resource, None, only_for=_QUEUES_ARE_FOR)
+    for group, resource in _REVIEWS.items():
+        yield _permission(api, "create", group, resource, None, only_for="--secure-metrics")
     only_for = "" if elects else "--leader-elect"
     for verb, name in (("create", ""), ("get", lease[1]), ("update", lease[1])):
         yield _permission(api, verb, "coordination.k8s.io", "leases", lease[0], name, only_for)
@@ -187,6 +194,7 @@ def _admission(cluster: Cluster, pods: Sequence[Pod]) -> CheckResult:
 def _leader(api: Api, settings: Settings) -> CheckResult:
     try:
         held = holders(api, *settings.lease)
+        every = dict.fromkeys([*held, *all_holders(api)])
     except ApiError as error:
         if error.code != 403:
             return CheckResult("fail", f"cannot read the Lease: {error}", error.cure)
@@ -194,8 +202,15 @@ def _leader(api: Api, settings: Settings) -> CheckResult:
         return CheckResult(
             "warn", f"cannot tell whether a controller holds the Lease: {error}", cure
         )
-    if held:
-        return CheckResult("ok", f"a controller is at work: {'; '.join(held)}")
+    for one, other in combinations(every, 2):
+        scopes = [each for each in (one.covers, other.covers, set(settings.namespaces)) if each]
+        if not scopes or (shared := set(scopes[0]).intersection(*scopes)):
+            where = f"in {', '.join(sorted(shared))}" if scopes else "in all namespaces"
+            cure = "remove one, or give them different namespaces. Together they can release a"
+            cure += " group's last owner, which costs it the Workload"
+            return CheckResult("fail", f"two controllers act {where}: {one}, and {other}", cure)
+    if at_work := held or list(every):
+        return CheckResult("ok", f"a controller is at work: {'; '.join(map(str, at_work))}")
     return CheckResult(
         "warn",
         f"no controller holds a Lease named {settings.lease[1]}",

@@ -101,7 +101,9 @@ def _offers_in(
     group = Group(key, tuple(members.get(key, ())), by_name)
     decision = Decision(Facts(group, Policy(), cluster.api.server_time()))
     due = manual.releases(group, {pod.uid for pod in pods})
-    return [Offer(each, manual.costs(decision, each.pod, each.last_owner), unread) for each in due]
+    return [
+        Offer(each, manual.costs(decision, each.pod, bool(each.last_owner)), unread) for each in due
+    ]
 
 
 def _send(cluster: Cluster, its: Release, send_by: float) -> str | None:

@@ -77,7 +77,7 @@ class _Tally:
 
     def _note(self, key: GroupKey, result: Result) -> None:
         for release in (each.release for each in result.sent if each.found):
-            self.released.append((release.rule, release.last_owner))
+            self.released.append((release.rule, bool(release.last_owner)))
             if key.group:
                 self.released_at[key] = time.monotonic()
         error = next((each.error for each in result.sent if each.error), result.read_error)
@@ -139,8 +139,8 @@ def _await_readiness(controller: Controller) -> str:
             if error and (not may_pass or informer.failures >= _FAILED_WATCHES):
                 cure = f"; {error.cure}" if isinstance(error, ApiError) else ""
                 return f"cannot read {informer.resource.name}: {error}{cure}"
-        if controller.memory.needed:
-            return controller.memory.complaint
+        if controller.outgrown_limit:
+            return f"out of memory: {controller.lack_of_memory()[0]}"
         if controller.stalled:
             return "the sweep has stalled: no request is coming to an end"
         if controller.cache.synced and controller.leading:

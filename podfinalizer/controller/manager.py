@@ -10,9 +10,8 @@ from functools import partial
 
 import structlog
 
-from podfinalizer.controller import workers
+from podfinalizer.controller import memory, workers
 from podfinalizer.controller.handlers import Handlers
-from podfinalizer.controller.memory import MemoryGuard, cgroup_limit
 from podfinalizer.controller.podlists import PodLists
 from podfinalizer.controller.reconcile import Reconciler, Result
 from podfinalizer.controller.settings import SPARE_WORKERS, Settings
@@ -84,11 +83,13 @@ class Controller:
         self.inspector = Inspector(
             self.cache, settings.policy, self._notices, api.server_time, self._read_queues
         )
-        self.memory = MemoryGuard(self.cache, cgroup_limit(), self._count_objects)
+        api.clock.on_jump = self._clock_jumped
+        self.outgrown_limit = 0.0  # of memory. Once it is set, the controller must be stopped.
         self._election: Election | LeaseObserver | None = None
         # A dry run must not keep the Lease from a replica that would act.
         if not settings.dry_run and (settings.leader_elect or not settings.once):
-            kind = Election if settings.leader_elect else LeaseObserver
+            elect = partial(Election, covers=settings.namespaces)
+            kind = elect if settings.leader_elect else LeaseObserver
             self._election = kind(api, *settings.lease, on_change=self.handlers.queue_all)
 
     @property
@@ -105,13 +106,20 @@ class Controller:
         return self._setbacks.blocked(STALLED_AFTER / 2)
 
     def readings(self) -> Readings:
-        memory = self.memory
-        return Readings(len(self.queue), self.blocked(), self.leading, memory.limit, memory.needed)
+        return Readings(len(self.queue), self.blocked(), self.leading)
+
+    def lack_of_memory(self) -> tuple[str, int]:
+        """In words, and the limit that would do."""
+        objects, limit = 0, self.outgrown_limit
+        with contextlib.suppress(ApiError):
+            resources = (each.resource for each in self.informers)
+            objects = sum(self.cluster.count(each) for each in resources if not each.optional)
+        needed = memory.needed(limit, objects)
+        sizes = f"{limit / memory.MIB:.0f}Mi, and this cluster needs {needed // memory.MIB}Mi"
+        return f"the limit is {sizes}", needed
 
     def health(self) -> tuple[bool, str]:
         """Whether it is healthy, and in what way not. A refusal is not mended by a restart."""
-        if self.memory.needed:
-            return True, self.memory.complaint
         if self.stalled:
             return False, "stalled"
         if not (blocked := self.blocked()):
@@ -129,8 +137,10 @@ class Controller:
         self.threads.spawn("events", self.events.run)
         if self.settings.listen or not self.settings.once:
             self.threads.spawn("inspector", partial(self.inspector.run, self._stopping))
-        if self.memory.limit < math.inf:
-            self.threads.spawn("memory", partial(self.memory.run, self._stopping))
+        on_short = partial(setattr, self, "outgrown_limit")
+        self.threads.spawn(
+            "memory", partial(memory.guard, memory.Cgroup(), self._stopping, on_short)
+        )
         self.threads.spawn("watchdog", self._warn_of_no_progress)
         if not self.settings.once:
             self.threads.spawn("watchdog", self._warn_of_missing_namespaces)
@@ -164,9 +174,9 @@ class Controller:
     def _is_releasing(self) -> bool:
         return self.queue.motionless_since() < math.inf
 
-    def _count_objects(self) -> int:
-        resources = (each.resource for each in self.informers)
-        return sum(self.cluster.count(each) for each in resources if not each.optional)
+    def _clock_jumped(self) -> None:
+        self.handlers.queue_all()
+        self.inspector.look_at_all()
 
     def _read_queues(self) -> Queues | None:
         found = sources.read_queues(self.cluster, self.settings.namespaces)
@@ -179,11 +189,11 @@ class Controller:
     def _can_make_progress(self) -> bool:
         heard_at = max(each.heard_at for each in self.informers if each.resource.name == "pods")
         sees_pods = time.monotonic() < heard_at + STALLED_AFTER
-        return sees_pods and not (self.stalled or self.memory.needed)
+        return sees_pods and not self.stalled
 
     def _warn_of_no_progress(self) -> None:
         while not self._stopping.wait(STALLED_AFTER / 8):
-            if (how := self.health()[1]) != "ok" and not self.memory.needed:
+            if (how := self.health()[1]) != "ok":
                 cure = "see the failures in this log; if there are none, raise --qps"
                 key = next(iter(self.blocked()), None)
                 example = key and f"{key.namespace}/{key.group or key.single_pod}"

@@ -1,95 +1,72 @@
-"""Drops the caches before the kernel would kill the process for its memory.
+"""Notices that the container is short of memory, before the kernel would kill a process in it.
 
-A sidecar that is killed takes Kueue's webhooks down. A partial cache would decide wrongly, so it is
-all or nothing: without the caches, nothing is released.
+A sidecar that is killed takes Kueue's webhooks down.
 """
 
 import contextlib
-import gc
 import math
-import mmap
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import structlog
-
-from podfinalizer.kube.errors import ApiError
-from podfinalizer.kueue.cache import Cache
+from podfinalizer.monitoring import metrics
 
 MIB = 1 << 20
-FIRST_PAUSE, LONGEST_PAUSE = 120.0, 1800.0  # by then no patch of ours can still land
 _LOOK_AGAIN = 0.2  # a list adds about a megabyte in that time
+_WITH_NO_LIMIT = 5.0  # a resize in place can bring one
 _MARGIN = 32 * MIB  # for two pages in flight, and for a dict that doubles
 _AT_START, _FOR_EACH_OBJECT = 80 * MIB, 700
-
-log = structlog.get_logger()
-
-
-def cgroup_limit(root: Path = Path("/")) -> float:
-    """The lowest of our own cgroup's and those above it. Infinity if none can be read."""
-    limits = [math.inf]
-    for file in _limit_files(root):
-        with contextlib.suppress(OSError, ValueError):  # the value can be "max"
-            limits.append(int(file.read_text()))
-    return min(limit for limit in limits if limit < 1 << 60 or limit == math.inf)
+# The files of a limit and of the usage, and the keys of the page cache, in cgroups v2 and v1.
+_V2 = "memory.max", "memory.current", ("active_file", "inactive_file")
+_V1 = "memory.limit_in_bytes", "memory.usage_in_bytes", ("total_active_file", "total_inactive_file")
 
 
-def _limit_files(root: Path) -> Iterator[Path]:
+class Cgroup:
+    """Our own. It counts every process of the container, such as a `check` that is run in it."""
+
+    def __init__(self, root: Path = Path("/")) -> None:
+        self._levels = list(_levels(root))
+
+    def limit(self) -> float:
+        """The lowest of its own and those above it. Infinity if none can be read."""
+        limits = [math.inf]
+        for folder, (name, _, _) in self._levels:
+            with contextlib.suppress(OSError, ValueError):  # the value can be "max"
+                limits.append(int((folder / name).read_text()))
+        return min(limit for limit in limits if limit < 1 << 60 or limit == math.inf)
+
+    def usage(self) -> int:
+        """Less the page cache, which the kernel takes back before it kills."""
+        folder, (_, name, cached) = self._levels[0]
+        words = (folder / "memory.stat").read_text().split()
+        cache = sum(int(words[words.index(key) + 1]) for key in cached if key in words)
+        return int((folder / name).read_text()) - cache
+
+
+def _levels(root: Path) -> Iterator[tuple[Path, tuple[str, str, tuple[str, str]]]]:
     with contextlib.suppress(OSError):
         for line in (root / "proc/self/cgroup").read_text().splitlines():
             _, controllers, path = line.split(":", 2)
             if controllers == "" or "memory" in controllers.split(","):
                 top = root / "sys/fs/cgroup" / ("memory" if controllers else "")
-                name = "memory.limit_in_bytes" if controllers else "memory.max"
+                files, own = _V1 if controllers else _V2, Path(path.lstrip("/"))
                 # In a container, the top of the mount is its own cgroup, whatever the path says.
-                own = Path(path.lstrip("/"))
-                yield from (top / each / name for each in (own, *own.parents))
+                folders = (top / each for each in (own, *own.parents))
+                yield from ((each, files) for each in folders if (each / files[0]).exists())
 
 
-def resident() -> int:
-    return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+def guard(cgroup: Cgroup, stopping: threading.Event, on_short: Callable[[float], None]) -> None:
+    """Returns once it has called `on_short` with the limit."""
+    while not stopping.is_set():
+        limit = cgroup.limit()
+        metrics.MEMORY_LIMIT.set(limit if limit < math.inf else 0)
+        if limit < math.inf and cgroup.usage() >= limit - _MARGIN:
+            return on_short(limit)
+        stopping.wait(_LOOK_AGAIN if limit < math.inf else _WITH_NO_LIMIT)
+    return None
 
 
-class MemoryGuard:
-    def __init__(self, cache: Cache, limit: float, count_objects: Callable[[], int]) -> None:
-        """`count_objects` asks the server how many pods and Workloads there are."""
-        self.limit = limit
-        self.needed = 0  # the limit that would do, from a drop until the caches have synced again
-        self._cache, self._count_objects = cache, count_objects
-
-    @property
-    def complaint(self) -> str:
-        return (
-            f"out of memory, so nothing is released: the limit is {self.limit / MIB:.0f}Mi,"
-            f" and this cluster needs {self.needed // MIB}Mi"
-        )
-
-    def run(self, stopping: threading.Event) -> None:
-        pause = FIRST_PAUSE
-        while not stopping.wait(_LOOK_AGAIN):
-            if resident() < self.limit - _MARGIN:
-                if self.needed and self._cache.synced:
-                    self.needed, pause = 0, FIRST_PAUSE
-                    log.info("the caches fit in memory again")
-                continue
-            self._drop()
-            cure = f"raise the container's memory limit to {self.needed // MIB}Mi"
-            log.error("dropped the caches", cause=self.complaint, cure=cure, retry_in_seconds=pause)
-            # A try that is over the limit before it begins would only load the API server.
-            while not stopping.wait(pause) and resident() >= self.limit - _MARGIN:
-                pass
-            pause = min(2 * pause, LONGEST_PAUSE)
-            self._cache.reopen()
-
-    def _drop(self) -> None:
-        self.needed = _rounded(1.5 * self.limit)
-        self._cache.drop()
-        gc.collect()
-        with contextlib.suppress(ApiError):
-            estimate = _AT_START + _MARGIN + _FOR_EACH_OBJECT * self._count_objects()
-            self.needed = max(self.needed, _rounded(estimate))
-
-
-def _rounded(size: float) -> int:
+def needed(limit: float, objects: int) -> int:
+    """A limit that would do for so many pods and Workloads, given one that did not."""
+    size = max(1.5 * limit, _AT_START + _MARGIN + _FOR_EACH_OBJECT * objects)
     return math.ceil(size / (32 * MIB)) * 32 * MIB

@@ -24,5 +24,6 @@ class Settings(Struct, frozen=True, kw_only=True):
     leader_elect: bool = False
     lease: tuple[str, str] = ("", "")  # namespace and name; with no namespace, our own
     listen: tuple[str, int] | None = None
+    secure_metrics: bool = False
     log_format: str | None = "console"
     log_level: str = "warning"

@@ -17,7 +17,8 @@ def releases(group: Group, uids: Collection[str]) -> list[Release]:
     pods = [p for p in group.pods if p.uid in uids and group.carries_finalizer(p) and not p.live]
     last, workload = last_owner(group, {pod.uid for pod in pods}), group.workload
     pods.sort(key=lambda pod: (pod is last, pod.name))
-    return [Release(pod, MANUAL, EVERY_POD, workload, pod is last) for pod in pods]
+    known = group.workload_known
+    return [Release(p, MANUAL, EVERY_POD, workload, p is last if known else None) for p in pods]
 
 
 def costs(decision: Decision, pod: Pod, is_last_owner: bool) -> list[Cost]:

@@ -14,7 +14,7 @@ class Release(Struct, frozen=True):
     rule: str
     grounds: Grounds
     workload: Workload | None = None
-    last_owner: bool = False  # this very release costs the Workload
+    last_owner: bool | None = False  # this very release costs the Workload; None if not known
     user: str = ""  # who asked for it, if no rule did
 
 

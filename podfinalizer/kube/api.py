@@ -12,7 +12,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
@@ -22,6 +21,7 @@ import urllib3
 
 from podfinalizer import __version__
 from podfinalizer.kube import config, parsing
+from podfinalizer.kube.clock import ServerClock
 from podfinalizer.kube.config import ConfigError, Connection
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.kube.retry_policies import BRIEFLY
@@ -78,18 +78,14 @@ class Api:
         self._pool = Pool(first.route, first.host, connections)
         self._headers: dict[str, _Headers] = {}  # by content type
         self._expires_at = 0.0
-        self._date = ""  # of the last reply
-        self._server_lead = time.time() - time.monotonic()  # of its clock, over the monotonic one
+        self.clock = ServerClock()
+        self.server_time = self.clock.now
         self._use(first)
 
     @property
     def description(self) -> str:
         how = f"context {self.context}" if self.context else "the pod's service account"
         return f"{self.host} ({how})"
-
-    def server_time(self) -> float:
-        """The present by the API server's clock, to a second. Ours, until it has said."""
-        return time.monotonic() + self._server_lead
 
     def request(
         self,
@@ -183,9 +179,8 @@ class Api:
                     timeout=urllib3.Timeout(connect=min(_CONNECT_TIMEOUT, timeout), read=timeout),
                 )
                 code = str(reply.status)
-                if reply.status < 500:  # else it may be a load balancer's, with its own clock
-                    self._set_clock(reply.headers.get("Date", ""))
-                if reply.status < 300:
+                if reply.status < 300:  # an error page may be a proxy's, with its own clock
+                    self.clock.heard(reply.headers.get("Date", ""))
                     return reply
                 answer = reply.data
         finally:
@@ -195,12 +190,6 @@ class Api:
         if value := headers.get("Authorization"):  # a proxy's error page may repeat the request
             answer = answer.replace(value.split()[-1].encode(), b"[token]")
         raise ApiError.from_reply(answer, reply.status, reply.headers.get("Retry-After", ""))
-
-    def _set_clock(self, date: str) -> None:
-        if date != self._date:
-            self._date = date
-            with contextlib.suppress(ValueError):
-                self._server_lead = parsedate_to_datetime(date).timestamp() + 0.5 - time.monotonic()
 
     @contextlib.contextmanager
     def _translating(self) -> Iterator[None]:

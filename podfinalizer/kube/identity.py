@@ -1,4 +1,6 @@
-"""Asks the server who we are, and what we may do."""
+"""Asks the server who we or a token are, and what that user may do."""
+
+from typing import Any
 
 from msgspec import Struct
 
@@ -7,15 +9,22 @@ from podfinalizer.kube.errors import ApiError
 
 _WHO_AM_I = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
 _CAN_I = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+_WHO_IS = "/apis/authentication.k8s.io/v1/tokenreviews"
+_CAN_THEY = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+_WHILE_A_SCRAPE_WAITS = 3.0
 
 
 class User(Struct):
     username: str = ""
     groups: list[str] = []
+    uid: str = ""
+    extra: dict[str, list[str]] = {}
 
 
 class _Status(Struct, rename="camel"):
     user_info: User | None = None
+    user: User | None = None
+    authenticated: bool = False
     allowed: bool = False
 
 
@@ -40,5 +49,19 @@ def can_i(api: Api, verb: str, group: str, resource: str, namespace: str, name: 
     return _review(api, _CAN_I, {"spec": {"resourceAttributes": asked}}).allowed
 
 
-def _review(api: Api, target: str, body: object) -> _Status:
-    return parse(api.request("create", target, body=body, changes_nothing=True), _Review).status
+def owner_of(api: Api, token: str) -> User | None:
+    """None if the server does not accept the token. Raises ApiError."""
+    status = _review(api, _WHO_IS, {"spec": {"token": token}}, timeout=_WHILE_A_SCRAPE_WAITS)
+    return status.user if status.authenticated else None
+
+
+def may_get(api: Api, user: User, url: str) -> bool:
+    """Raises ApiError."""
+    who = {"user": user.username, "groups": user.groups, "uid": user.uid, "extra": user.extra}
+    spec = who | {"nonResourceAttributes": {"path": url, "verb": "get"}}
+    return _review(api, _CAN_THEY, {"spec": spec}, timeout=_WHILE_A_SCRAPE_WAITS).allowed
+
+
+def _review(api: Api, target: str, body: object, **options: Any) -> _Status:
+    reply = api.request("create", target, body=body, changes_nothing=True, **options)
+    return parse(reply, _Review).status

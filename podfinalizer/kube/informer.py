@@ -21,12 +21,14 @@ from podfinalizer.kube.api import Api, Query
 from podfinalizer.kube.backoff import backoff
 from podfinalizer.kube.errors import RECOVERED, ApiError, log_failure
 from podfinalizer.kube.retry_policies import until_set
-from podfinalizer.kube.store import Dropped, Store
+from podfinalizer.kube.store import Store
 from podfinalizer.kube.watch import (
+    UNBOUNDED,
     Bookmark,
     Changed,
     Decoder,
     Event,
+    Gate,
     InSync,
     Interrupted,
     Listed,
@@ -51,6 +53,7 @@ class Resource(Struct, Generic[T], frozen=True):
     decoder: Decoder[T]
     query: Query = {}
     optional: bool = False  # if so, one that is forbidden counts as empty
+    gate: Gate = UNBOUNDED
 
 
 class Informer(Generic[T]):
@@ -82,14 +85,7 @@ class Informer(Generic[T]):
 
         retrying = until_set(stop).copy(retry=retry_if_exception_type(), wait=back_off)
         while not stop.is_set():
-            retrying(self._follow_unless_dropped, stop)
-
-    def _follow_unless_dropped(self, stop: threading.Event) -> None:
-        try:
-            self._follow_if_allowed(stop)
-        except Dropped:
-            self._path, self._version = "", ""
-            self.store.may_fill.wait()
+            retrying(self._follow_if_allowed, stop)
 
     def _follow_if_allowed(self, stop: threading.Event) -> None:
         try:
@@ -121,9 +117,9 @@ class Informer(Generic[T]):
             if self._version and not self.store.synced:
                 self._watch(self._path, seconds)
         if not (self._version and self.store.synced):
-            self._list(self._path)
-        # The jitter keeps watches from ending together.
-        self._watch(self._path, round(watch.WATCH_SECONDS * random.uniform(0.83, 1)))
+            self._list(self._path, stop)
+        if not stop.is_set():  # the jitter keeps watches from ending together
+            self._watch(self._path, round(watch.WATCH_SECONDS * random.uniform(0.83, 1)))
 
     def _locate(self) -> None:
         path = self.resource.locate()
@@ -146,9 +142,11 @@ class Informer(Generic[T]):
             about = {"resource": self.resource.name, "namespace": event.name[0]}
             log.warning("an object is not valid", **about, name=event.name[1], cause=complaint)
 
-    def _list(self, path: str) -> None:
-        self._version = ""
-        for event in watch.list_all(self._api, path, self.resource.query, self.resource.decoder):
+    def _list(self, path: str, stop: threading.Event) -> None:
+        self._version, it = "", self.resource
+        for event in watch.list_all(self._api, path, it.query, it.decoder, gate=it.gate):
+            if stop.is_set():  # perhaps for want of memory
+                return
             self._apply(event)
             if isinstance(event, Listed):
                 self._version = event.version

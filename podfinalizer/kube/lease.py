@@ -9,7 +9,7 @@ import socket
 import threading
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -23,6 +23,7 @@ from podfinalizer.kube.parsing import Identity
 
 ROOT = "/apis/coordination.k8s.io/v1"
 
+_LABEL, _COVERS = ("app.kubernetes.io/name", "podfinalizer"), "podfinalizer/namespaces"
 _DURATION = 15
 _TRUSTED_FOR = 10.0
 _PERIOD = 2.0
@@ -38,8 +39,12 @@ class _Holder(Struct, rename="camel"):
     lease_duration_seconds: int = _DURATION
 
 
+class _Metadata(Identity):
+    annotations: dict[str, str] = field(default_factory=dict)
+
+
 class _Lease(Struct):
-    metadata: Identity
+    metadata: _Metadata
     spec: _Holder = field(default_factory=_Holder)
 
 
@@ -47,20 +52,49 @@ class _Leases(Struct):
     items: list[_Lease] | None = None
 
 
-def holders(api: Api, namespace: str, name: str) -> list[str]:
+class Leader(Struct, frozen=True):
+    identity: str
+    lease: str  # with its namespace
+    covers: frozenset[str]  # empty for all namespaces, and if its Lease does not say
+
+    def __str__(self) -> str:
+        return f"{self.identity} holds the Lease {self.lease}"
+
+
+def holders(api: Api, namespace: str, name: str) -> list[Leader]:
     """Who holds a Lease of this name, in this namespace or else in any. Raises ApiError."""
     try:
-        query = {"fieldSelector": f"metadata.name={name}"}
-        leases = parse(api.request("list", path(ROOT, namespace, "leases"), query), _Leases).items
+        return _leaders(api, _list(api, namespace, {"fieldSelector": f"metadata.name={name}"}))
     except ApiError as error:
         if error.code != 403:
             raise
-        # A controller's own role lets it get just the one.
-        lease = _get(api, namespace or api.namespace, name)
-        leases = [convert(lease, _Lease)] if lease else []
+    # A controller's own role lets it get just the one.
+    lease = _get(api, namespace or api.namespace, name)
+    return _leaders(api, [convert(lease, _Lease)] if lease else [])
+
+
+def all_holders(api: Api) -> list[Leader]:
+    """Of our Leases under any name, if Leases may be listed. Raises ApiError."""
+    try:
+        return _leaders(api, _list(api, "", {"labelSelector": "=".join(_LABEL)}))
+    except ApiError as error:
+        if error.code != 403:
+            raise
+        return []
+
+
+def _list(api: Api, namespace: str, query: dict[str, str]) -> list[_Lease]:
+    return parse(api.request("list", path(ROOT, namespace, "leases"), query), _Leases).items or []
+
+
+def _leaders(api: Api, leases: Sequence[_Lease]) -> list[Leader]:
     return [
-        f"{spec.holder_identity} holds the Lease {lease.metadata.namespace}/{name}"
-        for lease in leases or ()
+        Leader(
+            spec.holder_identity,
+            f"{lease.metadata.namespace}/{lease.metadata.name}",
+            frozenset(lease.metadata.annotations.get(_COVERS, "").split()),
+        )
+        for lease in leases
         if (spec := lease.spec).holder_identity
         and spec.renew_time
         and api.server_time() < spec.renew_time.timestamp() + spec.lease_duration_seconds
@@ -85,13 +119,14 @@ class Election:
         name: str,
         on_change: Callable[[], None],
         clock: Callable[[], float] = time.monotonic,
+        covers: Sequence[str] = (),
     ) -> None:
         """With no namespace, the Lease is in our own. `on_change` follows a gain or a loss."""
         self.leads_until = 0.0
         self._clock = clock
         self._api = api
         self._namespace = namespace or api.namespace
-        self._name = name
+        self._name, self._covers = name, " ".join(covers)
         self._on_change = on_change
         self._identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
         self._lease: dict[str, Any] | None = None  # as last read or written
@@ -193,6 +228,10 @@ class Election:
     def _write(self, **changes: object) -> None:
         # An update carries the version last seen, so of two writers only one succeeds.
         body = {"metadata": {"name": self._name}, **(self._lease or {})}
+        meta = body["metadata"] = dict(body["metadata"])
+        # So that `check` can find two leaders under different Leases, and tell if they overlap.
+        meta["labels"] = meta.get("labels", {}) | dict([_LABEL])
+        meta["annotations"] = meta.get("annotations", {}) | {_COVERS: self._covers}
         body["spec"] = self._spec() | changes
         verb, name = ("update", self._name) if self._lease else ("create", "")
         target = path(ROOT, self._namespace, "leases", name)
@@ -232,7 +271,9 @@ class LeaseObserver:
         if held:
             if acted or self._held_at == -math.inf:
                 cure = "none; `--once` and `--dry-run` still work, and `--lease` names another"
-                log.warning("another controller is at work, standing by", cause=held[0], cure=cure)
+                log.warning(
+                    "another controller is at work, standing by", cause=str(held[0]), cure=cure
+                )
             self._held_at, self.leads_until = started, 0.0
         elif started > self._held_at + _HANDOVER:
             self.leads_until = time.monotonic() + _TRUSTED_FOR

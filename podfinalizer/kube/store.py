@@ -21,10 +21,6 @@ class Packing(Struct, Generic[T], frozen=True):
     unpack: Callable[[Name, Any], T] = lambda name, packed: packed
 
 
-class Dropped(Exception):
-    """The store was emptied, and takes nothing but a new list."""
-
-
 class Store(Generic[T]):
     """One thread applies events, and any may read. Listeners run on that one, under the lock."""
 
@@ -39,10 +35,7 @@ class Store(Generic[T]):
         self.on_synced_change: Callable[[], None] = lambda: None
         self.synced = False  # a list has completed, and a watch keeps it up to date
         self.sync_changes = 0
-        self.may_fill = threading.Event()
-        self.may_fill.set()
         self.lock = lock
-        self._needs_a_list = False
         self._index_of, self._packing = index, packing or Packing()
         # By namespace, since a pair for each object's key would be a tenth of the memory.
         self._objects: dict[str, dict[str, object]] = {}  # holds no empty entry
@@ -74,12 +67,7 @@ class Store(Generic[T]):
             return list(self._index.get(namespace, ()))
 
     def apply(self, event: Event[T]) -> None:
-        """Raises Dropped."""
         with self.lock:
-            if self._needs_a_list and not isinstance(event, Interrupted):
-                if not (isinstance(event, Listing) and self.may_fill.is_set()):
-                    raise Dropped
-                self._needs_a_list = False
             match event:
                 case Changed(name, value):
                     if self._unlisted:
@@ -100,20 +88,6 @@ class Store(Generic[T]):
                     self._set_synced(True)
                 case Interrupted():
                     self._set_synced(False)
-
-    def close(self) -> None:
-        """From any thread. It is out of sync until `may_fill` is set and a list has ended."""
-        with self.lock:
-            self.may_fill.clear()
-            self._needs_a_list, self._unlisted = True, {}
-            self._set_synced(False)
-
-    def empty(self) -> None:
-        """Of one that is closed."""
-        for namespace, names in self.names():
-            while names:
-                with self.lock:
-                    self._put((namespace, names.pop()), None)
 
     def _put(self, name: Name, new: T | None) -> None:
         before = self._objects.get(name[0], {}).get(name[1])

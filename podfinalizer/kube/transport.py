@@ -87,9 +87,19 @@ def route(configuration: Configuration) -> Route:
     tls = _tls(configuration)
     configuration.ssl_ca_cert = configuration.cert_file = configuration.key_file = None
     _set_proxy(configuration, configuration.proxy or proxy_from_environment(configuration.host))
+    for whose, url in (("server", configuration.host), ("proxy", configuration.proxy or "")):
+        if not _has_a_port_that_exists(url):
+            raise Refused(f"the port of its {whose} is not from 1 to 65535")
     configuration.proxy_ssl_context = tls
     names = (configuration.proxy, configuration.tls_server_name, configuration.verify_ssl)
     return Route(configuration, tls, (*contents, *names))
+
+
+def _has_a_port_that_exists(url: str) -> bool:
+    try:
+        return urlsplit(url).port != 0
+    except ValueError:
+        return False
 
 
 def proxy_from_environment(host: str) -> str:

@@ -1,8 +1,9 @@
 """List and watch, as generators of events. They neither retry nor remember: the informer does."""
 
 import math
-from collections.abc import Callable, Generator, Iterator
-from typing import Generic, TypeVar
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, Generic, TypeVar
 
 from msgspec import Raw, Struct
 
@@ -23,6 +24,9 @@ _PAGE_TIMEOUT = 35.0
 
 # It gives None for an object of no interest, and raises only if the object has no metadata.
 Decoder = Callable[[Raw], tuple[Identity, T | None]]
+# Held while a page is read and decoded. Lists that share one have a bound on their pages in flight.
+Gate = AbstractContextManager[Any]
+UNBOUNDED: Gate = nullcontext()
 
 
 class Listing(Struct, frozen=True):
@@ -77,6 +81,7 @@ def list_all(
     query: Query,
     decoder: Decoder[T],
     on_page: Callable[[], None] = lambda: None,
+    gate: Gate = UNBOUNDED,
 ) -> Iterator[Event[T]]:
     """One consistent list, a page at a time. Naming a version would allow a stale one."""
     yield Listing()
@@ -84,10 +89,12 @@ def list_all(
     while True:
         on_page()
         try:
-            metadata, length = yield from _page(api, path, {**query, **after}, size, decoder)
+            with gate:
+                changes, metadata, length = _page(api, path, {**query, **after}, size, decoder)
         except TooLarge:
             size = max(1, size // 8)
             continue
+        yield from changes
         if not metadata.next_page:
             yield Listed(metadata.version)
             return
@@ -97,16 +104,15 @@ def list_all(
 
 def _page(
     api: Api, path: str, query: Query, size: int, decoder: Decoder[T]
-) -> Generator[Changed[T], None, tuple[_ListMetadata, int]]:
+) -> tuple[list[Changed[T]], _ListMetadata, int]:
     """Apart from the loop, so that a page's bytes are freed before the next page is read."""
     # The server bounds a page only by its count, and one object can have megabytes.
     limit = PAGE_BYTES if size > 1 else math.inf
     reply = api.request("list", path, {**query, "limit": size}, timeout=_PAGE_TIMEOUT, limit=limit)
     page = parse(reply, _Page)
-    for item in page.items or ():
-        identity, value = decoder(item)
-        yield Changed((identity.namespace, identity.name), value)
-    return page.metadata, len(reply)
+    decoded = map(decoder, page.items or ())
+    changes = [Changed((it.namespace, it.name), value) for it, value in decoded]
+    return changes, page.metadata, len(reply)
 
 
 def snapshot(
@@ -115,9 +121,10 @@ def snapshot(
     query: Query,
     decoder: Decoder[T],
     on_page: Callable[[], None] = lambda: None,
+    gate: Gate = UNBOUNDED,
 ) -> Iterator[T]:
     """The objects of interest in one list."""
-    for event in list_all(api, path, query, decoder, on_page):
+    for event in list_all(api, path, query, decoder, on_page, gate):
         if isinstance(event, Changed) and event.value is not None:
             yield event.value
 

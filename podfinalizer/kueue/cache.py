@@ -47,18 +47,6 @@ class Cache:
     def sync_changes(self) -> int:
         return sum(store.sync_changes for store in self._stores)
 
-    def drop(self) -> None:
-        """Forgets everything, and takes nothing in until `reopen`."""
-        with self.lock:  # all at once, or a Workload that was dropped could pass for a missing one
-            for store in self._stores:
-                store.close()
-        for store in self._stores:
-            store.empty()
-
-    def reopen(self) -> None:
-        for store in self._stores:
-            store.may_fill.set()
-
     def pod(self, namespace: str, name: str) -> Pod | None:
         return self._scope(namespace).pods.get((namespace, name))
 

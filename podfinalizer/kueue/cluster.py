@@ -1,6 +1,7 @@
 """The requests that are about Kueue: finding its API, direct reads, and the one write."""
 
 import re
+import threading
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, TypeVar
@@ -67,6 +68,9 @@ class Cluster:
     def __init__(self, api: Api, managed_only: bool = False) -> None:
         self.api = api
         self._pod_query = {"labelSelector": f"{KUEUE}/managed=true"} if managed_only else {}
+        # However many namespaces and workers there are, so many pages are in memory at the most.
+        self._pod_pages, self._workload_pages = threading.Lock(), threading.Lock()
+        self._workers_pages = threading.BoundedSemaphore(2)
         self._version: str | None = None  # as last discovered
         self.served: frozenset[str] = frozenset()  # Kueue's resources, in that version
         self.workloads_ending = False  # their CRD is being deleted
@@ -79,14 +83,15 @@ class Cluster:
         return [self.pods(namespace), self.workloads(namespace), self.namespaces(namespace)]
 
     def pods(self, namespace: str) -> Resource[Pod]:
-        return Resource("pods", partial(path, CORE, namespace, "pods"), decode.pod, self._pod_query)
+        locate = partial(path, CORE, namespace, "pods")
+        return Resource("pods", locate, decode.pod, self._pod_query, gate=self._pod_pages)
 
     def workloads(self, namespace: str) -> Resource[Workload]:
         def locate() -> str | None:
             version = self.discover()
             return version and _workload_path(version, namespace)
 
-        return Resource("workloads", locate, decode.group_workload)
+        return Resource("workloads", locate, decode.group_workload, gate=self._workload_pages)
 
     def of_kueue(self, resource: str, namespace: str, decoder: Decoder[T]) -> Resource[T]:
         """For a single look, in the version that Workloads have."""
@@ -207,9 +212,8 @@ class Cluster:
         self, namespace: str, on_page: Callable[[], None] = lambda: None
     ) -> Iterator[Pod]:
         """Reads past the cache."""
-        return snapshot(
-            self.api, path(CORE, namespace, "pods"), self._pod_query, decode.pod, on_page
-        )
+        target = path(CORE, namespace, "pods")
+        return snapshot(self.api, target, self._pod_query, decode.pod, on_page, self._workers_pages)
 
     def read_pod(self, namespace: str, name: str) -> Pod | None:
         """Reads past the cache. A list of one spares us the permission to get pods."""

@@ -4,13 +4,14 @@ Each is two strings of bytes: what it has in common with many others, of which t
 and the few fields that are its own. If it has nothing in common with any, it is still small.
 """
 
+import zlib
 from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
-from podfinalizer.core.model import Pod, Workload
+from podfinalizer.core.model import Condition, Pod, Progress, Request, Traits, Usage, Workload
 from podfinalizer.kube.store import Packing
 from podfinalizer.kube.watch import Name
 
@@ -26,12 +27,44 @@ def _encode(value: object) -> bytes:
     return bytes(memoryview(msgpack.encode(value)))  # a copy, without the encoder's spare room
 
 
-_encode_once = lru_cache(_RECENT)(_encode)
+def _examples() -> bytes:
+    """The words and the shapes that most objects have. Any will do, since nothing is stored."""
+    conditions = (
+        Condition("WaitingForReplacementPods", True, "PodsFailed"),
+        Condition("Evicted", True, "Preempted"),
+        Condition("Requeued", True, "Preempted"),
+        Condition("Admitted", True, "Admitted"),
+        Condition("QuotaReserved", True, "QuotaReserved"),
+        Condition("QuotaReserved", False, "Pending"),
+        Condition("PodsReady", False, "WaitForStart"),
+    )
+    resources = ("cpu", "memory", "nvidia.com/gpu")
+    progress = Progress(
+        conditions, in_use_index=0, requests=tuple(Request("", r, "1") for r in resources)
+    )
+    usage = tuple(Usage(each, "1") for each in resources)
+    traits = Traits(controller="replicaset/", parent="deployment/statefulset/", managed=True)
+    pods = (
+        Pod("", "", "", "", traits, phase)
+        for phase in ("Succeeded", "Failed", "Running", "Pending")
+    )
+    return _encode([Workload("", "", made_for_group=True, usage=usage, progress=progress), *pods])
+
+
+_EXAMPLES, _RAW_AND_SMALL = _examples(), -11  # deflate with no header, and a window of 2 KiB
+
+
+@lru_cache(_RECENT)
+def _encode_once(common: Pod | Workload) -> bytes:
+    """Deflated, so that it is small even if no other object shares it."""
+    deflater = zlib.compressobj(wbits=_RAW_AND_SMALL, memLevel=2, zdict=_EXAMPLES)
+    return deflater.compress(msgpack.encode(common)) + deflater.flush()
 
 
 @lru_cache(_RECENT)
 def _decode_once(common: bytes, kind: type[Pod | Workload]) -> Any:
-    return msgpack.decode(common, type=kind)
+    inflater = zlib.decompressobj(_RAW_AND_SMALL, _EXAMPLES)
+    return msgpack.decode(inflater.decompress(common), type=kind)
 
 
 def _pack_pod(pod: Pod) -> _Packed:

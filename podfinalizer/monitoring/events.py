@@ -42,7 +42,7 @@ def released(release: Release) -> Event:
     user = f", on the word of {release.user}" if release.user else ""
     cost = f". It was the last owner: {LAST_OWNER_COST}" if release.last_owner else ""
     note = f"Lifted {FINALIZER} by rule {release.rule}{user}{cost}"
-    return Event(release.pod, "Release", RELEASED, note, release.last_owner)
+    return Event(release.pod, "Release", RELEASED, note, bool(release.last_owner))
 
 
 class Recorder:

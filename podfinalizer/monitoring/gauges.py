@@ -1,6 +1,5 @@
 """The metrics that describe the present, read from the controller at each scrape."""
 
-import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -24,8 +23,6 @@ class Readings(Struct, frozen=True):
     queue_depth: int
     blocked: Mapping[GroupKey, str]
     leading: bool
-    memory_limit: float
-    memory_needed: int
 
 
 class Gauges(Collector):
@@ -51,14 +48,6 @@ class Gauges(Collector):
         blocked = {"failing": 0, "overtaken": 0} | Counter(readings.blocked.values())
         yield _by("groups_blocked", "Groups whose releases make no progress.", ["cause"], blocked)
         yield _one("leader", "1 if this replica acts, 0 if it stands by.", readings.leading)
-        meaning = "The memory limit in force; 0 if there is none."
-        yield _one(
-            "memory_limit_bytes",
-            meaning,
-            limit if (limit := readings.memory_limit) < math.inf else 0,
-        )
-        meaning = "The limit that it needs, while it has too little to release anything; else 0."
-        yield _one("memory_needed_bytes", meaning, readings.memory_needed)
 
     def _pods(self) -> Iterator[GaugeMetricFamily]:
         sums, oldest, age = self._inspector.totals()

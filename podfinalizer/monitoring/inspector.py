@@ -82,6 +82,12 @@ class Inspector:
                 began = time.thread_time()
             self._answered.set()
 
+    def look_at_all(self) -> None:
+        """As when the clock has jumped."""
+        with self._cache.lock:
+            self._all_changed, self._queues_read_at = True, -math.inf
+        self._asked.set()
+
     def step(self) -> bool:
         """Looks at some of the groups that need it. Gives whether there may be more."""
         if not any(scope.pods.synced for scope in self._cache.scopes.values()) and len(self._cache):

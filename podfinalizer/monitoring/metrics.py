@@ -25,6 +25,10 @@ def _counter(name: str, meaning: str, *labels: str) -> Counter:
     return Counter(f"podfinalizer_{name}", meaning, labels, registry=REGISTRY)
 
 
+def _gauge(name: str, meaning: str) -> Gauge:
+    return Gauge(f"podfinalizer_{name}", meaning, registry=REGISTRY)
+
+
 RELEASES = _counter("releases", "Pods released.", "rule")
 LAST_OWNER_RELEASES = _counter(
     "last_owner_releases", "Releases that cost a group its Workload.", "rule"
@@ -38,9 +42,10 @@ WATCH_RESTARTS = _counter(
 EVENTS_DROPPED = _counter("events_dropped", "Kubernetes Events that were not recorded.")
 LOG_LINES_DROPPED = _counter("log_lines_dropped", "Lines that standard error did not take.")
 THREAD_RESTARTS = _counter("thread_restarts", "Threads that failed and were restarted.", "thread")
-MISCONFIGURED = Gauge(
-    "podfinalizer_misconfigured", "1 while a bad setting keeps a sidecar idle.", registry=REGISTRY
-)
+MISCONFIGURED = _gauge("misconfigured", "1 while a bad setting keeps a sidecar idle.")
+MEMORY_LIMIT = _gauge("memory_limit_bytes", "The memory limit in force; 0 if there is none.")
+MEMORY_NEEDED = _gauge("memory_needed_bytes", "The limit that it needs, while it has too little.")
+DRY_RUN = _gauge("dry_run", "1 if this replica only logs what it would release.")
 RELEASE_LATENCY = Histogram(
     "podfinalizer_release_latency_seconds",
     "From a pod's becoming due to its release, any head start included.",

@@ -101,6 +101,8 @@ class Notices:
         key, now = report.group.key, report.census.now
         if (notice := self._notice((key, reason), now)) is None:
             return math.inf
+        # Neither is in the future, unless the clock has been set back since.
+        notice.first_seen, notice.told_at = min(notice.first_seen, now), min(notice.told_at, now)
         began = notice.first_seen if since is None else min(since, notice.first_seen)
         told, uid = notice.told
         outdated = told != what or all(pod.uid != uid for pod in report.group.pods)

@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from typing import Any
@@ -18,7 +19,8 @@ from tenacity import RetryCallState
 
 from podfinalizer.kube.errors import log_failure
 from podfinalizer.kube.retry_policies import until_set
-from podfinalizer.monitoring import metrics
+from podfinalizer.monitoring import certificate, metrics
+from podfinalizer.monitoring.access import ALLOWED, Access
 from podfinalizer.monitoring.threads import Threads
 
 DEADLINE = 10.0  # for a request and its answer; Prometheus gives up then too
@@ -32,6 +34,7 @@ log = structlog.get_logger()
 class Routes(Struct, frozen=True):
     health: Callable[[], tuple[bool, str]]  # whether it is healthy, and in words
     ready: Callable[[], bool]
+    access: Access | None = None  # with it, all routes are over TLS, and /metrics needs a token
 
 
 def serve(host: str, port: int, routes: Routes, threads: Threads) -> None:
@@ -72,7 +75,8 @@ class _Handler(BaseHTTPRequestHandler):
         super().handle()
 
     def do_GET(self) -> None:
-        code, body = self.server.answer(self.path.partition("?")[0])
+        route = self.path.partition("?")[0]
+        code, body = self.server.answer(route, self.headers.get("Authorization", ""))
         self.send_response_only(code)
         self.send_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
         self.send_header("Content-Length", str(len(body)))
@@ -90,6 +94,9 @@ class _Server(ThreadingTCPServer):
         both = not host and socket.has_dualstack_ipv6()
         family = socket.AF_INET6 if both or ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, dualstack_ipv6=both)
+        if routes.access:  # each client's own thread shakes hands, under its deadline
+            tls = certificate.server_context()
+            listener = tls.wrap_socket(listener, server_side=True, do_handshake_on_connect=False)
         super().__init__((host, port), _Handler, bind_and_activate=False)
         self.socket.close()
         self.socket = listener
@@ -97,7 +104,7 @@ class _Server(ThreadingTCPServer):
         self._deadlines: dict[socket.socket, float] = {}  # the oldest first
         self._scrapes = threading.BoundedSemaphore(_MOST_SCRAPES)
 
-    def answer(self, route: str) -> tuple[int, bytes]:
+    def answer(self, route: str, authorization: str) -> tuple[int, bytes]:
         match route:
             case "/healthz":
                 healthy, how = self._routes.health()
@@ -106,6 +113,10 @@ class _Server(ThreadingTCPServer):
                 synced = self._routes.ready()
                 return (200, b"ok\n") if synced else (503, b"caches not in sync\n")
             case "/metrics":
+                access = self._routes.access
+                if access and (code := access.status(authorization)) != ALLOWED:
+                    how = "a scrape needs a bearer token that may get the URL /metrics"
+                    return code, f"{HTTPStatus(code).phrase}: {how}\n".encode()
                 return self._scrape()
         return 404, b"try /healthz, /readyz or /metrics\n"
 
@@ -123,7 +134,7 @@ class _Server(ThreadingTCPServer):
         for place, (client, deadline) in enumerate(reversed(clients)):
             if place >= _MOST_CONNECTIONS or deadline < time.monotonic():
                 with contextlib.suppress(OSError):
-                    client.shutdown(socket.SHUT_RDWR)
+                    socket.socket.shutdown(client, socket.SHUT_RDWR)  # beneath TLS
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         if not isinstance(error := sys.exception(), OSError):  # a client that hung up

@@ -2,13 +2,16 @@
 
 import contextlib
 import os
+import sys
+import time
 from pathlib import Path
 
 import pytest
 
 from podfinalizer.sandbox import wait_for
-from tests.support.command import environment, memory, tuned
+from tests.support.command import MODULE, environment
 from tests.support.replay import Recording, Replay
+from tests.support.shipped import sidecars_arguments
 
 LIMIT = 128 << 20
 
@@ -34,26 +37,42 @@ def capped():
         group.rmdir()
 
 
-def test_it_drops_its_caches_says_so_and_comes_back_once_they_fit(capped, stage, proxy, launch):
+def test_a_sidecar_outlives_a_burst_that_is_too_large_and_then_releases(
+    capped, stage, proxy, launch
+):
+    """With the manifests' arguments, and at its real pace."""
     stage.add_stuck("a")
-    recording = Recording(stage.pod("g-live"), stage.workload(), "queued", 300_000)
-    Replay(proxy, recording).open.set()
-    program = (*capped, *tuned(controller__memory__FIRST_PAUSE=8))
-    controller = launch(
-        [*program, "--listen=127.0.0.1:0"], environment(KUBECONFIG=proxy.kubeconfig)
+    stage.add_free_lease("podfinalizer")
+    Replay(proxy, Recording(stage.pod("g-live"), stage.workload(), "queued", 300_000)).open.set()
+    flags = (
+        *sidecars_arguments(),
+        "--listen=127.0.0.1:0",
+        f"--lease={stage.namespace}/podfinalizer",
     )
-    wait_for(lambda: controller.logged("dropped the caches"), "the drop", 120)
-    lists = len(proxy.seen(query={"limit": "250"}))
-    needed = controller.metric("memory_needed_bytes")
-    assert (controller.metric("memory_limit_bytes"), needed > 2 * LIMIT) == (LIMIT, True)
-    code, text = controller.get("/healthz")
-    assert (code, f"the limit is 128Mi, and this cluster needs {needed / 2**20:.0f}Mi" in text) == (
-        200,
-        True,
-    )
-    assert (controller.get("/readyz")[0], controller.metric("cache_objects")) == (503, 0)
-    assert (len(proxy.seen(query={"limit": "250"})), stage.held()) == (lists, {"a", "g-live"})
+    sidecar = launch([*capped, *MODULE, *flags], environment(KUBECONFIG=proxy.kubeconfig))
+    wait_for(lambda: sidecar.logged("out of memory, so nothing is released"), "the stop", 180)
     proxy.heal()
-    stage.await_released("a", timeout=120)
-    controller.await_metric("memory_needed_bytes", 0)
-    assert (controller.process.poll(), memory(controller, "VmHWM") < LIMIT) == (None, True)
+    ended_at = time.monotonic()
+    wait_for(lambda: len(sidecar.logged("listening")) == 2, "the image that pauses")
+    assert sidecar.get("/metrics")[0] == 401
+    sidecar.token = stage.plane.token
+    needed = sidecar.metric("memory_needed_bytes")
+    assert (sidecar.metric("memory_limit_bytes"), needed > 2 * LIMIT) == (LIMIT, True)
+    code, text = sidecar.get("/healthz")
+    said = f"the limit is 128Mi, and this cluster needs {needed / 2**20:.0f}Mi"
+    assert (code, said in text, sidecar.get("/readyz")[0]) == (200, True, 503)
+    assert stage.held() == {"a", "g-live"}
+    stage.await_released("a", timeout=ended_at + 300 - time.monotonic())
+    sidecar.await_metric("memory_needed_bytes", 0)
+    assert sidecar.process.poll() is None
+
+
+def test_another_process_in_the_container_counts_too(capped, stage, launch):
+    command = [*capped, *MODULE, "-n", stage.namespace, "--listen=127.0.0.1:0"]
+    controller = launch(command, environment(KUBECONFIG=stage.plane.kubeconfig)).await_ready()
+    grows = (
+        "import time; held = [(b'x' * 2**20, time.sleep(0.05)) for _ in range(60)]; time.sleep(99)"
+    )
+    other = launch([*capped, sys.executable, "-c", grows], environment())
+    controller.await_log("out of memory, so nothing is released")
+    assert (controller.process.poll(), other.process.poll()) == (None, None)

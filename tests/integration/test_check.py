@@ -6,7 +6,7 @@ import pytest
 
 from podfinalizer.sandbox.control_plane import free_ports
 from tests.support import cases
-from tests.support.command import podfinalizer, skewed
+from tests.support.command import MODULE, environment, podfinalizer, skewed
 from tests.support.stage import POD_RULE
 from tests.support.webhook import NAME, refusing, webhook
 
@@ -24,6 +24,28 @@ def test_check_passes_and_changes_nothing(stage):
     assert "kueue.x-k8s.io/v1beta2" in text
     assert f"patch of {stage.namespace}/a passed" in text
     assert "a" in stage.held()
+
+
+def test_check_and_the_metrics_show_a_dry_run(stage, run):
+    assert "this is a dry run" in ask(stage, "check", "--dry-run")[1]
+    assert "this is a dry run" not in ask(stage, "check")[1]
+    assert (run("--dry-run").metric("dry_run"), run().metric("dry_run")) == (1, 0)
+
+
+@pytest.mark.parametrize(("also", "code"), [("", 0), ("-n{}", 1)])
+def test_two_leaders_fail_the_check_only_if_they_share_a_namespace(stage, launch, also, code):
+    scopes = {"one": [f"-n{stage.namespace}"], "two": ["-nelsewhere", also.format(stage.namespace)]}
+    for name, flags in scopes.items():
+        stage.add_free_lease(name)
+        command = [
+            *MODULE,
+            "--leader-elect",
+            f"--lease={stage.namespace}/{name}",
+            *filter(None, flags),
+        ]
+        launch(command, environment(KUBECONFIG=stage.plane.kubeconfig)).await_log("leading")
+    result, text = ask(stage, "check")
+    assert (result, f"two controllers act in {stage.namespace}" in text) == (code, bool(code))
 
 
 def test_check_says_when_it_had_no_pod_to_try(stage):

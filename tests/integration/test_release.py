@@ -136,6 +136,7 @@ def test_a_workload_that_cannot_be_read_makes_the_cost_unknown(stage, tmp_path):
     kubeconfig = stage.kubeconfig_with([POD_RULE], tmp_path)
     result = release(stage, "done", "--yes", "-ojson", kubeconfig=kubeconfig)
     assert (result.returncode, outcomes(result)) == (0, {"done": (True, ["unknown"])})
+    assert '"last_owner": null' in result.stderr
 
 
 @pytest.mark.usefixtures("group")

@@ -17,12 +17,12 @@ from tests.support.command import ROOT, podfinalizer
 
 TARGET = "--kubeconfig --context -n --namespace"
 SHARED = f"{TARGET} --disable-rule --abandoned-after"
-RUN = "--once --dry-run --head-start --workers --qps --managed-only --listen"
+RUN = "--once --dry-run --head-start --workers --qps --managed-only --listen --secure-metrics"
 ELECTION = "--leader-elect --lease"
 # For each command: the flags that are also variables, and the others.
 FLAGS = {
     "run": (f"{SHARED} {RUN} {ELECTION} --log-format --log-level", "--sidecar"),
-    "check": (f"{SHARED} {ELECTION}", ""),
+    "check": (f"{SHARED} {ELECTION} --dry-run", ""),
     "explain": (
         SHARED,
         "-A --all-namespaces -f --filename --no-workloads --show-live -o --output"
@@ -69,6 +69,7 @@ METRICS = {
     "thread_restarts_total": "thread",
     "build_info": "version python",
     "misconfigured": "",
+    "dry_run": "",
     "memory_limit_bytes": "",
     "memory_needed_bytes": "",
 }

@@ -2,6 +2,7 @@
 
 import json
 import os
+import ssl
 import subprocess
 import sys
 import tempfile
@@ -16,6 +17,7 @@ from podfinalizer.sandbox import wait_for
 
 ROOT = Path(__file__).parents[2]
 MODULE = (sys.executable, "-m", "podfinalizer")
+_UNVERIFIED = ssl._create_unverified_context()
 
 
 def tuned(**constants):
@@ -67,6 +69,7 @@ class Running:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(command, env=env, cwd=cwd, stderr=self._log)
         self._lines, self._read_to, self._lock = [], 0, threading.Lock()
+        self.token = None  # for its scrapes
 
     @property
     def lines(self):
@@ -94,10 +97,15 @@ class Running:
     def released(self):
         return sorted((entry["pod"], entry["rule"]) for entry in self.logged("released"))
 
-    def get(self, route):
-        url = f"http://127.0.0.1:{self.await_log('listening')['port']}{route}"
+    def get(self, route, token=None):
+        """Of its latest image."""
+        self.await_log("listening")
+        scheme = "https" if "--secure-metrics" in self.process.args else "http"
+        url = f"{scheme}://127.0.0.1:{self.logged('listening')[-1]['port']}{route}"
+        headers = {"Authorization": f"Bearer {token}"} if (token := token or self.token) else {}
+        request = urllib.request.Request(url, headers=headers)
         try:
-            with urllib.request.urlopen(url, timeout=60) as reply:
+            with urllib.request.urlopen(request, timeout=60, context=_UNVERIFIED) as reply:
                 return reply.status, reply.read().decode()
         except urllib.error.HTTPError as error:
             with error:

@@ -8,13 +8,14 @@ import json
 import threading
 import time
 import uuid
+import zlib
 from urllib.parse import urlsplit
 
 from podfinalizer.sandbox.objects import KUEUE, condition
 from tests.support.proxy import status
 
 # For each shape, the size of a group; 0 for pods in no group.
-SHAPES = {"running": 10, "queued": 1, "failed": 2, "due": 0}
+SHAPES = {"running": 10, "queued": 1, "failed": 2, "due": 0, "unlike": 1}
 _LACKS = "insufficient unused quota for nvidia.com/gpu in flavor {}, @lacks more needed"
 _FLAVORS = ("a100-on-demand", "a100-spot", "h100-on-demand", "h100-reserved")
 _WAITS = "couldn't assign flavors to pod set 4b0469f7: " + ", ".join(map(_LACKS.format, _FLAVORS))
@@ -23,6 +24,7 @@ _WAITS = "couldn't assign flavors to pod set 4b0469f7: " + ", ".join(map(_LACKS.
 class Recording:
     def __init__(self, pod, workload, shape, pods):
         self.pods, self.size, self.version = pods, SHAPES[shape], 0
+        self._namespace = b'"%s"' % pod["metadata"]["namespace"].encode()
         self._began = int(time.time()) - 3600
         pod["metadata"] |= {"name": "@name", "uid": "@uid", "creationTimestamp": "@time"}
         pod["metadata"]["labels"][KUEUE + "pod-group-name"] = "@group"
@@ -49,6 +51,21 @@ class Recording:
         asks = [{"name": "4b0469f7", "resources": {"nvidia.com/gpu": "8", "cpu": "8"}}]
         workload["status"] = {"conditions": [waits, unready], "resourceRequests": asks}
 
+    def _make_unlike(self, pod, workload):
+        """Queued, and no two groups have the same role, requests, queue or owner."""
+        self._make_queued(pod, workload)
+        meta = pod["metadata"]
+        meta["annotations"][KUEUE + "role-hash"] = workload["spec"]["podSets"][0]["name"] = "@role"
+        meta["labels"][KUEUE + "queue-name"] = workload["spec"]["queueName"] = "team-@role"
+        owner = {
+            "apiVersion": "apps/v1",
+            "kind": "StatefulSet",
+            "name": "@group",
+            "controller": True,
+        }
+        meta["ownerReferences"], [asks] = [owner], workload["status"]["resourceRequests"]
+        asks["name"], asks["resources"]["memory"] = "@role", "@sizeKi"
+
     def _make_failed(self, pod, workload):
         del pod["metadata"]["annotations"][KUEUE + "pod-group-serving"]
         pod["metadata"]["deletionTimestamp"], pod["status"]["phase"] = "@time", "Failed"
@@ -59,7 +76,8 @@ class Recording:
         del pod["metadata"]["labels"][KUEUE + "pod-group-name"], workload["metadata"]["annotations"]
         pod["metadata"]["deletionTimestamp"], pod["status"]["phase"] = "@time", "Succeeded"
 
-    def page(self, resource, query):
+    def page(self, resource, query, namespace=""):
+        """With a namespace, all the objects are in that one."""
         total = self.pods if resource == "pods" else self.pods // (self.size or 1)
         start = int(query.get("continue", 0))
         end = min(start + int(query["limit"]), total)
@@ -67,6 +85,7 @@ class Recording:
         meta["remainingItemCount"] = total - end
         make = self._a_pod if resource == "pods" else self._a_workload
         items = b",".join(map(make, range(start, end)))
+        items = items.replace(self._namespace, b'"%s"' % namespace.encode()) if namespace else items
         return b'{"metadata":%s,"items":[%s]}' % (json.dumps(meta).encode(), items)
 
     def _a_pod(self, number):
@@ -91,6 +110,8 @@ class Recording:
         form = b"inference-group-%06d" if self.size else b"pod-inference-server-%06d-1f0aa"
         moment = time.gmtime(self._began - group - self.version)
         text = text.replace(b"@time", time.strftime("%Y-%m-%dT%H:%M:%SZ", moment).encode())
+        text = text.replace(b"@role", b"%08x" % zlib.crc32(b"%d" % group))
+        text = text.replace(b"@size", b"%d" % (10**6 + group))
         return text.replace(b"@group", form % group).replace(b"@uid", _uid(number))
 
 
@@ -115,9 +136,10 @@ class Replay:
 
     def _serve(self, exchange):
         resource = _resource(exchange)
+        namespace = exchange.path.partition("/namespaces/")[2].partition("/")[0]
         if exchange.verb != "watch":
             self.open.wait()
-            return exchange.answer(200, self._recording.page(resource, exchange.query))
+            return exchange.answer(200, self._recording.page(resource, exchange.query, namespace))
         exchange.begin_stream()
         seconds = int(exchange.query["timeoutSeconds"])
         if resource in self._expired:

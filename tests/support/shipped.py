@@ -79,12 +79,25 @@ def documented(page, holding):
     return block
 
 
-def kueue_with_component(directory, kueue=None, more=""):
+def kueue_with_component(directory, kueue=None, more="", acts=False):
     """What the manual's kustomization of Kueue and our component gives."""
-    (directory / "kueue.yaml").write_text(kueue or KUEUE_FILE.read_text())
-    (directory / "podfinalizer").symlink_to(ROOT)
-    (directory / "kustomization.yaml").write_text(documented("install.md", "components:") + more)
-    return render(directory)
+    text = documented("install.md", "components:") + more
+    text = text.replace('value: "true"', 'value: "false"') if acts else text
+    return in_a_clone(directory, text, **{"kueue.yaml": kueue or KUEUE_FILE.read_text()})
+
+
+def in_a_clone(directory, kustomization, **files):
+    """Renders it where the manual puts it."""
+    shutil.copytree(MANIFESTS, directory / "manifests")
+    (folder := directory / "my-install").mkdir()
+    for name, text in {"kustomization.yaml": kustomization, **files}.items():
+        (folder / name).write_text(text)
+    return render(folder)
+
+
+def sidecars_arguments():
+    patch = yaml.safe_load((MANIFESTS / "sidecar/patch.yaml").read_text())
+    return patch["spec"]["template"]["spec"]["containers"][-1]["args"]
 
 
 def apply(kubeconfig, objects):

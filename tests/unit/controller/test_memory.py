@@ -1,16 +1,21 @@
 import json
 import math
+import threading
 
 import pytest
 
-from podfinalizer.controller.memory import cgroup_limit
-from podfinalizer.kube.store import Dropped
-from podfinalizer.kube.watch import Changed, InSync, Listed, Listing
+from podfinalizer.controller.memory import Cgroup, guard
 from podfinalizer.kueue import decode, packing
 from tests.support import cases
-from tests.support.builders import exited
 from tests.support.command import ROOT
-from tests.support.rig import rollout
+
+
+def cgroup(root, own, files):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (files | ({"proc/self/cgroup": own} if own else {})).items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(f"{text}\n")
+    return Cgroup(root)
 
 
 @pytest.mark.parametrize(
@@ -25,35 +30,40 @@ from tests.support.rig import rollout
     ],
 )
 def test_the_limit_is_the_lowest_that_applies(tmp_path, own, files, limit):
-    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
-    for name, text in (files | ({"proc/self/cgroup": own} if own else {})).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(f"{text}\n")
-    assert cgroup_limit(tmp_path) == limit
+    assert cgroup(tmp_path, own, files).limit() == limit
 
 
-def test_after_a_drop_nothing_is_released_until_everything_has_been_listed_again():
-    rig = rollout(exited("a"), exited("b"))
-    assert rig.take()
-    rig.wiring.cache.drop()
-    assert (rig.drain(), len(rig.wiring.cache), rig.wiring.handlers.keys()) == ([], 0, set())
-    pods = rig.stores["pods"]
-    with pytest.raises(Dropped):
-        pods.apply(Listing())
-    rig.wiring.cache.reopen()
-    for event in (InSync(), Changed(("ml", "b"), exited("b"))):  # from a watch that never noticed
-        with pytest.raises(Dropped):
-            pods.apply(event)
-    for store in rig.stores.values():
-        store.apply(Listing())
-    rig.put(*(each for name, each in rig.server.items() if name != "a"))
-    for store in rig.stores.values():
-        assert rig.drain() == []
-        store.apply(Listed("2"))
-        store.apply(InSync())
-        if store is rig.stores["workloads"]:
-            break
-    assert rig.drain() == ["b"]
+@pytest.mark.parametrize(
+    ("own", "files"),
+    [
+        (
+            "0::/",
+            {"memory.max": 999, "memory.current": 100, "memory.stat": "anon 1\nactive_file 30"},
+        ),
+        (
+            "4:memory:/kubepods/x",
+            {
+                "memory/memory.limit_in_bytes": 999,
+                "memory/memory.usage_in_bytes": 100,
+                "memory/memory.stat": "active_file 1\ntotal_active_file 10\ntotal_inactive_file 20",
+            },
+        ),
+    ],
+)
+def test_the_usage_is_the_containers_less_its_page_cache(tmp_path, own, files):
+    assert cgroup(tmp_path, own, files).usage() == 70
+
+
+def test_a_limit_that_is_lowered_in_place_is_seen(tmp_path):
+    files = {"memory.max": 2**30, "memory.current": 100 << 20, "memory.stat": ""}
+    ours, short = cgroup(tmp_path, "0::/", files), []
+
+    class Waits(threading.Event):
+        def wait(self, timeout):
+            (tmp_path / "sys/fs/cgroup/memory.max").write_text(str(128 << 20))
+
+    guard(ours, Waits(), short.append)
+    assert short == [128 << 20]
 
 
 def test_packing_loses_nothing():
@@ -80,7 +90,7 @@ def test_long_texts_take_little_room_and_no_preemptor_is_named():
             json.dumps({"metadata": {}, "status": {"conditions": said}}).encode()
         )
         packed = packing.PODS.pack(pod[1]), packing.WORKLOADS.pack(its[1])
-        return [each.common + each.own for each in packed]
+        return sum(len(each.common + each.own) for each in packed), its[1]
 
-    assert sum(map(len, cached("\N{SNOWMAN}" * 100_000))) < 1000
-    assert b"rival" not in cached("Preempted to accommodate other-team/rival")[1]
+    assert cached("".join(map(chr, range(0x4E00, 0x9000))))[0] < 1000
+    assert "rival" not in repr(cached("Preempted to accommodate other-team/rival")[1])
