@@ -45,7 +45,7 @@ settings() {
   for given in "$@"; do
     [[ $given =~ ^(IMAGE|TIMEOUT|MEMORY_LIMIT|PYTHON|KUBECONFIG|KUEUE_.*)$ ]] && continue
     setting=PODFINALIZER_${given#PODFINALIZER_} value=${!given:-}
-    [[ $setting =~ _(LISTEN|LEADER_ELECT)$ ]] && fail "$given is set by the manifests' arguments."
+    [[ $setting =~ _(LISTEN|LEADER_ELECT|SECURE_METRICS)$ ]] && fail "$given is set by the manifests' arguments."
     [[ $setting =~ ^[A-Z_]+$ && $value =~ ^[a-zA-Z0-9\ .,:/_-]*$ ]] || fail "$given=$value is no setting."
     if [[ $value ]]; then
       echo "{name: $setting, value: '$value'},"
@@ -103,8 +103,8 @@ rolled_out() {
 
 # What each new sidecar answers on this route, even with an error. Fails if one cannot be asked.
 ask() {
-  local pod pods probe="import http.client as h
-c = h.HTTPConnection('127.0.0.1', 9464, timeout=5)
+  local pod pods probe="import http.client as h, ssl
+c = h.HTTPSConnection('127.0.0.1', 9464, timeout=5, context=ssl._create_unverified_context())
 c.request('GET', '$1')
 print(c.getresponse().read().decode().strip())"
   pods=$(new_pods --output name) && [[ $pods ]] || return 1
@@ -167,14 +167,46 @@ roll_back() {
   fail "$name was rolled back."
 }
 
+# A setting that would be dropped in silence may have been meant to hold the sidecar back.
+refuse_stray_settings() {
+  local variable
+  for variable in "${!PODFINALIZER_@}" NAMESPACE DISABLE_RULE MANAGED_ONLY HEAD_START LEASE; do
+    [[ ${!variable:-} && " $* " != *" $variable "* ]] || continue
+    fail "$variable is set in the environment. Unset it, or give it as in \`make deploy $variable=${!variable}\`."
+  done
+  for variable in DRY_RUN PODFINALIZER_DRY_RUN; do
+    [[ " $* " != *" $variable "* || ${!variable:-} =~ ^(true|false)$ ]] || fail "$variable is true or false."
+  done
+  [[ ${DRY_RUN:-} && ${PODFINALIZER_DRY_RUN:-} ]] && fail "Give only one of DRY_RUN and PODFINALIZER_DRY_RUN."
+  return 0
+}
+
+# A bad sidecar can be rolled back unnoticed only while Kueue's old pod keeps serving.
+refuse_a_rollout_without_surge() {
+  [[ $(field '{.spec.strategy.type}{.spec.strategy.rollingUpdate.maxSurge}') =~ ^(Recreate|RollingUpdate0%?)$ ]] || return 0
+  fail "$name stops its old pod before the new one is up (maxSurge: 0, or Recreate), so a bad sidecar" \
+    "would take Kueue's webhooks down. Use the standalone Deployment of docs/install.md instead."
+}
+
+say_what_it_does() {
+  local variables="{.spec.template.spec.containers[?(@.name=='podfinalizer')].env" where
+  where=$(field "${variables}[?(@.name=='PODFINALIZER_NAMESPACE')].value}")
+  if [[ $(field "${variables}[?(@.name=='PODFINALIZER_DRY_RUN')].value}") =~ ^([Tt]rue|TRUE|1|yes|on)$ ]]; then
+    echo "The sidecar is up and in sync. It is a dry run on ${where:-all namespaces}, and releases nothing."
+  else
+    echo "The sidecar is up and in sync. It is no dry run, and releases pods in ${where:-all namespaces}."
+  fi
+}
+
 deploy() {
-  [[ ${DRY_RUN:-false} =~ ^(true|false)$ ]] || fail "DRY_RUN is true or false."
+  [[ ${DRY_RUN:-} && " $* " != *" DRY_RUN "* ]] && set -- DRY_RUN "$@" # from the environment
+  refuse_stray_settings "$@"
   [[ ${MEMORY_LIMIT:-1Gi} =~ ^[0-9]+[MG]i$ ]] || fail "MEMORY_LIMIT is such as 384Mi."
   : "${IMAGE:=$(field "{.spec.template.spec.containers[?(@.name=='podfinalizer')].image}" 2>/dev/null)}"
   [[ $IMAGE =~ ^[a-zA-Z0-9][a-zA-Z0-9._:/@-]*$ ]] || fail "Set IMAGE to the image that you pushed."
-  [[ ${DRY_RUN:-} && " $* " != *" DRY_RUN "* ]] && set -- DRY_RUN "$@" # from the environment
   [[ $timeout =~ ^(([0-9]+)h)?(([0-9]+)m)?(([0-9]+)s)?$ ]] || fail "TIMEOUT is such as 180s or 5m."
   patience=$((10#0${BASH_REMATCH[2]} * 3600 + 10#0${BASH_REMATCH[4]} * 60 + 10#0${BASH_REMATCH[6]}))
+  refuse_a_rollout_without_surge
   await_rollout || fail "$name is not healthy, so there would be nothing to roll back to."
   revision=$(field "{$revision_path}")
   containers=$(field '{.spec.template.spec.containers[*].name}')
@@ -189,7 +221,7 @@ deploy() {
   await_sidecar "$patience"
   restore_pace
   trap - EXIT
-  echo "The sidecar is up and in sync."
+  say_what_it_does
 }
 
 undeploy() {

@@ -23,7 +23,7 @@ spec:
         - name: podfinalizer
           image: podfinalizer:dev
           command: [podfinalizer]
-          args: [run, --leader-elect, "--listen=:9464"]
+          args: [run, --leader-elect, "--listen=:9464", --secure-metrics]
           env:
             - name: PODFINALIZER_DRY_RUN
               value: "false"
@@ -31,11 +31,11 @@ spec:
             - name: podfinalizer
               containerPort: 9464
           livenessProbe:
-            httpGet: {path: /healthz, port: podfinalizer}
+            httpGet: {path: /healthz, port: podfinalizer, scheme: HTTPS}
             initialDelaySeconds: 10
             timeoutSeconds: 10
           readinessProbe:
-            httpGet: {path: /readyz, port: podfinalizer}
+            httpGet: {path: /readyz, port: podfinalizer, scheme: HTTPS}
             timeoutSeconds: 10
           resources:
             requests:

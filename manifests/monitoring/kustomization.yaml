@@ -4,4 +4,5 @@ kind: Kustomization
 namespace: kueue-system
 resources:
   - prometheus-rule.yaml
+  - scraper.yaml
   - sidecar-pod-monitor.yaml

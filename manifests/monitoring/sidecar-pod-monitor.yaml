@@ -8,3 +8,7 @@ spec:
       control-plane: controller-manager
   podMetricsEndpoints:
     - port: podfinalizer
+      scheme: https
+      tlsConfig: {insecureSkipVerify: true}
+      authorization:
+        credentials: {name: podfinalizer-sidecar-scraper, key: token}

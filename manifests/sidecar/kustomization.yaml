@@ -8,3 +8,7 @@ patches:
     target: # under the release manifest's name, or any Helm release's
       kind: Deployment
       name: .*kueue.*-controller-manager
+  - path: patch.yaml
+    target: # under a fullnameOverride, which can be any name
+      kind: Deployment
+      labelSelector: app.kubernetes.io/name=kueue,control-plane=controller-manager

@@ -14,7 +14,7 @@ spec:
         - name: podfinalizer
           image: podfinalizer:dev
           command: [podfinalizer]
-          args: [run, --sidecar, --leader-elect, "--listen=:9464"]
+          args: [run, --sidecar, --leader-elect, "--listen=:9464", --secure-metrics]
           env:
             - name: PODFINALIZER_DRY_RUN
               value: "false"

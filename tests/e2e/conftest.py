@@ -94,7 +94,7 @@ def sidecar(request, cluster, tmp_path_factory):
 @contextlib.contextmanager
 def _as_a_process(plane, image, directory):
     """The rendered sidecar's own command, as the shipped ServiceAccount."""
-    objects = shipped.kueue_with_component(directory)
+    objects = shipped.kueue_with_component(directory, acts=True)
     shipped.apply(plane.kubeconfig, objects)
     deployment = shipped.one(objects, "Deployment")
     running = Running(*shipped.as_a_pod(plane, deployment, image, directory), cwd=directory)

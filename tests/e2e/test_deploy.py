@@ -85,10 +85,25 @@ def kueue(cluster):
     cluster.client.delete("namespaces", "", NAMESPACE)
 
 
+def scrapes(kueue):
+    """From inside the pod: with no token, and with one that has no right to the metrics."""
+    script = """import http.client as h, ssl
+token = open("/var/run/secrets/kubernetes.io/serviceaccount/token").read()
+for headers in {}, {"Authorization": "Bearer " + token}:
+    c = h.HTTPSConnection("127.0.0.1", 9464, context=ssl._create_unverified_context())
+    c.request("GET", "/metrics", headers=headers)
+    print(c.getresponse().status)"""
+    wait_for(lambda: len(kueue.client.items("pods", NAMESPACE)) == 1, "the old pod to go")
+    inside = ("exec", "-n", NAMESPACE, f"deployment/{NAME}", "-c", "podfinalizer", "--")
+    return shipped.kubectl(kueue.cluster.kubeconfig, *inside, "python", "-c", script).split()
+
+
 def test_deploy_adds_only_the_sidecar_and_undeploy_restores_the_deployment_exactly(kueue):
     original = kueue.spec()
     code, output = kueue.make("deploy", f"IMAGE={install.IMAGE}", "DRY_RUN=true")
     assert code == 0, output
+    assert "It is a dry run on all namespaces" in output.strip().splitlines()[-1]
+    assert scrapes(kueue) == ["401", "403"]
     spec, subjects = deployed = kueue.state()
     assert subjects == [{"kind": "ServiceAccount", "name": NAME, "namespace": NAMESPACE}]
 

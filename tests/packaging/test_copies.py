@@ -37,7 +37,7 @@ def grants(objects):
 
 @pytest.fixture
 def sidecar(tmp_path):
-    return shipped.kueue_with_component(tmp_path)
+    return shipped.kueue_with_component(tmp_path, acts=True)
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +56,13 @@ def test_the_container(sidecar, standalone):
 def test_the_permissions(sidecar, standalone, stage):
     granted = grants(standalone)
     assert granted == grants(sidecar) == grants(chart()) == grants(chart("namespaces={a,b}"))
-    cluster_wide = ("namespaces", "clusterqueues", "cohorts")  # no Role can list those
+    cluster_wide = (
+        "namespaces",
+        "clusterqueues",
+        "cohorts",
+        "tokenreviews",
+        "subjectaccessreviews",
+    )
     namespaced = {grant for grant in granted if grant[0] not in cluster_wide}
     assert grants(render(MANIFESTS / "single-namespace")) == namespaced
     checked = podfinalizer("check", KUBECONFIG=stage.plane.kubeconfig).stdout
@@ -73,8 +79,9 @@ def test_the_permissions(sidecar, standalone, stage):
 
 def test_with_namespaces_the_chart_grants_nothing_in_the_others():
     objects = chart("namespaces={a,b}")
-    rule, queues = one(objects, "ClusterRole")["rules"]
+    rule, queues, *reviews = one(objects, "ClusterRole")["rules"]
     assert (queues["resources"], queues["verbs"]) == (["clusterqueues", "cohorts"], ["list"])
+    assert [each["resources"] for each in reviews] == [["tokenreviews"], ["subjectaccessreviews"]]
     assert (rule["resources"], rule["resourceNames"]) == (["namespaces"], ["a", "b"])
 
 
@@ -86,7 +93,12 @@ def test_the_alerts_the_dashboard_and_what_is_scraped(sidecar):
         monitor = one(extras, "PodMonitor")["spec"]
         labels = pod_of(scraped)["metadata"]["labels"]
         assert monitor["selector"]["matchLabels"].items() <= labels.items()
-        assert monitor["podMetricsEndpoints"] == [{"port": container(scraped)["ports"][0]["name"]}]
+        [endpoint], secret = monitor["podMetricsEndpoints"], one(extras, "Secret")["metadata"]
+        assert (endpoint["port"], endpoint["scheme"]) == (
+            container(scraped)["ports"][0]["name"],
+            "https",
+        )
+        assert endpoint["authorization"]["credentials"] == {"name": secret["name"], "key": "token"}
     dashboard = (MANIFESTS / "monitoring/dashboard.json").read_text()
     assert one(charted, "ConfigMap")["data"] == {"podfinalizer.json": dashboard}
 
@@ -137,6 +149,33 @@ def test_the_component_fits_a_helm_release_of_another_name(tmp_path):
     }
     assert one(objects, "ClusterRoleBinding")["subjects"] == [subject]
     assert one(objects, "Role")["metadata"]["namespace"] == "queues"
+
+
+def test_the_component_finds_kueue_under_a_fullname_override_or_else_fails(tmp_path):
+    *others, deployment = yaml.safe_load_all(KUEUE_FILE.read_text())
+    deployment["metadata"]["name"] = "batch-controller-manager"
+    with pytest.raises(AssertionError, match="containers/1"):
+        shipped.kueue_with_component(tmp_path / "a", yaml.safe_dump_all([*others, deployment]))
+    labels = {"app.kubernetes.io/name": "kueue", "control-plane": "controller-manager"}
+    deployment["metadata"]["labels"] = labels
+    objects = shipped.kueue_with_component(
+        tmp_path / "b", yaml.safe_dump_all([*others, deployment])
+    )
+    assert container(objects)["name"] == "podfinalizer"
+
+
+def test_each_way_to_install_starts_as_a_dry_run(tmp_path):
+    standalone = shipped.documented("install.md", "manifests/standalone")
+    by_hand = shipped.documented("install.md", "--patch-file").splitlines()[1].removesuffix("|")
+    patch = shipped.execute("sh", "-c", by_hand, cwd=ROOT, env=environment(IMAGE="mine:1"))
+    for objects in (
+        chart(),
+        shipped.kueue_with_component(tmp_path / "a"),
+        shipped.in_a_clone(tmp_path / "b", standalone),
+        shipped.in_a_clone(tmp_path / "c", standalone.replace("standalone", "single-namespace")),
+        [yaml.safe_load(patch)],
+    ):
+        assert {"name": "PODFINALIZER_DRY_RUN", "value": "true"} in container(objects)["env"]
 
 
 @pytest.mark.parametrize("tag", ["1", "20260105", "v1.2"])

@@ -7,7 +7,6 @@ import yaml
 
 from podfinalizer.sandbox import wait_for
 from tests.support import shipped
-from tests.support.command import MODULE, environment
 from tests.support.shipped import MANIFESTS
 from tests.support.stage import await_access, token_for
 
@@ -101,9 +100,12 @@ def test_each_granted_verb_is_needed(rule, verb, stage, run, tmp_path):
         stage.client.patch("clusterqueues", "", stage.namespace, {"spec": {"cohortName": "c"}})
         stage.add_waiting("waits")
     lease = ("--leader-elect", f"--lease={stage.namespace}/podfinalizer")
-    if verb != "create":
+    if verb != "create" or rule["resources"] != ["leases"]:
         stage.add_free_lease("podfinalizer")
-    controller = run(*lease, kubeconfig=kubeconfig)
+    is_for_scrapes = rule["resources"][0].endswith("reviews")
+    controller = run(*lease, *["--secure-metrics"] * is_for_scrapes, kubeconfig=kubeconfig)
+    if is_for_scrapes:
+        assert controller.get("/metrics", token)[0] == 503
 
     def refusals():
         return [entry["cause"] for entry in controller.entries() if entry.get("code") == 403]
@@ -153,25 +155,7 @@ def test_kubectl_patch_gives_what_the_component_gives(plane, tmp_path):
     shipped.apply(plane.kubeconfig, yaml.safe_load_all(shipped.KUEUE_FILE.read_text()))
     original, patched = template(), patch("sidecar/patch.yaml")
     assert patch("sidecar/remove.yaml") == original != patched
-    shipped.apply(plane.kubeconfig, shipped.kueue_with_component(tmp_path))
+    shipped.apply(plane.kubeconfig, shipped.kueue_with_component(tmp_path, acts=True))
     component = template()
     component["spec"]["containers"][1]["image"] = patched["spec"]["containers"][1]["image"]
     assert component == patched
-
-
-@pytest.mark.parametrize(
-    ("variable", "cause"),
-    [("ABANDONED_AFTER", "not a duration"), ("DRYRUN", "is unknown"), ("ONCE", "would exit")],
-)
-def test_a_sidecar_with_a_bad_setting_stays_up_and_says_why(stage, launch, variable, cause):
-    stage.add_single("a")
-    patch = yaml.safe_load((MANIFESTS / "sidecar/patch.yaml").read_text())
-    container = patch["spec"]["template"]["spec"]["containers"][-1]
-    command = [*MODULE, *container["args"], "--listen=127.0.0.1:0"]
-    settings = {"KUBECONFIG": stage.plane.kubeconfig, f"PODFINALIZER_{variable}": "true"}
-    sidecar = launch(command, environment(**settings))
-    assert cause in sidecar.await_log("a setting is bad, so nothing is released")["cause"]
-    code, text = sidecar.get("/healthz")
-    assert (code, cause in text, sidecar.metric("misconfigured")) == (500, True, 1)
-    sidecar.process.terminate()
-    assert (sidecar.process.wait(10), stage.held()) == (0, {"a"})

@@ -19,7 +19,8 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
-{{/* A role and its binding. Takes root, name, rules, and a namespace unless it is cluster-wide. */}}
+{{/* A role and its binding. Takes root, name, rules, a namespace unless it is cluster-wide,
+and an account unless that is the controller's. */}}
 {{- define "podfinalizer.role" -}}
 {{- $kind := ternary "ClusterRole" "Role" (empty .namespace) }}
 {{- range list $kind (printf "%sBinding" $kind) }}
@@ -41,7 +42,7 @@ roleRef:
   name: {{ $.name }}
 subjects:
   - kind: ServiceAccount
-    name: {{ include "podfinalizer.name" $.root }}
+    name: {{ $.account | default (include "podfinalizer.name" $.root) }}
     namespace: {{ $.root.Release.Namespace | quote }}
 {{- end }}
 {{- end }}

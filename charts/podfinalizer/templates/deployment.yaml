@@ -25,7 +25,7 @@ spec:
           image: {{ printf "%s:%s" .Values.image.repository (include "podfinalizer.tag" .) | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           command: [podfinalizer]
-          args: [run, --leader-elect, "--listen=:9464"]
+          args: [run, --leader-elect, "--listen=:9464", --secure-metrics]
           env:
             {{- with .Values }}
             {{- range $flag, $value := dict
@@ -42,11 +42,11 @@ spec:
             - name: podfinalizer
               containerPort: 9464
           livenessProbe:
-            httpGet: {path: /healthz, port: podfinalizer}
+            httpGet: {path: /healthz, port: podfinalizer, scheme: HTTPS}
             initialDelaySeconds: 10
             timeoutSeconds: 10
           readinessProbe:
-            httpGet: {path: /readyz, port: podfinalizer}
+            httpGet: {path: /readyz, port: podfinalizer, scheme: HTTPS}
             timeoutSeconds: 10
           resources: {{- toYaml .Values.resources | nindent 12 }}
           securityContext:

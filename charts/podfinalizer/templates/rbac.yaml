@@ -27,6 +27,9 @@ metadata:
 {{- end }}
 {{- $queues := dict "apiGroups" (list "kueue.x-k8s.io") "resources" (list "clusterqueues" "cohorts") "verbs" (list "list") }}
 {{- $clusterRules = append $clusterRules $queues }}
+{{- range $group, $resource := dict "authentication.k8s.io" "tokenreviews" "authorization.k8s.io" "subjectaccessreviews" }}
+{{- $clusterRules = append $clusterRules (dict "apiGroups" (list $group) "resources" (list $resource) "verbs" (list "create")) }}
+{{- end }}
 {{- range .Values.namespaces }}
 {{- include "podfinalizer.role" (dict "root" $ "name" $name "namespace" . "rules" $rules) }}
 {{- end }}
