@@ -1,8 +1,9 @@
 """Decodes Kueue's queues and flavors. Only diagnoses rest on them, and no release."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import datetime
 from decimal import Decimal
+from itertools import product
 
 from msgspec import Raw, Struct, field
 
@@ -107,7 +108,7 @@ def decode(kind: str, source: Raw | bytes) -> tuple[Identity, Queue]:
     if kind == "ResourceFlavor":
         placement = spec.node_labels or {}, spec.node_taints or (), spec.tolerations or ()
         return meta, Flavor(meta.name, *placement, has_topology=bool(spec.topology_name))
-    groups = [dict(_slots(each.flavors)) for each in spec.resource_groups or ()]
+    groups = [_every_slot(each.flavors) for each in spec.resource_groups or ()]
     quotas = {
         slot: FlavorQuota(
             _amount(it.nominal_quota or 0), _amount(it.borrowing_limit), _amount(it.lending_limit)
@@ -145,9 +146,20 @@ def _preemption(it: _Preemption) -> Preemption:
     return Preemption(it.within_cluster_queue, it.reclaim_within_cohort, while_borrowing)
 
 
+def _every_slot(flavors: tuple[_Flavor, ...] | None) -> dict[Slot, _Amounts]:
+    """Kueue has each flavor of a group list the same resources. One that is left out is 0."""
+    given = dict(_slots(flavors))
+    return {(f, r): given.get((f, r), _Amounts()) for f, r in product(*_names(given))}
+
+
+def _names(slots: Collection[Slot]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The flavors and the resources, in their order."""
+    return tuple({flavor: 0 for flavor, _ in slots}), tuple({name: 0 for _, name in slots})
+
+
 def _group(slots: dict[Slot, _Amounts]) -> ResourceGroup:
-    resources, flavors = (resource for _, resource in slots), (flavor for flavor, _ in slots)
-    return ResourceGroup(tuple(dict.fromkeys(resources)), tuple(dict.fromkeys(flavors)))
+    flavors, resources = _names(slots)
+    return ResourceGroup(resources, flavors)
 
 
 def _slots(flavors: tuple[_Flavor, ...] | None) -> Iterator[tuple[Slot, _Amounts]]:

@@ -1,7 +1,7 @@
 """Could it ever start? Each test gives what keeps a Workload out until someone acts."""
 
+from collections.abc import Iterator
 from decimal import Decimal
-from functools import partial
 
 from msgspec import Struct
 
@@ -12,6 +12,7 @@ from podfinalizer.explain.dryrun import wording
 from podfinalizer.explain.dryrun.backlog import Backlog
 from podfinalizer.explain.dryrun.fit import misfit, usable_slots
 from podfinalizer.explain.dryrun.needs import Demand
+from podfinalizer.explain.dryrun.tree import Node
 
 _BROKEN_QUEUE = {"Inadmissible", "Misconfigured", "Suspended"}  # reasons of QuotaReserved=False
 _DRAINED = {"ClusterQueueStopped", "LocalQueueStopped"}  # reasons of an eviction
@@ -154,9 +155,16 @@ def _no_fit(
     found = misfit(needs.needs, queue, lambda slot: most(slot, needs, backlog, queue))
     if found is None:
         return None
+
+    def limits(slot: Slot) -> Iterator[tuple[Node, str, Decimal]]:
+        own = queue.quotas[slot]  # its own limit is known, even if the lenders were not read
+        if queue.cohort and most(slot, needs, backlog, queue) == own.nominal + own.borrowing_limit:
+            yield ("ClusterQueue", queue.name), "borrowingLimit", own.borrowing_limit
+        yield from backlog.idle.limits(queue.name, slot)
+
     why = f"It can never fit in the ClusterQueue {queue.name}."
-    why += f" {wording.misfit(found, workload, needs, partial(backlog.idle.limits, queue.name))}"
-    if not (needs.counted or found.refused):
+    why += f" {wording.misfit(found, workload, needs, limits)}"
+    if needs.known and not (needs.counted or found.refused):
         why += " That goes by its template, since Kueue has not counted its requests yet."
     return Obstacle(why, _MAKE_IT_FIT, ("clusterqueue", queue.name), stops_the_line=True)
 

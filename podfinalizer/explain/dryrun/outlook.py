@@ -48,7 +48,7 @@ class DryRun:
         self.backlog = backlog
         self._blockers = cache(self._blockers_in)
         self._heads = cache(self._heads_of)
-        self._hides_a_head = cache(self._has_an_unseen_head)
+        self._hides_some = cache(self._has_unseen_work)
         self._changed_at = cache(self._last_change)
 
     def outlook(self, workload: Workload) -> Outlook:
@@ -107,7 +107,7 @@ class DryRun:
         # The message rules some flavors out, and says nothing of one that could not be read.
         is_partial = needs.refusals and not flavors <= named | queues.flavors.keys()
         sees_borrowers = not queue.cohort or queues.has_every("clusterqueues")
-        return needs.known and sees_borrowers and not (is_partial or self._hides_a_head(root))
+        return needs.known and sees_borrowers and not (is_partial or self._hides_some(root))
 
     def _blockers_in(self, name: str) -> dict[object, Workload]:
         queue, found = self.backlog.queues.cluster[name], dict[object, Workload]()
@@ -133,8 +133,12 @@ class DryRun:
                     break
         return found
 
-    def _has_an_unseen_head(self, root: Node | None) -> bool:
-        return any(each.strict and self.backlog.unseen(each) for each in self.backlog.tree_of(root))
+    def _has_unseen_work(self, root: Node | None) -> bool:
+        """A head that could not be read, or a queue whose status does not say what is reserved."""
+        queues = self.backlog.tree_of(root)
+        return any(
+            (q.strict and self.backlog.unseen(q)) or (q.quotas and not q.reserved) for q in queues
+        )
 
     def _last_change(self, root: Node | None) -> float | None:
         queues = self.backlog.tree_of(root)

@@ -240,6 +240,16 @@ def test_a_borrowing_limit_is_named(ask):
     assert "pool has a borrowingLimit of 1" in first(ask, items)["why"]
 
 
+def test_a_borrowing_limit_is_named_even_if_the_lenders_were_not_read(ask):
+    items = waiting(gpus=12) + local() + cluster(cohortName="c", limits={"borrowingLimit": 1})
+    assert "pool has a borrowingLimit of 1" in first(ask, items)["why"]
+
+
+def test_a_queue_that_does_not_say_what_is_reserved_proves_no_stall(ask):
+    items = waiting() + local() + [cluster()[0] | {"status": {}}]
+    assert "is not known" in first(ask, items)["why"]
+
+
 def test_kueue_is_not_called_stalled_just_after_room_was_made(ask):
     items = waiting() + local() + cluster()
     assert first(ask, items)["name"] == "kueue-stalled"
