@@ -18,7 +18,7 @@ demo: .venv/.sandbox ## Free stuck pods on a real local control plane
 	@$(BIN)/podfinalizer demo
 
 test: .venv/.dev ## Run the tests (K8S=1.29 for another Kubernetes)
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 3 $(ARGS)
 
 test-fast: .venv/.dev ## Run the tests that need no control plane, but for the slow ones of flags
 	$(BIN)/pytest tests/unit tests/simulation --ignore tests/unit/cli/test_flags.py $(ARGS)

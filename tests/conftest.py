@@ -1,4 +1,7 @@
+import fcntl
 import itertools
+import os
+import shutil
 
 import pytest
 
@@ -9,6 +12,7 @@ from tests.support.shipped import install_as_in_the_image
 from tests.support.stage import Stage
 
 _numbers = itertools.count()
+os.environ.setdefault("GOGC", "400")  # the control plane has memory to spare, and no CPU
 
 
 @pytest.fixture(scope="session")
@@ -60,4 +64,11 @@ def run(plane, stage, launch):
 @pytest.fixture(scope="session")
 def image(tmp_path_factory):
     """The `bin` of an installation like the image's."""
-    return install_as_in_the_image(tmp_path_factory.mktemp("image"))
+    shared = tmp_path_factory.getbasetemp()
+    shared = shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared
+    with (shared / "image.lock").open("w") as lock:  # the first process installs it for all
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (found := shared / "image/opt/bin").joinpath("podfinalizer").exists():
+            shutil.rmtree(shared / "image", ignore_errors=True)
+            install_as_in_the_image(shared / "image")
+    return found

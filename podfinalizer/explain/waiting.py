@@ -33,7 +33,7 @@ def advice(census: Census, outlook: Outlook, commands: Commands) -> Advice:
             why, awaited = _lacks(census, outlook, outlook.misfit, queue)
             until = "enough of that quota is free"
         case Cause.AHEAD if other:
-            why = f"It would fit now. {_ahead(backlog, workload, queue)}"
+            why = "It would fit now. " * bool(queue.reserved) + _ahead(backlog, workload, queue)
             until = "those ahead have started"
             if (theirs := census.around.dry_run.outlook(other).misfit) is not None:
                 for short in _worth_waiting_for(theirs, backlog, queue)[:1]:

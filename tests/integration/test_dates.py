@@ -10,6 +10,7 @@ def dated(lead):
     def forward(exchange):
         exchange.date_time_string = lambda: formatdate(time.time() + lead, usegmt=True)
         Exchange.forward(exchange)
+        del exchange.date_time_string  # the same handler takes the connection's next request
 
     return forward
 

@@ -34,6 +34,9 @@ def neighbour(stage, plane):
     booked = {"status": {"admission": {"clusterQueue": stage.namespace}}}
     other.client.patch("workloads", other.namespace, "secret-holder", booked, "status")
     other.kubelet.fail(other.namespace, "a", seconds_ago=600)
+    used = [{"name": "any", "resources": [{"name": "nvidia.com/gpu", "total": 8}]}]
+    full = {"status": {"flavorsReservation": used}}
+    other.client.patch("clusterqueues", "", stage.namespace, full, "status")
     other.add_waiting("secret-first", priority=1)
     stage.add_waiting("mine")
     return other

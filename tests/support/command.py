@@ -14,6 +14,7 @@ from pathlib import Path
 from prometheus_client.parser import text_string_to_metric_families
 
 from podfinalizer.sandbox import wait_for
+from tests.support import forking
 
 ROOT = Path(__file__).parents[2]
 MODULE = (sys.executable, "-m", "podfinalizer")
@@ -45,14 +46,11 @@ def environment(**variables):
 
 
 def podfinalizer(*args, stdin=None, program=MODULE, **variables):
-    return subprocess.run(
-        [*program, *map(str, args)],
-        env=environment(**variables),
-        input=stdin or "",
-        capture_output=True,
-        text=True,
-        timeout=90,
-    )
+    command, env = [*map(str, program), *map(str, args)], environment(**variables)
+    if command[0] == sys.executable:
+        return forking.run(command, env, stdin or "", 90)
+    options = {"input": stdin or "", "capture_output": True, "text": True, "timeout": 90}
+    return subprocess.run(command, env=env, **options)
 
 
 def memory(running, kind):

@@ -36,7 +36,7 @@ from tests.support.command import ROOT, podfinalizer
         (["release", "a", "-y", "--abandoned-after=1h"], {}, "applies no rule"),
         (["release", "a", "-y"], {"PODFINALIZER_DISABLE_RULE": "nonsense"}, "--kubeconfig"),
         (["release", "a", "-y"], {"PODFINALIZER_ABANDONED_AFTER": "10"}, "--kubeconfig"),
-        (["explain", "ml/web"], {}, "-n ml --group web"),
+        (["release", "-y", "ml/web"], {}, "-n ml --group web"),
         (["explain", "saved/dump.json"], {}, "explain -f saved/dump.json"),
         (["explain", "-f", "/none"], {}, "/none: No such file"),
     ],
