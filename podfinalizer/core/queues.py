@@ -48,6 +48,7 @@ class ClusterQueue(Struct, frozen=True):
     active: Condition | None = None
     strict: bool = False  # StrictFIFO: no Workload passes one that does not fit
     by_usage: bool = False  # its order goes by what each LocalQueue has used
+    shuns_borrowing: bool = False  # it tries the next flavor before it borrows
     namespaces: tuple[Requirement, ...] | None = ()  # None selects no namespace at all
     preemption: Preemption = Preemption()
     groups: tuple[ResourceGroup, ...] = ()

@@ -60,6 +60,10 @@ class _Preemption(Struct, rename="camel"):
     borrow_within_cohort: _Policy | None = None
 
 
+class _Fungibility(Struct, rename="camel"):
+    when_can_borrow: str = ""
+
+
 class _Spec(Struct, rename="camel"):
     cluster_queue: str = ""
     stop_policy: str | None = None
@@ -70,6 +74,7 @@ class _Spec(Struct, rename="camel"):
     admission_scope: _Scope | None = None
     namespace_selector: Selector | None = None
     preemption: _Preemption | None = None
+    flavor_fungibility: _Fungibility | None = None
     resource_groups: tuple[_ResourceGroup, ...] | None = None
     node_labels: dict[str, str] | None = None
     node_taints: tuple[Taint, ...] | None = None
@@ -127,6 +132,8 @@ def decode(kind: str, source: Raw | bytes) -> tuple[Identity, Queue]:
         active=_active(status),
         strict=spec.queueing_strategy == "StrictFIFO",
         by_usage=(spec.admission_scope or _Scope()).admission_mode.startswith("UsageBased"),
+        shuns_borrowing=(spec.flavor_fungibility or _Fungibility()).when_can_borrow
+        == "TryNextFlavor",
         namespaces=_requirements(spec.namespace_selector),
         preemption=_preemption(spec.preemption or _Preemption()),
         groups=tuple(map(_group, groups)),

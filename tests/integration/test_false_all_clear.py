@@ -144,13 +144,12 @@ def test_a_node_that_does_not_exist_is_exit_2(stage):
 
 
 @pytest.mark.parametrize("command", ["explain", "check", "--once", "release -y a", "run --help"])
-def test_a_closed_pipe_is_exit_2_from_every_command(stage, command):
+def test_a_closed_pipe_ends_every_command_quietly(stage, command):
     stage.add_stuck("a")
     script = f"exec 3> >(:); wait $!; {shlex.join(MODULE)} {command} -n {stage.namespace} >&3"
     variables = environment(KUBECONFIG=stage.plane.kubeconfig)
     result = subprocess.run(["bash", "-c", script], env=variables, capture_output=True, text=True)
-    assert result.returncode == 2
-    assert result.stderr.endswith("cannot write the output: Broken pipe\n")
+    assert (result.returncode, "pipe" in result.stderr.lower()) == (141, False)
 
 
 def test_check_points_one_with_rights_in_one_namespace_to_the_flag(stage, tmp_path):

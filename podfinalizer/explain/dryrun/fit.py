@@ -8,7 +8,8 @@ from msgspec import Struct
 from podfinalizer.core.queues import ClusterQueue, ResourceGroup, Slot
 
 Available = Callable[[Slot], Decimal]
-_MOST_TRIES = 5000  # past that, what has not been proved impossible is taken to be possible
+Given = Mapping[str, Sequence["Need"]]  # the roles that each flavor has got so far
+_MOST_PASSES = 500  # past that, what has not been proved impossible is taken to be possible
 
 
 class Need(Struct, frozen=True):
@@ -35,15 +36,15 @@ class Misfit(Struct, frozen=True):
 
 
 def misfit(needs: Sequence[Need], queue: ClusterQueue, available: Available) -> Misfit | None:
-    """None if each role can get a flavor that accepts it, with enough for all the roles."""
+    """None if Kueue finds each role a flavor that accepts it, with enough for all the roles."""
     for need in needs:
         for resource, amount in need.amounts.items():
             if amount and not queue.covers(resource):
                 return Misfit([need.role], uncovered=resource)
     for group in queue.groups:
         roles = [need for need in needs if not need.amounts.keys().isdisjoint(group.resources)]
-        if not _can_be_assigned(roles, group, available):
-            return _why_not(roles, group, available)
+        if not _can_be_assigned(roles, group, queue, available):
+            return _why_not(roles, group, queue, available)
     return None
 
 
@@ -55,21 +56,52 @@ def usable_slots(needs: Sequence[Need], queue: ClusterQueue) -> Iterator[tuple[S
                 yield (flavor, resource), need.amounts[resource]
 
 
-def _can_be_assigned(needs: Sequence[Need], group: ResourceGroup, available: Available) -> bool:
-    tries = 0
+def _can_be_assigned(
+    needs: Sequence[Need], group: ResourceGroup, queue: ClusterQueue, available: Available
+) -> bool:
+    """As Kueue searches, which misses some assignments that exist.
 
-    def assign(rest: Sequence[Need], given: Mapping[str, Sequence[Need]]) -> bool:
-        nonlocal tries
-        if not rest or tries > _MOST_TRIES:
+    In one pass, each role in turn takes the first flavor that has room. In the next pass, each
+    role starts after the flavor at which it stopped.
+    """
+    untried, seen = [(0,) * len(needs)], set[tuple[int, ...]]()
+
+    def finish(starts: tuple[int, ...], stops: tuple[int, ...], given: Given) -> bool:
+        if len(stops) == len(needs) or len(seen) + len(untried) > _MOST_PASSES:
             return True
-        for flavor in (each for each in group.flavors if each not in rest[0].refused):
-            tries, sharing = tries + 1, [*given.get(flavor, ()), rest[0]]
-            fits = not any(_shortfalls(sharing, flavor, group, available))
-            if fits and assign(rest[1:], {**given, flavor: sharing}):
-                return True
-        return False
+        need = needs[len(stops)]
+        choices = list(_choices(need, starts[len(stops)], given, group, queue, available))
+        if not choices:
+            untried.append(stops + (0,) * (len(needs) - len(stops)))
+        return any(
+            finish(starts, (*stops, stop), {**given, flavor: [*given.get(flavor, ()), need]})
+            for flavor, stop in choices
+        )
 
-    return all(assign([need], {}) for need in needs) and assign(needs, {})
+    while untried:
+        if (starts := untried.pop()) not in seen:
+            seen.add(starts)
+            if finish(starts, (), {}):
+                return True
+    return False
+
+
+def _choices(
+    need: Need, start: int, given: Given, group: ResourceGroup, queue: ClusterQueue, has: Available
+) -> Iterator[tuple[str, int]]:
+    """The flavors that Kueue may pick, each with where the role's next pass starts."""
+    by_borrowing = []
+    for at, flavor in enumerate(group.flavors[start:], start):
+        sharing = [*given.get(flavor, ()), need]
+        if flavor in need.refused or any(_shortfalls(sharing, flavor, group, has)):
+            continue
+        borrows = any(_shortfalls(sharing, flavor, group, lambda slot: queue.quotas[slot].nominal))
+        if not (borrows and queue.shuns_borrowing):
+            yield flavor, (at + 1) % len(group.flavors)
+            return
+        by_borrowing.append(flavor)
+    # Which of these it prefers depends on how far up the tree each must borrow.
+    yield from ((flavor, 0) for flavor in by_borrowing)
 
 
 def _shortfalls(
@@ -81,8 +113,10 @@ def _shortfalls(
             yield Shortfall((flavor, resource), amount, has)
 
 
-def _why_not(needs: Sequence[Need], group: ResourceGroup, available: Available) -> Misfit:
-    homeless = [need for need in needs if not _can_be_assigned([need], group, available)]
+def _why_not(
+    needs: Sequence[Need], group: ResourceGroup, queue: ClusterQueue, available: Available
+) -> Misfit:
+    homeless = [need for need in needs if not _can_be_assigned([need], group, queue, available)]
     # Where all must share one flavor, their sum says more than one role's part of it.
     must_share = len(group.flavors) == 1 and not any(group.flavors[0] in n.refused for n in needs)
     needs = needs if must_share else homeless[:1] or needs

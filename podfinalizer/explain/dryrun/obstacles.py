@@ -55,8 +55,10 @@ def _broken_queue(
         return _missing_local_queue(workload, queues)
     look_at, state = ("clusterqueue", local.cluster_queue), local.active
     if queue:
-        if queue.active and not queue.active.holds and queue.active.reason != "Stopped":
-            why = f'Its ClusterQueue {queue.name} is inactive. Kueue says: "{queue.active.message}"'
+        # The reason Stopped hides any other, which only the message then lists after a comma.
+        state = queue.active
+        if state and not state.holds and (state.reason != "Stopped" or "," in state.message):
+            why = f'Its ClusterQueue {queue.name} is inactive. Kueue says: "{state.message}"'
             return Obstacle(why, "have an administrator fix what that names:", look_at)
         return None
     reason = state.reason if state else ""

@@ -33,7 +33,7 @@ def _sentences(
         who = f"{role} needs"
         yield from [f"No flavor accepts {role}."] * (not found.shortfalls)
     elif len(found.roles) > 1 and len({each.slot[0] for each in found.shortfalls}) > 1:
-        yield "Each role takes all of its part from one flavor, and they do not fit together."
+        yield "Kueue gives each role in turn one flavor that has room, until one role finds none."
         who = "the roles that it accepts need"
     for each in found.shortfalls:
         flavor, resource = each.slot

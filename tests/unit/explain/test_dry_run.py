@@ -177,6 +177,22 @@ def test_partial_admission_and_reclaimed_pods_need_less(ask):
         assert first(ask, items)["name"] == name
 
 
+@pytest.mark.parametrize(
+    ("roles", "quotas", "name"),
+    [
+        ((4, 8), {"a": 8, "b": 4}, "queued"),
+        pytest.param((2, 3, 4), {"a": 4, "b": 5}, "inadmissible", id="a fit that Kueue misses"),
+        ((4, 2, 3), {"a": 4, "b": 5}, "queued"),
+        ((4, 4, 4), {"a": 7, "b": 7}, "inadmissible"),
+    ],
+)
+def test_several_roles_fit_if_kueues_search_finds_how(ask, roles, quotas, name):
+    items = waiting() + local() + cluster(quotas=quotas, used=quotas["a"])
+    sets = (waiting(gpus=gpus)[1]["spec"]["podSets"][0] for gpus in roles)
+    items[1]["spec"]["podSets"] = [each | {"name": f"r{n}"} for n, each in enumerate(sets)]
+    assert first(ask, items)["name"] == name
+
+
 def test_a_resource_that_kueue_is_seen_to_ignore_is_no_obstacle(ask):
     scratch = {"overhead": {"ephemeral-storage": "1Gi"}}
     items = with_pod_spec(waiting(), **scratch) + local() + cluster(used=8)
