@@ -101,11 +101,13 @@ def end_the_group(census: Census, commands: Commands, cure: str = "end the group
 
 
 def ask_kueue(census: Census, commands: Commands, why: str, cure: str) -> Advice:
-    """Its log, then a restart: once it waits on a pod that has vanished, it waits for good."""
+    """Its log, then a restart. Kueue can wait for good on a pod that has vanished, and its search
+    for the flavors of several roles can go round in a circle. Both are only in its memory.
+    """
     log = commands.spell("kubectl", "logs", _KUEUE, "--tail=20000", namespace="kueue-system")
     restart = Advice(
         "",
-        'if it says "waiting to observe previous operations on pods", or nothing, restart it:',
+        "if it names no such cause, restart Kueue:",
         commands.spell("kubectl", "rollout", "restart", _KUEUE, namespace="kueue-system"),
         "admissions pause for some seconds. Running pods are not touched.",
     )

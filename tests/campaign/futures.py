@@ -22,6 +22,7 @@ _PATIENCE = 8  # in place of two minutes
 _QUIET = 3  # Kueue looks at parked Workloads again a second after a change
 _LONGEST_WAIT = 30  # for an admission that `explain` has promised
 _MOST_CURES = 12
+_NEEDS_A_RESTART = "its cure is to restart Kueue, which must wait until no other world is played"
 
 
 class Future:
@@ -158,18 +159,24 @@ class Future:
         return done
 
 
-def play(arena, seed):
+def play(arena, seed, is_alone=False):
     """Gives what was said, and what was wrong."""
     with Future(arena, world_of(seed)) as future:
         try:
-            said, faults = _judge(future, seed)
+            said, faults = _judge(future, seed, is_alone)
         except (SandboxError, AssertionError) as error:
             said, faults = {}, [f"not played: {error!r}"]
+            _save(future, seed, faults=faults, said=said, items=[])
+    usual = ("queued", "inadmissible", "blocked")
+    for key, each in ((key, each) for key, each in said.items() if each["name"] not in usual):
+        print(
+            f"world {seed}: {key} is {each['name']}{', and was given up' * (key in future.given_up)}"
+        )
     print(f"world {seed}: {'; '.join(faults) or 'holds'}")
     return Counter(each["name"] for each in said.values()), faults
 
 
-def _judge(future, seed):
+def _judge(future, seed, is_alone):
     future.submit()
     future.rest(quiet=_PATIENCE + 1)
     waiting, dump = future.waiting(), future.dump()
@@ -183,20 +190,18 @@ def _judge(future, seed):
     started = future.admitted | future.given_up
     faults += [f"false alarm on {key}" for key in troubled & waiting & started]
     faults += [f"false all clear on {key}" for key in waiting - troubled - started]
-    faults += _cure(future, seed) if not faults else []
+    faults += _cure(future, seed, is_alone) if not faults else []
     if faults:
-        report = {
-            "kind": "List",
-            "faults": faults,
-            "said": said,
-            "items": dump,
-            "later": future.dump(),
-        }
-        (future.arena.directory.parent / f"world-{seed}.json").write_text(json.dumps(report))
+        _save(future, seed, faults=faults, said=said, items=dump)
     return said, faults
 
 
-def _cure(future, seed):
+def _save(future, seed, **report):
+    text = json.dumps({"kind": "List", **report, "later": future.dump()})
+    (future.arena.directory.parent / f"world-{seed}.json").write_text(text)
+
+
+def _cure(future, seed, is_alone):
     """One cure can uncover the next obstacle, so it asks again."""
     paused = set()
     for _ in range(_MOST_CURES):
@@ -210,6 +215,16 @@ def _cure(future, seed):
         if not advice:
             future.drain(promised=left)
             return [f"false all clear on {key}, once cured" for key in left & future.waiting()]
+        if all(each.name == "kueue-stalled" for each in advice):
+            future.drain(promised=left)  # it is asked as if an hour had passed
+            if not left & future.waiting():
+                continue
+            if not is_alone:
+                return [_NEEDS_A_RESTART]
+            future.arena.prepare("alone")
+            future.arena.pasted["kueue-stalled", "restart Kueue"] += 1
+            future.drain(promised=left)
+        advice = [each for each in advice if each.name != "kueue-stalled"]
         for each in {(each.why, each.command): each for each in advice}.values():
             if (done := remedies.follow(future, each)) is None:
                 return [f"no cure for {each.name}: {each.why}"]
@@ -235,7 +250,8 @@ def tell(arenas, seeds, at_once):
         prepare(arena)
         with ThreadPoolExecutor(at_once) as pool:
             playing = [(pool.submit(play, arena, seed), time.sleep(1))[0] for seed in its_seeds]
-        return [each.result() for each in playing]
+        played = zip(its_seeds, (each.result() for each in playing), strict=True)
+        return [play(arena, n, True) if _NEEDS_A_RESTART in it[1] else it for n, it in played]
 
     shares = [seeds[at :: len(arenas)] for at in range(len(arenas))]
     with ThreadPoolExecutor(len(arenas)) as pool:

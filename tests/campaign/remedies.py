@@ -34,7 +34,7 @@ def glance(future):
     for report in reports_on(
         look.chosen, look.survey, look.groups, settings.policy, look.now + 3600
     ):
-        for each in (each for each in report.troubles[:1] if each in ("inadmissible", "blocked")):
+        for each in report.troubles[:1]:
             advice, workload = report.advice(each, Commands()), report.workloads[0]
             found[work_of(workload.name)] = Said(
                 each, workload.namespace, advice.why, advice.command

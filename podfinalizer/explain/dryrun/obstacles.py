@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from podfinalizer.core import quota
 from podfinalizer.core.model import Refusal, Workload
-from podfinalizer.core.queues import ClusterQueue, Queues, Slot
+from podfinalizer.core.queues import UNLIMITED, ClusterQueue, Queues, Slot
 from podfinalizer.explain.dryrun import wording
 from podfinalizer.explain.dryrun.backlog import Backlog
 from podfinalizer.explain.dryrun.fit import misfit, usable_slots
@@ -93,13 +93,20 @@ def _missing_local_queue(workload: Workload, queues: Queues) -> Obstacle | None:
 def _cycle(queue: ClusterQueue, backlog: Backlog) -> Obstacle | None:
     if backlog.idle.root(queue.name):
         return None
-    name, seen = queue.cohort, set()
-    while name not in seen:
-        seen.add(name)
-        name = backlog.queues.cohorts[name].parent
+    name, cohorts, above = queue.cohort, backlog.queues.cohorts, dict[str, None]()
+    while name not in above:
+        above[name], name = None, cohorts[name].parent
+    cycle = list(above)[list(above).index(name) :]
+
+    def has_limits(cohort: str) -> bool:  # which Kueue refuses on a Cohort with no parent
+        quotas = cohorts[cohort].quotas.values()
+        return any(min(each.borrowing_limit, each.lending_limit) < UNLIMITED for each in quotas)
+
+    name = min(cycle, key=has_limits)
     why = f"Its ClusterQueue {queue.name} is below a cycle: the Cohort {name} is its own ancestor."
     why += " Kueue admits nothing there, though the queue shows as active."
-    cure = "have an administrator remove spec.parentName from one Cohort of the cycle:"
+    limits = ", and its borrowing and lending limits" * has_limits(name)
+    cure = f"have an administrator remove that Cohort's spec.parentName{limits}:"
     return Obstacle(why, cure, ("cohort", name))
 
 
@@ -148,7 +155,7 @@ def most(slot: Slot, needs: Demand, backlog: Backlog, queue: ClusterQueue) -> De
         quota.parse(r.most) for r in needs.refusals if r.most and (r.flavor, r.resource) == slot
     )
     own = queue.quotas[slot]
-    return min(own.nominal + own.borrowing_limit, max(seen, next(said, Decimal("Infinity"))))
+    return min(own.nominal + own.borrowing_limit, max(seen, next(said, UNLIMITED)))
 
 
 def _no_fit(

@@ -145,9 +145,11 @@ def test_a_queue_can_take_exactly_what_is_available(seed):
 
 
 def test_a_cycle_of_cohorts_admits_nothing(ask):
-    cycle = cluster("c", "Cohort", parentName="d") + cluster("d", "Cohort", parentName="c")
+    cycle = cluster("c", "Cohort", parentName="d", limits={"lendingLimit": 1}) + cluster(
+        "d", "Cohort", parentName="c"
+    )
     found = first(ask, waiting() + local() + cluster(cohortName="c") + cycle)
-    assert (found["name"], "cycle" in found["why"]) == ("inadmissible", True)
+    assert (found["name"], "Cohort d is its own" in found["why"]) == ("inadmissible", True)
 
 
 @pytest.mark.parametrize(
