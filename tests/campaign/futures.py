@@ -161,7 +161,7 @@ class Future:
 
 def play(arena, seed, is_alone=False):
     """Gives what was said, and what was wrong."""
-    with Future(arena, world_of(seed)) as future:
+    with Future(arena, world_of(seed, "a" * is_alone)) as future:
         try:
             said, faults = _judge(future, seed, is_alone)
         except (SandboxError, AssertionError) as error:
@@ -169,9 +169,8 @@ def play(arena, seed, is_alone=False):
             _save(future, seed, faults=faults, said=said, items=[])
     usual = ("queued", "inadmissible", "blocked")
     for key, each in ((key, each) for key, each in said.items() if each["name"] not in usual):
-        print(
-            f"world {seed}: {key} is {each['name']}{', and was given up' * (key in future.given_up)}"
-        )
+        given_up = ", and was given up" * (key in future.given_up)
+        print(f"world {seed}: {key} is {each['name']}{given_up}")
     print(f"world {seed}: {'; '.join(faults) or 'holds'}")
     return Counter(each["name"] for each in said.values()), faults
 

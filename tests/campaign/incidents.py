@@ -125,7 +125,9 @@ def kueue_down(future):
 
 
 def no_queue_name(future):
-    only_here = {"matchLabels": {"team": future.world.name}}
+    names = ["default", future.world.name]  # the harness probes Kueue in the first
+    rule = {"key": "kubernetes.io/metadata.name", "operator": "In", "values": names}
+    only_here = {"matchExpressions": [rule]}
     _configure(future, manageJobsWithoutQueueName=True, managedJobsNamespaceSelector=only_here)
     template = {"metadata": {"labels": {}}, "spec": objects.pod_template("", 2)["spec"]}
     future.create("statefulsets", future.world.name, objects.statefulset("web", template, 2))
