@@ -74,8 +74,6 @@ def run(settings: Settings, sidecar: bool) -> int:
     """
     if sidecar and settings.once:
         raise click.UsageError("--once would exit, which a sidecar must not")
-    if settings.secure_metrics and sys.platform != "linux":
-        raise click.UsageError("--secure-metrics works only on Linux")
     _make_room(settings)
     controller, spool = None, None
     try:

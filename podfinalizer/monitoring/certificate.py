@@ -1,20 +1,33 @@
 """A self-signed certificate for the metrics, new at each start, as Kueue makes for its own."""
 
+import contextlib
 import os
 import ssl
 import subprocess
 import sys
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
 
 def server_context() -> ssl.SSLContext:
     """Another process makes the key, so that this one does not keep the library in memory."""
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    # The root is read-only, and `ssl` reads a key only from a file.
-    with os.fdopen(os.memfd_create("key"), "rb") as pem:
-        subprocess.run([sys.executable, "-P", __file__], stdout=pem, check=True, timeout=60)
-        tls.load_cert_chain(f"/proc/self/fd/{pem.fileno()}")
+    pem = subprocess.check_output([sys.executable, "-P", __file__], timeout=60)
+    with _as_a_file(pem) as certificate, _as_a_file(pem) as key:
+        tls.load_cert_chain(certificate, key)
     return tls
+
+
+@contextlib.contextmanager
+def _as_a_file(content: bytes) -> Iterator[str]:
+    """Good for one read. `ssl` takes a key only from a file, and the root is read-only."""
+    reading, writing = os.pipe()
+    os.write(writing, content)
+    os.close(writing)
+    try:
+        yield f"/dev/fd/{reading}"
+    finally:
+        os.close(reading)
 
 
 def _key_and_certificate() -> bytes:

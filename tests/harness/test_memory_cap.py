@@ -63,6 +63,7 @@ def test_a_sidecar_outlives_a_burst_that_is_too_large_and_then_releases(
     assert (code, said in text, sidecar.get("/readyz")[0]) == (200, True, 503)
     assert stage.held() == {"a", "g-live"}
     stage.await_released("a", timeout=ended_at + 300 - time.monotonic())
+    wait_for(lambda: len(sidecar.logged("listening")) == 3, "the image that works")
     sidecar.await_metric("memory_needed_bytes", 0)
     assert sidecar.process.poll() is None
 

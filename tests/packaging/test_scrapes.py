@@ -30,8 +30,9 @@ def answer(controller, token):
     )
 
 
-def test_who_may_scrape(stage, run, proxy, scraper):
-    controller = run("--secure-metrics", kubeconfig=proxy.kubeconfig).await_ready()
+def test_who_may_scrape(stage, run, proxy, scraper, image):
+    program = [image / "podfinalizer"]
+    controller = run("--secure-metrics", kubeconfig=proxy.kubeconfig, program=program).await_ready()
     tokens = [None, "made-up", stage.add_account(), scraper]
     assert [answer(controller, each) for each in tokens] == [401, 401, 403, 200]
     reviews = len(proxy.seen(verb="create"))
