@@ -78,8 +78,10 @@ def run(settings: Settings, sidecar: bool) -> int:
     controller, spool = None, None
     try:
         from podfinalizer.cli.spool import Spool
+        from podfinalizer.controller.memory import keep_the_heap_small
         from podfinalizer.monitoring import metrics
 
+        keep_the_heap_small()
         spool = Spool(metrics.LOG_LINES_DROPPED.inc)
         controller = _build(settings, spool)
         if settings.once:

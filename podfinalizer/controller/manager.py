@@ -47,6 +47,7 @@ class Controller:
         self.queue = workers.new_queue(settings.workers, settings.qps, time.monotonic)
         self.on_result: Callable[[GroupKey, Result], None] = lambda key, result: None
         api.on_request, api.retries_reads = metrics.count_request, False
+        api.may_lag = lambda: not self._is_releasing()
         self.cluster = Cluster(api, settings.managed_only)
         self._stopping = threading.Event()
         self.threads = Threads(self._stopping)

@@ -4,7 +4,9 @@ A sidecar that is killed takes Kueue's webhooks down.
 """
 
 import contextlib
+import ctypes
 import math
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -16,6 +18,7 @@ _LOOK_AGAIN = 0.2  # a list adds about a megabyte in that time
 _WITH_NO_LIMIT = 5.0  # a resize in place can bring one
 _MARGIN = 32 * MIB  # for two pages in flight, and for a dict that doubles
 _AT_START, _FOR_EACH_OBJECT = 80 * MIB, 700
+_M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
 # The files of a limit and of the usage, and the keys of the page cache, in cgroups v2 and v1.
 _V2 = "memory.max", "memory.current", ("active_file", "inactive_file")
 _V1 = "memory.limit_in_bytes", "memory.usage_in_bytes", ("total_active_file", "total_inactive_file")
@@ -53,6 +56,13 @@ def _levels(root: Path) -> Iterator[tuple[Path, tuple[str, str, tuple[str, str]]
                 # In a container, the top of the mount is its own cgroup, whatever the path says.
                 folders = (top / each for each in (own, *own.parents))
                 yield from ((each, files) for each in folders if (each / files[0]).exists())
+
+
+def keep_the_heap_small() -> None:
+    """glibc gives each thread a heap of its own, and keeps in it the pages that were read."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_ARENA_MAX, 1)
+        mallopt(_M_MMAP_THRESHOLD, 256 << 10)  # what is larger goes back to the kernel when freed
 
 
 def guard(cgroup: Cgroup, stopping: threading.Event, on_short: Callable[[float], None]) -> None:

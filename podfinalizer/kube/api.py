@@ -25,7 +25,7 @@ from podfinalizer.kube.clock import ServerClock
 from podfinalizer.kube.config import ConfigError, Connection
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.kube.retry_policies import BRIEFLY
-from podfinalizer.kube.transport import Pool, cut_off_at
+from podfinalizer.kube.transport import Pool, cut_off_at, in_bursts
 
 T = TypeVar("T")
 Query = Mapping[str, str | int]
@@ -70,6 +70,7 @@ class Api:
         """Raises ConfigError."""
         self.on_request: Callable[[str, str], None] = lambda verb, code: None
         self.retries_reads = False
+        self.may_lag: Callable[[], bool] = lambda: False  # a watch, by a few milliseconds
         self._kubeconfig = kubeconfig
         self._connections = connections
         self._renewing = threading.Lock()
@@ -143,7 +144,8 @@ class Api:
         reply = self._open("watch", target, query, None, JSON, timeout)
         with self._translating(), contextlib.closing(reply), cut_off_at(deadline, reply):
             # A chunk is an event. Reading it in pieces, as they arrive, costs a fifth more CPU.
-            for chunk in reply.read_chunked() if reply.chunked else iter(reply.read1, b""):
+            chunks = reply.read_chunked() if reply.chunked else iter(reply.read1, b"")
+            for chunk in in_bursts(chunks, reply, self.may_lag):
                 if time.monotonic() > deadline:  # the rest was buffered, and is too old
                     raise TimeoutError
                 text, start = unfinished + chunk, 0

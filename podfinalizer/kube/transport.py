@@ -3,11 +3,12 @@
 import contextlib
 import ipaddress
 import os
+import selectors
 import socket
 import ssl
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -18,6 +19,9 @@ from kubernetes.client.rest import RESTClientObject, should_bypass_proxies
 from msgspec import Struct
 
 from podfinalizer.kube.kubeconfig import Refused
+
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)  # which needs no file
+_GATHERING, _BUSY = 0.05, 3  # seconds; and the chunks, in twice that time, of a stream that is busy
 
 
 class Route(Struct, frozen=True):
@@ -78,6 +82,23 @@ def cut_off_at(deadline: float, reply: urllib3.BaseHTTPResponse) -> Iterator[Non
             timer.join()
     if time.monotonic() >= deadline:  # the cut can look like any error, or like the end
         raise TimeoutError
+
+
+def in_bursts(
+    chunks: Iterator[bytes], reply: urllib3.BaseHTTPResponse, may_lag: Callable[[], bool]
+) -> Iterator[bytes]:
+    """Lets a busy stream gather for a moment. Waking for a chunk costs more than decoding it."""
+    began, count = time.monotonic(), 0
+    with _Selector() as socket_has_more:
+        socket_has_more.register(reply.fileno(), selectors.EVENT_READ)
+        for chunk in chunks:
+            yield chunk
+            if (now := time.monotonic()) > began + 2 * _GATHERING:
+                began, count = now, 0
+            count += 1
+            if count >= _BUSY and may_lag() and not socket_has_more.select(0):
+                began, count = now, 0
+                time.sleep(_GATHERING)
 
 
 def route(configuration: Configuration) -> Route:
