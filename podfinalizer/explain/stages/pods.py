@@ -215,6 +215,10 @@ def _has_other_roles(census: Census) -> Finding | None:
         since = latest(pod.created_at for pod in census.live)
         return once_long(census, since, Severity.YOUNG) if _was_resized(census) else None
     if strangers := _strangers(census):
+        # Only its deactivation may be keeping a Workload that no live pod fits. Once it is
+        # active, its last owner can go, and Kueue then makes one with the new roles.
+        if not census.active and len(strangers) == len(census.live):
+            return None
         return once_long(census, earliest(pod.created_at for pod in strangers), Severity.YOUNG)
     if _is_miscounted(census):
         since = census.short_since

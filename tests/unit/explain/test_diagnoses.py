@@ -134,6 +134,15 @@ SITUATIONS = [
     (group(WEB[0], workload=admitted(), owners=web(2, failure=REFUSAL)), "cannot-create!"),
     (group(*RESIZED, workload=admitted(), owners=web(2, 1, 1)), "role-mismatch!"),
     (
+        group(
+            ordinal(gated, "db-0", role="bigger"),
+            ordinal(failed, "db-1", deleted_at=LONG_AGO),
+            workload=workload(2, "db-1", active=False),
+            owners=db(2),
+        ),
+        "deactivated",
+    ),
+    (
         group(*MIXED[:2], workload=admitted(roles=TWO_ROLES), owners=db(2) + web(1)),
         "role-mismatch!",
     ),
