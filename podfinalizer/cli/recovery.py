@@ -73,6 +73,7 @@ def pause_if_stopped(args: Sequence[str]) -> None:
 
 def _say_why(stop: Stop, args: Sequence[str]) -> None:
     from podfinalizer.cli import logs
+    from podfinalizer.controller import memory
     from podfinalizer.kube.api import Api
     from podfinalizer.monitoring import metrics, server
     from podfinalizer.monitoring.access import Access
@@ -84,7 +85,7 @@ def _say_why(stop: Stop, args: Sequence[str]) -> None:
     logs.log.error(event, cause=stop.cause, cure=cure, retry_in_seconds=PAUSE)
     metrics.MISCONFIGURED.set(stop.kind == "setting")
     metrics.MEMORY_NEEDED.set(stop.memory_needed)
-    metrics.MEMORY_LIMIT.set(_memory_limit())
+    memory.publish(memory.Cgroup().limit())
     # A probe's restart would not help against too little memory.
     health = stop.kind == "memory", f"{event}: {stop.cause}"
 
@@ -95,12 +96,6 @@ def _say_why(stop: Stop, args: Sequence[str]) -> None:
     routes = server.Routes(lambda: health, lambda: False, Access(connect) if is_secure else None)
     if address := _address(args):
         server.serve(*address, routes, Threads(threading.Event()))
-
-
-def _memory_limit() -> float:
-    from podfinalizer.controller.memory import Cgroup
-
-    return limit if (limit := Cgroup().limit()) < float("inf") else 0
 
 
 def _given(args: Sequence[str], flag: str) -> str:

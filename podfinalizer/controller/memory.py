@@ -65,11 +65,15 @@ def keep_the_heap_small() -> None:
         mallopt(_M_MMAP_THRESHOLD, 256 << 10)  # what is larger goes back to the kernel when freed
 
 
+def publish(limit: float) -> None:
+    metrics.MEMORY_LIMIT.set(limit if limit < math.inf else 0)
+
+
 def guard(cgroup: Cgroup, stopping: threading.Event, on_short: Callable[[float], None]) -> None:
     """Returns once it has called `on_short` with the limit."""
     while not stopping.is_set():
         limit = cgroup.limit()
-        metrics.MEMORY_LIMIT.set(limit if limit < math.inf else 0)
+        publish(limit)
         if limit < math.inf and cgroup.usage() >= limit - _MARGIN:
             return on_short(limit)
         stopping.wait(_LOOK_AGAIN if limit < math.inf else _WITH_NO_LIMIT)

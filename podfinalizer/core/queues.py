@@ -77,6 +77,9 @@ class Flavor(Struct, frozen=True):
     has_topology: bool = False
 
 
+Queue = LocalQueue | ClusterQueue | Cohort | Flavor
+
+
 class Queues(Struct, frozen=True):
     """As many of them as could be read."""
 

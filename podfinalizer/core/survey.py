@@ -19,9 +19,8 @@ from podfinalizer.core.model import (
     Workload,
     group_of,
 )
-from podfinalizer.core.queues import ClusterQueue, Cohort, Flavor, LocalQueue, Queues
+from podfinalizer.core.queues import Queue, Queues
 
-Queue = LocalQueue | ClusterQueue | Cohort | Flavor
 Found = Pod | Workload | Namespace | Owner | Node | PodEvent | Queue
 T = TypeVar("T", Pod, Workload, Owner)
 

@@ -37,8 +37,9 @@ def advice(census: Census, outlook: Outlook, commands: Commands) -> Advice:
             until = "those ahead have started"
             if (theirs := census.around.dry_run.outlook(other).misfit) is not None:
                 for short in _worth_waiting_for(theirs, backlog, queue)[:1]:
-                    booked_by, holders = _booked_by(backlog, queue, short)
-                    why, awaited = f"{why} That one lacks quota. {booked_by}", awaited + holders
+                    holders = _holders(backlog, queue, short)
+                    booked_by, named = _booked_by(backlog, queue, short, holders)
+                    why, awaited = f"{why} That one lacks quota. {booked_by}", awaited + named
         case Cause.LENDERS_HEAD if other:
             lender = backlog.queues.cluster_queue_name(other)
             why = f"The unused quota that it could get is kept for the {_marked(backlog, other)},"
@@ -106,8 +107,8 @@ def _lacks(
     limits = partial(backlog.today.limits, queue.name)
     sentences, awaited = [wording.misfit(misfit, workload, outlook.demand, limits, "now")], []
     for short in _worth_waiting_for(misfit, backlog, queue):
-        booked_by, named = _booked_by(backlog, queue, short)
         holders = _holders(backlog, queue, short)
+        booked_by, named = _booked_by(backlog, queue, short, holders)
         sentences += [booked_by, preemption.why_not(workload, queue, short, holders, backlog)]
         awaited += named
     sentences.append(_ahead(backlog, workload, queue))
@@ -143,10 +144,10 @@ def _to_name(backlog: Backlog, holders: Sequence[Holder]) -> Iterator[Holder]:
 
 
 def _booked_by(
-    backlog: Backlog, queue: ClusterQueue, short: Shortfall
+    backlog: Backlog, queue: ClusterQueue, short: Shortfall, holders: Sequence[Holder]
 ) -> tuple[str, list[Workload]]:
     """In words, and those that it names."""
-    (flavor, resource), holders = short.slot, _holders(backlog, queue, short)
+    flavor, resource = short.slot
     named = list(_to_name(backlog, holders))
     if not named:
         return "Whatever books that quota could not be read.", []

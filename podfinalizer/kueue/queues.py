@@ -17,6 +17,7 @@ from podfinalizer.core.queues import (
     FlavorQuota,
     LocalQueue,
     Preemption,
+    Queue,
     ResourceGroup,
     Slot,
 )
@@ -27,7 +28,6 @@ from podfinalizer.kueue import conditions, wire
 from podfinalizer.kueue.templates import Selector
 
 KINDS = ("LocalQueue", "ClusterQueue", "Cohort", "ResourceFlavor")
-Queue = LocalQueue | ClusterQueue | Cohort | Flavor
 _Quantity = str | int | float | None
 
 

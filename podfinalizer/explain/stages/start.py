@@ -141,13 +141,21 @@ def _does_not_start(census: Census) -> Finding | None:
     return once_long(census, _since_admission(census, pods), young, times=5)
 
 
+def _last_failure(pod: Pod) -> str:
+    return pod.failure and f" It last failed so: {pod.failure}."
+
+
+def _where_to_look(pods: list[Pod]) -> tuple[str, ...]:
+    return ("describe", "pod", pods[0].name) if pods else ("events", "--types=Warning")
+
+
 def _not_starting(census: Census, commands: Commands) -> Advice:
     pods = sorted(_starting(census), key=lambda pod: not pod.hindrance)
     why = f"{listed(pod.name for pod in pods)} {is_or_are(pods)} not starting." if pods else ""
     for pod in pods[:1]:
         why += quoted("Its kubelet" if pod.node else "The scheduler", pod.hindrance)
-        why += pod.failure and f" It last failed so: {pod.failure}."
-    look = ("describe", "pod", pods[0].name) if pods else ("events", "--types=Warning")
+        why += _last_failure(pod)
+    look = _where_to_look(pods)
     if other := census.group.other_kind:
         why = "Kueue has admitted it, and its pods are not all ready." * census.admitted
         look = "describe", owner_of(other)
@@ -189,9 +197,9 @@ def _not_ready(census: Census, commands: Commands) -> Advice:
     if done := [pod.name for pod in pods if pod.succeeded]:
         why = f"{listed(done)} succeeded, and Kueue takes a Succeeded pod for unready. {why}"
         return Advice(why, f"{longer} Do not delete a Succeeded pod: its place stays empty.")
-    look = ("describe", "pod", pods[0].name) if pods else ("events", "--types=Warning")
+    look = _where_to_look(pods)
     for pod in pods[:1]:
-        failure = pod.failure and f" It last failed so: {pod.failure}."
+        failure = _last_failure(pod)
         why = f"{listed(each.name for each in pods)} {is_or_are(pods)} not ready.{failure} {why}"
     cure = "fix what makes the pod unready:"
     return Advice(why, cure, commands.kubectl(*look), otherwise=Advice("", longer))
