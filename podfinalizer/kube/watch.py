@@ -95,6 +95,7 @@ def list_all(
             size = max(1, size // 8)
             continue
         yield from changes
+        del changes  # hundreds of lists can be waiting at the gate, and each would keep its page
         if not metadata.next_page:
             yield Listed(metadata.version)
             return
