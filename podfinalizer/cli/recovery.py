@@ -14,6 +14,7 @@ import time
 from collections.abc import Sequence
 from typing import Literal, NoReturn
 
+import click
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
@@ -92,8 +93,8 @@ def _say_why(stop: Stop, args: Sequence[str]) -> None:
     def connect() -> Api:
         return Api(_given(args, "kubeconfig") or None, _given(args, "context") or None, 2)
 
-    is_secure = _given(args, "secure-metrics").lower() not in ("", "false", "0", "no", "off")
-    routes = server.Routes(lambda: health, lambda: False, Access(connect) if is_secure else None)
+    access = Access(connect) if _is_secure(args) else None
+    routes = server.Routes(lambda: health, lambda: False, access)
     if address := _address(args):
         server.serve(*address, routes, Threads(threading.Event()))
 
@@ -103,6 +104,13 @@ def _given(args: Sequence[str], flag: str) -> str:
     values = re.findall(rf"\0--{flag}(?:(?:=|\0(?!-))([^\0]*))?(?=\0)", "\0".join(["", *args, ""]))
     variable = os.environ.get(environment.PREFIX + flag.upper().replace("-", "_"), "")
     return values[-1] or "true" if values else variable
+
+
+def _is_secure(args: Sequence[str]) -> bool:
+    try:
+        return bool(click.BOOL(_given(args, "secure-metrics") or "no"))
+    except click.BadParameter:  # a word that cannot be read opens nothing
+        return True
 
 
 def _address(args: Sequence[str]) -> tuple[str, int] | None:

@@ -36,6 +36,14 @@ def test_a_sidecar_with_a_bad_setting_stays_up_and_says_why(stage, launch, args,
     assert (sidecar.process.wait(10), stage.held()) == (0, {"a"})
 
 
+@pytest.mark.parametrize(("word", "scheme"), [("n", "http"), ("F", "http"), ("nope", "https")])
+def test_while_it_is_stopped_it_reads_a_switch_as_it_does_when_it_runs(launch, word, scheme):
+    settings = environment(PODFINALIZER_SECURE_METRICS=word)
+    sidecar = launch([*MODULE, "--sidecar", "--qps=many", LISTEN], settings)
+    sidecar.scheme = scheme
+    assert sidecar.get("/healthz")[0] == 500
+
+
 def test_it_starts_afresh_and_finds_its_kubeconfig_corrected(stage, launch, tmp_path):
     stage.add_single("a")
     config = stage.plane.write_kubeconfig(tmp_path / "c", {"token": "x"}, "https://127.0.0.1:99999")

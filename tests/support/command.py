@@ -68,6 +68,7 @@ class Running:
         self.process = subprocess.Popen(command, env=env, cwd=cwd, stderr=self._log)
         self._lines, self._read_to, self._lock = [], 0, threading.Lock()
         self.token = None  # for its scrapes
+        self.scheme = "https" if "--secure-metrics" in command else "http"
 
     @property
     def lines(self):
@@ -98,8 +99,7 @@ class Running:
     def get(self, route, token=None):
         """Of its latest image."""
         self.await_log("listening")
-        scheme = "https" if "--secure-metrics" in self.process.args else "http"
-        url = f"{scheme}://127.0.0.1:{self.logged('listening')[-1]['port']}{route}"
+        url = f"{self.scheme}://127.0.0.1:{self.logged('listening')[-1]['port']}{route}"
         headers = {"Authorization": f"Bearer {token}"} if (token := token or self.token) else {}
         request = urllib.request.Request(url, headers=headers)
         try:
