@@ -119,7 +119,10 @@ class Survey(Struct, frozen=True, dict=True):
 
     def node(self, name: str) -> Node | None:
         """None if nothing is known of it."""
-        return self._nodes.get(name, Node(name) if ("nodes", "") in self.complete else None)
+        return self._nodes.get(name, Node(name) if self.has_every("nodes") else None)
+
+    def has_every(self, resource: str, namespace: str = "") -> bool:
+        return not self.complete.isdisjoint({(resource, namespace), (resource, "")})
 
     def knows(self, resource: str, namespace: str) -> bool:
         return self.unknown.isdisjoint({(resource, namespace), (resource, "")})
@@ -130,7 +133,7 @@ class Survey(Struct, frozen=True, dict=True):
         has_pods = (namespace, owner) in self._pods_owners or not self.knows("pods", namespace)
         has_pods |= namespace in self._with_unclaimed_pods and not owner.startswith("Job/")
         # A dump can have been saved without pods, though Kueue says that they are ready.
-        listed = namespace in self._with_pods or self.queues.has_every("pods", namespace)
+        listed = namespace in self._with_pods or self.has_every("pods", namespace)
         has_pods |= workload.pods_ready and not listed
         key = GroupKey(namespace, "")
         return Group(key, (), surveyed=True, other_kind=workload, may_have_pods=has_pods)

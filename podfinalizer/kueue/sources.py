@@ -107,7 +107,7 @@ def read_neighbours(cluster: Cluster, survey: Survey, at: Sequence[Group]) -> Su
             elsewhere = (o for o in theirs.objects if getattr(o, "namespace", "") not in seen)
             found += replace(theirs, objects=list(elsewhere))
     # Their Workloads alone would pass for groups that have lost their pods.
-    unlisted = {w.namespace for w in workloads if not found.queues.has_every("pods", w.namespace)}
+    unlisted = {w.namespace for w in workloads if not found.has_every("pods", w.namespace)}
     return found + Survey([], frozenset(("pods", each) for each in unlisted), gaps)
 
 

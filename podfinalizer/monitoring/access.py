@@ -56,10 +56,8 @@ class Access:
 
     def _keep(self, digest: bytes, answer: int, now: float) -> int:
         with self._lock:
-            self._answers[digest] = answer, now
-            if (
-                len(self._answers) > _MOST_KEPT
-            ):  # the oldest refusal, so that no flood evicts a scraper
-                kept = self._answers
+            kept = self._answers
+            kept[digest] = answer, now
+            if len(kept) > _MOST_KEPT:  # the oldest refusal goes, so no flood evicts a scraper
                 del kept[min(kept, key=lambda it: (kept[it][0] == ALLOWED, kept[it][1]))]
         return answer

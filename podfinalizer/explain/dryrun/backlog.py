@@ -92,7 +92,7 @@ class Backlog:
 
     def unseen(self, queue: ClusterQueue) -> int:
         """How many wait in it that could not be read."""
-        sees_all = self.survey.queues.has_every("workloads")
+        sees_all = self.survey.has_every("workloads")
         return 0 if sees_all else max(0, (queue.pending or 0) - len(self.line(queue.name)))
 
     def group_of(self, workload: Workload) -> Group | None:
