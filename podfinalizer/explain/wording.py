@@ -25,7 +25,7 @@ NEEDS_THE_CONTROLLER = (
 )
 HOLD_THE_LAUNCHER = (
     "Let no new pod be made until the old ones have vanished: Kueue would count one that exits 0"
-    " into the next Workload, and never fill its place."
+    " into the next Workload, and can then stall on the group or never fill that place."
 )
 
 
@@ -95,7 +95,7 @@ def end_the_group(census: Census, commands: Commands, cure: str = "end the group
     pods = f", Kueue deletes its {' and its '.join(lost)}" if lost else ""
     cost = f"the group ends{pods}, and its quota and its place in the queue are lost."
     may_linger = (pod for pod in census.pods if pod.node and (pod.live or pod.in_grace_period))
-    if census.group.key.group and any(pod.counts_as_success for pod in may_linger):
+    if census.group.key.group and not all(pod.failed for pod in may_linger):
         cost += f" {HOLD_THE_LAUNCHER}"
     return Advice("", cure, commands.kubectl("delete", *workload_of(census), "--wait=false"), cost)
 

@@ -432,10 +432,12 @@ def test_a_serving_group_is_never_said_to_end_by_itself():
         (running("a"), True),
         (succeeded("a", deleted_at=NOW, in_grace_period=True), True),
         (succeeded("a"), False),
-        (running("a", serving=True), False),
+        (running("a", serving=True), True),
+        (succeeded("a", serving=True, deleted_at=NOW, in_grace_period=True), True),
+        (failed("a", serving=True, deleted_at=NOW, in_grace_period=True), False),
         (gated("a"), False),
     ],
 )
-def test_ending_a_group_warns_of_a_success_that_could_linger_into_the_next(pod, warned):
+def test_ending_a_group_warns_of_a_pod_that_could_linger_into_the_next(pod, warned):
     census = Report.of(group(pod, workload=admitted()), Policy(), NOW).census
     assert (HOLD_THE_LAUNCHER in end_the_group(census, Commands()).cost) == warned
