@@ -9,6 +9,7 @@ import ssl
 import threading
 import time
 from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -22,6 +23,9 @@ from podfinalizer.kube.kubeconfig import Refused
 
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)  # which needs no file
 _GATHERING, _BUSY = 0.05, 3  # seconds; and the chunks, in twice that time, of a stream that is busy
+_CUT_WITHIN = 0.25  # seconds past a deadline
+_deadlines: dict[socket.socket, float] = {}
+_cutting = threading.Lock()  # so that no socket is closed, and its number reused, during a cut
 
 
 class Route(Struct, frozen=True):
@@ -62,26 +66,37 @@ class Pool:
 @contextlib.contextmanager
 def cut_off_at(deadline: float, reply: urllib3.BaseHTTPResponse) -> Iterator[None]:
     """Raises TimeoutError for a reply that is still being read then, however it trickles."""
-
-    def cut() -> None:
-        with contextlib.suppress(OSError):
-            ours.shutdown(socket.SHUT_RDWR)
-
     # A copy, as urllib3 may close its own, and cannot shut down one that is under a TLS proxy.
     with socket.socket(fileno=socket.dup(reply.fileno())) as ours:
-        timer = threading.Timer(deadline - time.monotonic(), cut)
-        timer.daemon = True
-        timer.start()
+        with _cutting:
+            _start_the_cutter()
+            _deadlines[ours] = deadline
         try:
             yield
         except Exception:
             if time.monotonic() < deadline:
                 raise
         finally:
-            timer.cancel()
-            timer.join()
+            with _cutting:
+                del _deadlines[ours]
     if time.monotonic() >= deadline:  # the cut can look like any error, or like the end
         raise TimeoutError
+
+
+@cache
+def _start_the_cutter() -> None:
+    """One thread serves all the replies, since hundreds of namespaces can be watched."""
+
+    def cut() -> None:
+        while True:
+            time.sleep(_CUT_WITHIN)
+            with _cutting:
+                now = time.monotonic()
+                for late in (each for each, deadline in _deadlines.items() if deadline <= now):
+                    with contextlib.suppress(OSError):
+                        late.shutdown(socket.SHUT_RDWR)
+
+    threading.Thread(target=cut, name="cutter", daemon=True).start()
 
 
 def in_bursts(
