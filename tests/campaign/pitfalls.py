@@ -53,7 +53,12 @@ PITFALLS = {
         {"size": 1, "events": ("delete",), "late": "collector-late"},
         _KEEPS,
     ),
-    # No release can end this well. It is here for its figures, and for what `explain` says.
+    # No release can end these well. They are here for their figures, and for what `explain` says.
+    "a running serving group's Workload is deleted": (
+        "deployment",
+        {"serving": True, "size": 3, "final_delays": (7,), "events": ("delete-workload",)},
+        (),
+    ),
     "a serving StatefulSet of one": (
         "statefulset",
         _SERVES | {"size": 1, "late": "collector-late"},
