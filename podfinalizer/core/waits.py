@@ -4,6 +4,7 @@ A wait is one record. `timers` has the one rule that times them all.
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable, Collection
 from functools import cached_property
 
@@ -60,8 +61,13 @@ class Decision:
 
     @cached_property
     def has_successes_to_forget(self) -> bool:
-        deleted = (pod.deleting and pod.counts_as_success for pod in self.group.pods)
-        return bool(self.workload and self.workload.reclaimed) or any(deleted)
+        """One is on its way out, or Kueue counts more of them than will stay."""
+        pods, reclaimed = self.group.pods, self.workload.reclaimed if self.workload else ()
+        if any(pod.deleting and pod.counts_as_success for pod in pods):
+            return True
+        # A StatefulSet deletes its own.
+        stay = Counter(p.traits.role for p in pods if p.succeeded and not p.traits.of_statefulset)
+        return any(count > stay[role] for role, count in reclaimed)
 
     @cached_property
     def has_replaced_pods(self) -> bool:
