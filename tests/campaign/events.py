@@ -108,6 +108,16 @@ def delete_workload(play, random):
         play.do(play.client.delete, "workloads", play.namespace, name(workload))
 
 
+def lose_workload(play, random):
+    """It vanishes under a group that lacks a pod, and so Kueue does not stop the others."""
+    play.do(play.kubelet.end, play.pods()[0], 1)
+    for workload in play.workloads():
+        play.judge.asked_to_go.add(uid(workload))
+        where = ("workloads", play.namespace, name(workload))
+        play.do(play.client.patch, *where, {"metadata": {"finalizers": None}})
+        play.do(play.client.delete, *where)
+
+
 def evict_group(play, random):
     for policy in ("HoldAndDrain", "None"):
         change = {"spec": {"stopPolicy": policy}}

@@ -59,6 +59,11 @@ PITFALLS = {
         {"serving": True, "size": 3, "final_delays": (7,), "events": ("delete-workload",)},
         (),
     ),
+    "a group loses its Workload, and runs on in part": (
+        "gang",
+        {"serving": True, "size": 3, "launch_delay": 5, "events": ("lose-workload",)},
+        (),
+    ),
     "a serving StatefulSet of one": (
         "statefulset",
         _SERVES | {"size": 1, "late": "collector-late"},

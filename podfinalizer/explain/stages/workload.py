@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from podfinalizer.core.model import IN_USE, Condition, Workload
+from podfinalizer.core.policy import same_name
 from podfinalizer.core.verdicts import Hold
 from podfinalizer.explain import owners
 from podfinalizer.explain.census import Census, earliest, latest
@@ -168,6 +169,13 @@ def _not_queued(census: Census, commands: Commands) -> Advice:
         why += f" The pods are of {roles} kinds, and a Workload takes 18, or 8 in older Kueues."
         cure = "create them again with fewer differences in resources, selectors and tolerations."
         return Advice(why + said, cure)
+    if running := [each.name for each in census.live if each.phase == "Running"]:
+        why += f" It makes none while a pod of the group runs, and {listed(running)}"
+        why += f" {is_or_are(running)} running, with no quota."
+        delete = commands.kubectl("delete", "pod", *running, "--wait=false")
+        cost = "they stop, logs and all, and new pods must take their places. One that exits 0"
+        cost += " is counted into the new Workload."
+        return Advice(why, "delete the pods that run:", delete, cost)
     if name := pod.traits.priority_class:
         why += f" The pod names the WorkloadPriorityClass {name}, which may not exist."
         exists = commands.spell("kubectl", "get", "workloadpriorityclasses.kueue.x-k8s.io", name)
@@ -252,12 +260,19 @@ def _kueues_reason(census: Census) -> str:
     return ""
 
 
+def _can_run_again(census: Census) -> bool:
+    """It has a pod that could start, or something that would make one."""
+    # The launcher can make its only pod once the old one has gone, which waits for reactivation.
+    in_the_way = census.size == 1 and any(same_name(pod, census.group) for pod in census.pods)
+    is_wanted = in_the_way or any(share.wants != 0 for share in census.shares)
+    return bool(census.live or census.group.other_kind or is_wanted)
+
+
 def _deactivated(census: Census, commands: Commands) -> Advice:
     reason = _kueues_reason(census)
     why = f"The Workload is deactivated{', by Kueue' if reason else ''}, so no pod starts.{reason}"
-    can_run = census.live or census.group.other_kind
-    if not (can_run or any(share.wants != 0 for share in census.shares)):
-        cure = "to run it again, create new pods and then set spec.active to true. Else end it:"
+    if not _can_run_again(census):
+        cure = "to run it again, create new pods, and ask again for the next step. Else end it:"
         ending = end_the_group(census, commands, cure)
         return replace(ending, why=f"{why} No pod is left that could start.")
     cure = "mend what kept it from running, and" if reason else "if it should run,"
