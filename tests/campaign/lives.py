@@ -67,7 +67,9 @@ def life_of(seed):
     obstacle = "" if seed % 10 else OBSTACLES[seed // 10 % len(OBSTACLES)]
     # A single pod's Workload ends with its first eviction.
     alone = obstacle in ("requeue-limit", "time-limit") and shape in ("single", *KUEUES_OWN)
-    shape = "deployment" if alone else _ONLY_OF.get(obstacle, shape)
+    # The Workload of Kueue's own StatefulSet seldom has the finalizer, so it is not left over.
+    vanishes = (obstacle, shape) == ("kueue-removed", "kueue-statefulset")
+    shape = "deployment" if alone or vanishes else _ONLY_OF.get(obstacle, shape)
     launched = shape in LAUNCHED
     serving = shape in KUEUES_OWN or random.random() < (0.3 if launched else 0.8)
     serving &= shape != "single"
