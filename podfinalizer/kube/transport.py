@@ -25,7 +25,9 @@ _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)  # whic
 _GATHERING, _BUSY = 0.05, 3  # seconds; and the chunks, in twice that time, of a stream that is busy
 _CUT_WITHIN = 0.25  # seconds past a deadline
 _deadlines: dict[socket.socket, float] = {}
-_cutting = threading.Lock()  # so that no socket is closed, and its number reused, during a cut
+# So that no socket is closed, and its number reused, during a cut. It is reentrant, because
+# Python's garbage collector can end a forsaken watch on the thread that holds it.
+_cutting = threading.RLock()
 
 
 class Route(Struct, frozen=True):
@@ -91,10 +93,10 @@ def _start_the_cutter() -> None:
         while True:
             time.sleep(_CUT_WITHIN)
             with _cutting:
-                now = time.monotonic()
-                for late in (each for each, deadline in _deadlines.items() if deadline <= now):
-                    with contextlib.suppress(OSError):
-                        late.shutdown(socket.SHUT_RDWR)
+                for each, deadline in _deadlines.copy().items():
+                    if deadline <= time.monotonic():
+                        with contextlib.suppress(OSError):
+                            each.shutdown(socket.SHUT_RDWR)
 
     threading.Thread(target=cut, name="cutter", daemon=True).start()
 
