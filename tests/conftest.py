@@ -24,7 +24,10 @@ def plane():
 @pytest.fixture
 def stage(plane):
     """A namespace of the test's own."""
-    return Stage(plane, f"test-{next(_numbers)}")
+    yield (stage := Stage(plane, f"test-{next(_numbers)}"))
+    # A Lease that is still held would be a second controller to the next test's `check`.
+    for lease in stage.client.items("leases", stage.namespace):
+        stage.client.delete("leases", stage.namespace, lease["metadata"]["name"])
 
 
 @pytest.fixture
