@@ -80,6 +80,11 @@ class Flavor(Struct, frozen=True):
 Queue = LocalQueue | ClusterQueue | Cohort | Flavor
 
 
+def covers(scopes: frozenset[tuple[str, str]], resource: str, namespace: str) -> bool:
+    """A scope is a resource and a namespace, which is empty for all of them."""
+    return not scopes.isdisjoint({(resource, namespace), (resource, "")})
+
+
 class Queues(Struct, frozen=True):
     """As many of them as could be read."""
 
@@ -101,7 +106,7 @@ class Queues(Struct, frozen=True):
         )
 
     def has_every(self, resource: str, namespace: str = "") -> bool:
-        return not self.complete.isdisjoint({(resource, namespace), (resource, "")})
+        return covers(self.complete, resource, namespace)
 
     def local_queue_of(self, workload: Workload) -> LocalQueue | None:
         return self.local.get((workload.namespace, workload.queue))

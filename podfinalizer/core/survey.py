@@ -19,7 +19,7 @@ from podfinalizer.core.model import (
     Workload,
     group_of,
 )
-from podfinalizer.core.queues import Queue, Queues
+from podfinalizer.core.queues import Queue, Queues, covers
 
 Found = Pod | Workload | Namespace | Owner | Node | PodEvent | Queue
 T = TypeVar("T", Pod, Workload, Owner)
@@ -122,10 +122,10 @@ class Survey(Struct, frozen=True, dict=True):
         return self._nodes.get(name, Node(name) if self.has_every("nodes") else None)
 
     def has_every(self, resource: str, namespace: str = "") -> bool:
-        return not self.complete.isdisjoint({(resource, namespace), (resource, "")})
+        return covers(self.complete, resource, namespace)
 
     def knows(self, resource: str, namespace: str) -> bool:
-        return self.unknown.isdisjoint({(resource, namespace), (resource, "")})
+        return not covers(self.unknown, resource, namespace)
 
     def _of_another_kind(self, workload: Workload) -> Group:
         """Any other kind can make its pods through objects that are not read, as a RayJob does."""
