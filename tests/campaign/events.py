@@ -112,10 +112,9 @@ def lose_workload(play, random):
     """It vanishes under a group that lacks a pod, and so Kueue does not stop the others."""
     play.do(play.kubelet.end, play.pods()[0], 1)
     for workload in play.workloads():
-        play.judge.asked_to_go.add(uid(workload))
-        where = ("workloads", play.namespace, name(workload))
-        play.do(play.client.patch, *where, {"metadata": {"finalizers": None}})
-        play.do(play.client.delete, *where)
+        change = {"metadata": {"finalizers": None}}
+        play.do(play.client.patch, "workloads", play.namespace, name(workload), change)
+    delete_workload(play, random)
 
 
 def evict_group(play, random):
