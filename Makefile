@@ -52,7 +52,7 @@ mutants: .venv/.dev ## Break each rule and wait in turn, and see a test go red
 soak: .venv/.dev ## Run the simulation at length (STEPS=, SEED=)
 	STEPS=$(STEPS) $(BIN)/pytest tests/simulation --capture=no
 
-campaign: .venv/.dev ## Play random lives beside a real Kueue (KUEUE_BIN=, KUEUE_CONFIG=, ARGS=--help)
+campaign: .venv/.dev ## Play random lives beside a real Kueue (KUEUE_BIN=, KUEUE_CONFIG=, KUEUE_TAG=, ARGS=--help)
 	$(BIN)/python -u -m tests.campaign $(ARGS)
 
 bench: .venv/.bench ## Measure speed and memory beside a bare client and kopf

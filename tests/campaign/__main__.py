@@ -67,15 +67,21 @@ def _seeds(text):
 @click.option("--multikueue", "two", is_flag=True, help="Instead: a manager and a worker cluster.")
 @click.option("--worlds", is_flag=True, help="Instead: judge `explain` on random queues.")
 @click.option("--incidents", "cures", is_flag=True, help="Instead: follow the cures of a few Jobs.")
-@click.option("--upgrade-to", nargs=2, metavar="BIN CONFIG", help="Under all the lives at once.")
+@click.option("--upgrade-to", nargs=3, metavar="BIN CONFIG TAG", help="Under all lives at once.")
 def main(
     seeds, ways, at_once, clusters, fix, out, tells, tries, times, two, worlds, cures, upgrade_to
 ):
-    """Play seeded random lives of pod groups beside the Kueue in KUEUE_BIN and KUEUE_CONFIG."""
+    """Play seeded random lives of pod groups beside the Kueue in KUEUE_BIN and KUEUE_CONFIG.
+
+    KUEUE_TAG is the tag of the image in its Deployment, such as v0.19.2. Any other text, such as
+    main, leaves podfinalizer without proof of the version.
+    """
     binary, config = os.environ.get("KUEUE_BIN"), os.environ.get("KUEUE_CONFIG")
-    kind = os.environ.get("CLUSTER", "sandbox")
-    if not (binary and config) or kind not in ("sandbox", "node"):
-        raise click.UsageError("set KUEUE_BIN and KUEUE_CONFIG; CLUSTER is sandbox or node")
+    tag, kind = os.environ.get("KUEUE_TAG"), os.environ.get("CLUSTER", "sandbox")
+    if not (binary and config and tag) or kind not in ("sandbox", "node"):
+        raise click.UsageError(
+            "set KUEUE_BIN, KUEUE_CONFIG and KUEUE_TAG; CLUSTER is sandbox or node"
+        )
     fixed = {key: tuple(v) if isinstance(v, list) else v for key, v in fix.items()}
     lives = [dataclasses.replace(life_of(seed), **fixed) for seed in seeds]
     at_once = at_once or (6 if kind == "node" else 15)
@@ -87,7 +93,7 @@ def main(
     shutil.rmtree(out := out.absolute() / "last", ignore_errors=True)
     with contextlib.ExitStack() as stack:
         folders = (out / f"cluster-{number}" for number in range(clusters))
-        arenas = [stack.enter_context(arena(kind, binary, config, each)) for each in folders]
+        arenas = [stack.enter_context(arena(kind, binary, config, tag, each)) for each in folders]
         stack.callback(logs.configure, "console", "error")  # as the clusters end, so do the watches
         if upgrade_to:  # each life waits for it, so all are played in one batch
             lives = [life for life in lives if not any(batches.needs(life)) and not life.obstacle]

@@ -33,7 +33,7 @@ _CONTROLLERS = (*CONTROLLERS, "resourcequota")
 
 
 @contextlib.contextmanager
-def arena(kind, binary, config, directory):
+def arena(kind, binary, config, tag, directory):
     with contextlib.ExitStack() as stack:
         tools()
         if kind == "node":
@@ -47,7 +47,7 @@ def arena(kind, binary, config, directory):
             cluster, directory, kubelet.RealKubelet if kind == "node" else kubelet.Kubelet
         )
         stack.callback(found.close)
-        found.open(binary, config)
+        found.open(binary, config, tag)
         if kind != "node":
             found.start_controller_manager()
         yield found
@@ -74,8 +74,8 @@ class Arena:
         self._collector = None  # a process of its own, while it alone is late
         self._restarted_at, self.pasted, self.gathered = {}, Counter(), None
 
-    def open(self, binary, config):
-        self.kueue.install(binary, config)
+    def open(self, binary, config, tag):
+        self.kueue.install(binary, config, tag)
         self._keeper.submit(self.kueue.start).result()
         self.client.roots["workloadpriorityclasses"] = self.client.roots["workloads"]
         urgent = {"kind": "WorkloadPriorityClass", "metadata": {"name": "urgent"}, "value": 100}

@@ -5,7 +5,7 @@ import time
 from podfinalizer.sandbox import objects
 from podfinalizer.sandbox.objects import KUEUE, QUEUE
 from tests.campaign.kubelet import set_ready
-from tests.campaign.mirror import deleted, ended, holds, name, runs, uid
+from tests.campaign.mirror import deleted, ended, holds, name, phase, runs, uid
 
 READY_TIMEOUT = 20
 
@@ -122,6 +122,19 @@ def evict_group(play, random):
         change = {"spec": {"stopPolicy": policy}}
         play.do(play.client.patch, "clusterqueues", "", play.namespace, change)
         play.until(lambda: all(deleted(pod) or not runs(pod) for pod in play.pods()), 10)
+
+
+def drain_queue(play, random):
+    """The LocalQueue is drained, and resumed a moment after the pods have stopped."""
+
+    def set_policy(policy):
+        change = {"spec": {"stopPolicy": policy}}
+        play.do(play.client.patch, "localqueues", play.namespace, QUEUE, change)
+
+    set_policy("HoldAndDrain")
+    play.until(lambda: not any(phase(pod) == "Running" for pod in play.pods()), 10)
+    time.sleep(2)
+    set_policy("None")
 
 
 def delete_each(play, random):

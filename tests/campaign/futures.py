@@ -49,6 +49,10 @@ class Future:
                 self.client.delete(resource, namespace, each)
 
     def create(self, resource, namespace, body):
+        if self.arena.kueue.version == "v1beta1" and "cohortName" in body.get("spec", ()):
+            spec = dict(body["spec"])
+            spec["cohort"] = spec.pop("cohortName")
+            body = body | {"spec": spec}
         self.made.append((resource, namespace, name(self.client.create(resource, namespace, body))))
 
     def submit(self):

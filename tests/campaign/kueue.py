@@ -1,6 +1,7 @@
 """A real Kueue as a plain process on loopback, and what its log says that it waits for."""
 
 import base64
+import copy
 import json
 import re
 import shutil
@@ -41,9 +42,10 @@ class Kueue:
         openssl = binaries.control_plane() / "openssl"
         shipped.execute(openssl, "req", "-x509", "-newkey", "rsa:2048", "-nodes", *subject, *files)
 
-    def install(self, binary, config):
-        """Its CRDs and webhooks. Over an older Kueue, this is the upgrade."""
-        self.binary, self.config, rendered = binary, config, _render(f"{config}/default")
+    def install(self, binary, config, tag):
+        """Its CRDs, webhooks and Deployment. Over an older Kueue, this is the upgrade."""
+        self.binary, self.config, self.tag = binary, config, tag
+        rendered = _render(f"{config}/default")
         self.objects = [
             o for o in rendered if o["kind"] in (*_WEBHOOKS, "CustomResourceDefinition")
         ]
@@ -53,7 +55,14 @@ class Kueue:
             self.client.roots[resource] = f"/apis/kueue.x-k8s.io/{self.version}"
         self.client.roots["admissionchecks"] = self.client.roots["workloads"]
         home = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "kueue-system"}}
-        objects = {"apiVersion": "v1", "kind": "List", "items": [home, *self._by_url(self.objects)]}
+        # Kueue runs as a plain process, so the Deployment is there only to show its version.
+        [deployment] = [copy.deepcopy(o) for o in rendered if o["kind"] == "Deployment"]
+        deployment["spec"]["replicas"] = 0
+        deployment["spec"]["template"]["spec"]["containers"][0]["image"] = (
+            f"example.com/kueue:{tag}"
+        )
+        items = [home, deployment, *self._by_url(self.objects)]
+        objects = {"apiVersion": "v1", "kind": "List", "items": items}
         flags = ("--server-side", "--force-conflicts", "--filename=-")
         shipped.kubectl(self.kubeconfig, "apply", *flags, stdin=json.dumps(objects))
         served = f"/apis/kueue.x-k8s.io/{self.version}"
@@ -80,7 +89,7 @@ class Kueue:
         """Or restarts. Call it from a lasting thread."""
         self.stop()
         if not self.objects:
-            self.install(self.binary, self.config)
+            self.install(self.binary, self.config, self.tag)
         pods_ready = {"timeout": ready_timeout, "recoveryTimeout": "1h", "blockAdmission": False}
         pods_ready["requeuingStrategy"] = {"backoffBaseSeconds": 1, "backoffLimitCount": 2}
         certs = self.directory / "certs"

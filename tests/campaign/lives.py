@@ -10,7 +10,7 @@ SHAPES |= dict.fromkeys(KUEUES_OWN, 1)
 
 GRACE = 10
 _ANY = {"delete": 6, "force-delete": 2, "drain": 3, "lose-node": 1, "preempt": 4, "stop-queue": 2}
-_ANY |= {"deactivate": 3, "time-out": 1, "delete-workload": 2}
+_ANY |= {"drain-queue": 3, "deactivate": 3, "time-out": 1, "delete-workload": 2}
 _ANY |= {"restart-kueue": 0.6, "restart-podfinalizer": 0.6}
 _OF_LAUNCHED = {"crash": 3, "succeed": 2}
 _OF_OWNED = {"rollout": 3, "resize": 1, "scale": 2}

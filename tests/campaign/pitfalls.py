@@ -2,17 +2,22 @@
 
 from collections import Counter
 
-from tests.campaign import batches
+from tests.campaign import batches, harms
 from tests.campaign.lives import Life
 from tests.campaign.stories import PLAIN
 
 _KEEPS = ("lost-workload", "down", "unevictable", "restarted")
 _SERVES = {"serving": True, "events": ("evict-group",)}
 _FAILS = _SERVES | {"exit_codes": (143,)}
+_EXITS = {"serving": True, "events": ("delete-each",)}
 _ONE_BY_ONE = {"events": ("delete-each",), "ordered": True}
 _AWAY = {"late": "manager-away"}
 
-# For each: its shape, how it differs from a plain life, and the faults that it must not have.
+# Beside any Kueue, no story may fare worse than with that Kueue alone. Beside this one, each must
+# also avoid the faults that are listed with it, even where Kueue alone has them.
+_REFERENCE = "v0.19.2"
+
+# For each: its shape, how it differs from a plain life, and those faults.
 PITFALLS = {
     "a launcher takes 25 s": ("gang", _FAILS | {"launch_delay": 25}, _KEEPS),
     "a ResourceQuota refuses pods for 330 s": ("deployment", _FAILS | {"refused_for": 330}, _KEEPS),
@@ -48,10 +53,26 @@ PITFALLS = {
         {"size": 3, "exit_codes": (143, 0, 0), "events": ("evict-group",)},
         _KEEPS,
     ),
+    "the same, and its LocalQueue is drained": (
+        "statefulset",
+        {"size": 3, "exit_codes": (143, 0, 0), "events": ("drain-queue",)},
+        _KEEPS,
+    ),
     "a StatefulSet of one, with no group name": (
         "single-statefulset",
         {"size": 1, "events": ("delete",), "late": "collector-late"},
         _KEEPS,
+    ),
+    # Only a Kueue that replaces serving pods which exit 0 keeps these Workloads by itself.
+    "a launcher takes 25 s to replace pods that exit 0": (
+        "gang",
+        _EXITS | {"launch_delay": 25},
+        (),
+    ),
+    "a Deployment's only pod exits 0, and the next is refused for 20 s": (
+        "deployment",
+        _EXITS | {"size": 1, "refused_for": 20},
+        (),
     ),
     # No release can end these well. They are here for their figures, and for what `explain` says.
     "a running serving group's Workload is deleted": (
@@ -81,15 +102,22 @@ def tell(arenas, ways, times):
 
     def play(arena, batch):
         count, ours = len(batch), "podfinalizer"
-        return {way: batches.play_batch(arena, batch, way, count, way == ours) for way in ways}
+        endings = {way: batches.play_batch(arena, batch, way, count, way == ours) for way in ways}
+        # The judge takes one ending of each life, so it gets the worst.
+        by_charges = sorted(endings.get(ours, ()), key=lambda ending: len(harms.charges(ending)))
+        worst = {ending.life: ending for ending in by_charges}
+        return endings, batches.harms_among(arena, list(worst.values()), 15)
 
     played, failed = batches.in_batches(arenas, list(lives) * times, play), False
+    harmed = {life for _, found in played for life, _, _ in found}
     for life, story in lives.items():
         print(story)
+        forbidden = PITFALLS[story][2] if arenas[0].kueue.tag == _REFERENCE else ()
         for way in ways:
-            endings = [each for batch in played for each in batch[way] if each.life == life]
+            endings = [each for batch, _ in played for each in batch[way] if each.life == life]
             faults = Counter(fault for each in endings for fault in each.faults | each.misadvice)
-            wrong = any(each.misadvice for each in endings) or faults.keys() & PITFALLS[story][2]
-            failed |= (fails := way == "podfinalizer" and bool(wrong))
+            wrong = any(each.misadvice for each in endings) or faults.keys() & forbidden
+            fails = way == "podfinalizer" and bool(wrong or life in harmed)
+            failed |= fails
             print(f"  {way:12} of {len(endings)}: {dict(faults) or 'all well'}{' FAILED' * fails}")
     return not failed
