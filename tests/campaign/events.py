@@ -124,17 +124,34 @@ def evict_group(play, random):
         play.until(lambda: all(deleted(pod) or not runs(pod) for pod in play.pods()), 10)
 
 
+def _set_local_queue(play, policy):
+    change = {"spec": {"stopPolicy": policy}}
+    play.do(play.client.patch, "localqueues", play.namespace, QUEUE, change)
+
+
 def drain_queue(play, random):
-    """The LocalQueue is drained, and resumed a moment after the pods have stopped."""
+    """The LocalQueue is drained, and resumed just as a kubelet is done with a pod that exited 0.
 
-    def set_policy(policy):
-        change = {"spec": {"stopPolicy": policy}}
-        play.do(play.client.patch, "localqueues", play.namespace, QUEUE, change)
+    A release would come at that moment too, so it races with the admission.
+    """
+    ran = {uid(pod) for pod in play.pods() if runs(pod)}
 
-    set_policy("HoldAndDrain")
-    play.until(lambda: not any(phase(pod) == "Running" for pod in play.pods()), 10)
+    def is_done_with_one():
+        left = [pod for pod in play.pods() if uid(pod) in ran]
+        done = [pod for pod in left if pod["metadata"].get("deletionGracePeriodSeconds") == 0]
+        return len(done) == len(left) or any(phase(pod) == "Succeeded" for pod in done)
+
+    _set_local_queue(play, "HoldAndDrain")
+    play.until(is_done_with_one, 20, every=0.01)
+    _set_local_queue(play, "None")
+
+
+def drain_queue_briefly(play, random):
+    """The LocalQueue is drained, and resumed two seconds after the pods have stopped."""
+    _set_local_queue(play, "HoldAndDrain")
+    play.until(lambda: not any(phase(pod) == "Running" for pod in play.pods()), 10, every=0.01)
     time.sleep(2)
-    set_policy("None")
+    _set_local_queue(play, "None")
 
 
 def delete_each(play, random):

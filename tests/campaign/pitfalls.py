@@ -53,10 +53,16 @@ PITFALLS = {
         {"size": 3, "exit_codes": (143, 0, 0), "events": ("evict-group",)},
         _KEEPS,
     ),
-    "the same, and its LocalQueue is drained": (
+    "the same, and its queue resumes as the kubelet finishes": (
         "statefulset",
         {"size": 3, "exit_codes": (143, 0, 0), "events": ("drain-queue",)},
-        _KEEPS,
+        ("unevictable",),
+    ),
+    "the same, and its queue resumes two seconds after the pods stop": (
+        "statefulset",
+        {"size": 3, "exit_codes": (143, 0, 0), "events": ("drain-queue-briefly",)}
+        | {"final_delays": (1.8,)},
+        ("unevictable",),
     ),
     "a StatefulSet of one, with no group name": (
         "single-statefulset",

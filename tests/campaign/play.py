@@ -167,10 +167,10 @@ class Play:
                 time.sleep(0.5)
         raise SandboxError(f"{self.namespace}: the server keeps failing")
 
-    def until(self, condition, seconds):
+    def until(self, condition, seconds, every=0.3):
         deadline = time.monotonic() + seconds
         while not condition() and time.monotonic() < deadline:
-            time.sleep(0.3)
+            time.sleep(every)
         return bool(condition())
 
     def note(self, text, ago=0.0):
