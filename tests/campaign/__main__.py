@@ -20,7 +20,7 @@ from tests.campaign.lives import life_of
 from tests.support.command import ROOT
 
 
-def _campaign(arenas, lives, ways, at_once):
+def _campaign(arenas, lives, pitfall_tries, ways, at_once):
     """Prints what it finds. Gives whether there was no harm, and no wrong advice."""
 
     def play(place, batch):
@@ -28,10 +28,13 @@ def _campaign(arenas, lives, ways, at_once):
         endings = {way: batches.play_batch(place, batch, way, at_once, way == ours) for way in ways}
         return endings, batches.harms_among(place, endings.get(ours, ()), at_once)
 
-    played = batches.in_batches(arenas, lives, play)
+    # The pitfalls go first, since one of them waits for minutes.
+    played = batches.in_batches(arenas, [*list(pitfalls.STORY_OF) * pitfall_tries, *lives], play)
     endings = {way: [each for batch, _ in played for each in batch[way]] for way in ways}
+    avoided = not pitfall_tries or pitfalls.report(endings, arenas[0].kueue.tag)
     for way in ways:
-        lived = [ending for ending in endings[way] if not ending.life.obstacle]
+        drawn = (ending for ending in endings[way] if ending.life not in pitfalls.STORY_OF)
+        lived = [ending for ending in drawn if not ending.life.obstacle]
         faults = Counter(fault for ending in lived for fault in ending.faults)
         well = sum(ending.well for ending in lived)
         print(f"{way}: {well} of {len(lived)} lives ended well; {dict(faults.most_common())}")
@@ -46,7 +49,7 @@ def _campaign(arenas, lives, ways, at_once):
     for ending in wrong:
         print(f"ADVICE: {' '.join(sorted(ending.misadvice))} in {ending.life}")
     print(f"{len(harms)} harms, {len(wrong)} lives ill advised.")
-    return not (harms or wrong)
+    return avoided and not (harms or wrong)
 
 
 def _seeds(text):
@@ -55,14 +58,16 @@ def _seeds(text):
 
 
 @click.command()
-@click.option("--seeds", type=_seeds, default="1-100", show_default=True, metavar="1-100,250")
+@click.option(
+    "--seeds", type=_seeds, metavar="1-100,250", help="Default: 1-100, or none with --pitfalls."
+)
 @click.option("--way", "ways", type=click.Choice(WAYS), multiple=True, default=WAYS[:1])
 @click.option("--at-once", type=click.IntRange(1), help="In each cluster: 15, or 6 on the node.")
 @click.option("--clusters", type=click.IntRange(1), default=2, help="Sandboxes, side by side.")
 @click.option("--fix", type=json.loads, default="{}", help='Fields of each life: {"size": 3}.')
 @click.option("--out", type=Path, default=ROOT / "build/campaign", help="For logs and objects.")
 @click.option("--stories", "tells", is_flag=True, help="Instead: which stories need podfinalizer.")
-@click.option("--pitfalls", "tries", type=click.IntRange(1), help="Instead: each so many times.")
+@click.option("--pitfalls", "tries", type=click.IntRange(0), default=0, help="Each so many times.")
 @click.option("--owners", "times", is_flag=True, help="Instead: time what follows an owner's fate.")
 @click.option("--multikueue", "two", is_flag=True, help="Instead: a manager and a worker cluster.")
 @click.option("--worlds", is_flag=True, help="Instead: judge `explain` on random queues.")
@@ -82,6 +87,7 @@ def main(
         raise click.UsageError(
             "set KUEUE_BIN, KUEUE_CONFIG and KUEUE_TAG; CLUSTER is sandbox or node"
         )
+    seeds = seeds or ([] if tries else _seeds("1-100"))
     fixed = {key: tuple(v) if isinstance(v, list) else v for key, v in fix.items()}
     lives = [dataclasses.replace(life_of(seed), **fixed) for seed in seeds]
     at_once = at_once or (6 if kind == "node" else 15)
@@ -105,10 +111,8 @@ def main(
             passed = incidents.tell(*arenas)
         elif worlds:
             passed = futures.tell(arenas, seeds, at_once)
-        elif tries:
-            passed = pitfalls.tell(arenas, ways, tries)
         else:
-            passed = _campaign(arenas, lives, ways, at_once)
+            passed = _campaign(arenas, lives, tries, ways, at_once)
     print(f"Stories and objects are in {out}.")
     raise SystemExit(not passed)
 

@@ -94,6 +94,9 @@ def play_batch(arena, lives, way, at_once, asks=False):
 
 def harms_among(arena, endings, at_once):
     """Each harm as its life, its fault and its rates."""
+    # Of a life that was played several times, the worst ending is judged.
+    by_charges = sorted(endings, key=lambda ending: len(harms.charges(ending)))
+    endings = list({ending.life: ending for ending in by_charges}.values())
     ours, alone = {each.life: [each] for each in endings}, {each.life: [] for each in endings}
     undecided = [(each.life, fault) for each in endings for fault in sorted(harms.charges(each))]
     found = []

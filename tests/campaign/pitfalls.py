@@ -1,8 +1,7 @@
-"""Stories in which a hasty release leaves a group worse off, each in both ways."""
+"""Stories in which a hasty release leaves a group worse off."""
 
 from collections import Counter
 
-from tests.campaign import batches, harms
 from tests.campaign.lives import Life
 from tests.campaign.stories import PLAIN
 
@@ -99,31 +98,22 @@ PITFALLS = {
 }
 
 
-def tell(arenas, ways, times):
-    """Prints the table. Gives whether podfinalizer avoids them all."""
-    lives = {
-        Life(**{"seed": number, "shape": shape} | PLAIN | fields): story
-        for number, (story, (shape, fields, _)) in enumerate(PITFALLS.items(), 1)
-    }
+STORY_OF = {
+    Life(**{"seed": number, "shape": shape} | PLAIN | fields): story
+    for number, (story, (shape, fields, _)) in enumerate(PITFALLS.items(), 1)
+}
 
-    def play(arena, batch):
-        count, ours = len(batch), "podfinalizer"
-        endings = {way: batches.play_batch(arena, batch, way, count, way == ours) for way in ways}
-        # The judge takes one ending of each life, so it gets the worst.
-        by_charges = sorted(endings.get(ours, ()), key=lambda ending: len(harms.charges(ending)))
-        worst = {ending.life: ending for ending in by_charges}
-        return endings, batches.harms_among(arena, list(worst.values()), 15)
 
-    played, failed = batches.in_batches(arenas, list(lives) * times, play), False
-    harmed = {life for _, found in played for life, _, _ in found}
-    for life, story in lives.items():
+def report(endings_by_way, kueue_tag):
+    """Prints the table. Gives whether podfinalizer has avoided the faults that are listed."""
+    failed = False
+    for life, story in STORY_OF.items():
         print(story)
-        forbidden = PITFALLS[story][2] if arenas[0].kueue.tag == _REFERENCE else ()
-        for way in ways:
-            endings = [each for batch, _ in played for each in batch[way] if each.life == life]
+        forbidden = PITFALLS[story][2] if kueue_tag == _REFERENCE else ()
+        for way, all_endings in endings_by_way.items():
+            endings = [each for each in all_endings if each.life == life]
             faults = Counter(fault for each in endings for fault in each.faults | each.misadvice)
-            wrong = any(each.misadvice for each in endings) or faults.keys() & forbidden
-            fails = way == "podfinalizer" and bool(wrong or life in harmed)
+            fails = way == "podfinalizer" and bool(faults.keys() & forbidden)
             failed |= fails
             print(f"  {way:12} of {len(endings)}: {dict(faults) or 'all well'}{' FAILED' * fails}")
     return not failed
