@@ -1,8 +1,11 @@
 """Makes text from the cluster safe to keep and to show."""
 
 import hashlib
+import re
 
 LONGEST_NAME = 253  # Kubernetes' own limit
+_FRAGMENT = 8  # characters of a secret; fewer can match by chance
+_TOKEN_LIKE = re.compile(rf"[-\w.~+/=]{{{_FRAGMENT},}}", re.ASCII)
 
 
 def clipped(text: str, longest: int = LONGEST_NAME) -> str:
@@ -18,6 +21,20 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def without_token(text: str, token: str) -> str:
+    """Hides the token, and each piece of it, since whoever repeated it may have cut it short."""
+    fragments = _fragments(token)
+
+    def hide(word: re.Match[str]) -> str:
+        return word[0] if fragments.isdisjoint(_fragments(word[0])) else "[token]"
+
+    return _TOKEN_LIKE.sub(hide, text.replace(token, "[token]"))
+
+
+def _fragments(text: str) -> set[str]:
+    return {text[start : start + _FRAGMENT] for start in range(len(text) - _FRAGMENT + 1)}
 
 
 def counted(number: int, noun: str) -> str:

@@ -26,6 +26,7 @@ from podfinalizer.kube.config import ConfigError, Connection
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.kube.retry_policies import BRIEFLY
 from podfinalizer.kube.transport import Pool, cut_off_at, in_bursts
+from podfinalizer.text import without_token
 
 T = TypeVar("T")
 Query = Mapping[str, str | int]
@@ -189,8 +190,7 @@ class Api:
             self.on_request(verb, code)
         if reply.status == 401:
             self._expires_at = min(self._expires_at, self._renewed_at + _BETWEEN_RENEWALS)
-        if value := headers.get("Authorization"):  # a proxy's error page may repeat the request
-            answer = answer.replace(value.split()[-1].encode(), b"[token]")
+        answer = _without_credentials(answer.decode(errors="replace"), headers).encode()
         raise ApiError.from_reply(answer, reply.status, reply.headers.get("Retry-After", ""))
 
     @contextlib.contextmanager
@@ -201,7 +201,8 @@ class Api:
             self._pool.clear()  # idle connections have probably gone silent too
             raise ApiError(0, f"{self.host} did not answer in time") from None
         except (urllib3.exceptions.HTTPError, OSError) as error:
-            failure = ApiError(0, f"cannot reach {self.host}: {error.__cause__ or error}")
+            cause = _without_credentials(str(error.__cause__ or error), self._headers[JSON])
+            failure = ApiError(0, f"cannot reach {self.host}: {cause}")
             failure.lasting = any(isinstance(it, ssl.SSLCertVerificationError) for it in error.args)
             raise failure from None
 
@@ -236,6 +237,12 @@ class Api:
             kind: _headers([*_HEADERS, *connection.headers, ("Content-Type", kind)])
             for kind in (JSON, MERGE, STRATEGIC_MERGE)
         }
+
+
+def _without_credentials(text: str, headers: _Headers) -> str:
+    """A proxy's error page may repeat the request, and so may the text of a garbled reply."""
+    authorization = headers.get("Authorization")
+    return without_token(text, authorization.split()[-1]) if authorization else text
 
 
 def _unless_late(body: bytes, send_by: float) -> Iterator[bytes]:

@@ -51,7 +51,11 @@ def can_i(api: Api, verb: str, group: str, resource: str, namespace: str, name: 
 
 def owner_of(api: Api, token: str) -> User | None:
     """None if the server does not accept the token. Raises ApiError."""
-    status = _review(api, _WHO_IS, {"spec": {"token": token}}, timeout=_WHILE_A_SCRAPE_WAITS)
+    try:
+        status = _review(api, _WHO_IS, {"spec": {"token": token}}, timeout=_WHILE_A_SCRAPE_WAITS)
+    except ApiError as error:
+        # The token is in the request's body, which a proxy's error page may repeat in any form.
+        raise ApiError(error.code, 'cannot create resource "tokenreviews"') from None
     return status.user if status.authenticated else None
 
 

@@ -5,49 +5,66 @@ import math
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
 from functools import cache
 
 from podfinalizer.kube import identity
 from podfinalizer.kube.api import Api
 from podfinalizer.kube.config import ConfigError
 from podfinalizer.kube.errors import ApiError, log_failure
+from podfinalizer.kube.throttle import Throttle
 
 KEPT_FOR = 60.0
 _THROUGH_AN_OUTAGE = 3600.0  # or the alerts would go blind just when the API server is away
 BETWEEN_STRANGERS = 0.2  # any pod can ask, and each review is a request under Kueue's identity
+_STRANGER_WAITS = 2.0  # for its turn, at the most
 _MOST_KEPT = 256
 ALLOWED, UNKNOWN, FORBIDDEN, TOO_MANY, CANNOT_TELL = 200, 401, 403, 429, 503
 
 
 class Access:
-    def __init__(
-        self, connect: Callable[[], Api], clock: Callable[[], float] = time.monotonic
-    ) -> None:
-        self._connect, self._clock, self._lock = cache(connect), clock, threading.Lock()
-        self._answers: dict[bytes, tuple[int, float]] = {}  # by a token's digest, with their time
-        self._next_stranger_at = -math.inf
+    def __init__(self, connect: Callable[[], Api]) -> None:
+        self._connect = cache(connect)
+        self._strangers = Throttle(1 / BETWEEN_STRANGERS, time.sleep)
+        self._lock = threading.Lock()
+        # Both by a token's digest.
+        self._answers: dict[bytes, tuple[int, float]] = {}  # with their time
+        self._under_review: dict[bytes, Future[int]] = {}
 
     def status(self, authorization: str) -> int:
         """The HTTP status for a request that has this header."""
         scheme, _, token = authorization.strip().partition(" ")
-        if scheme.lower() != "bearer" or not (token := token.strip()):
+        token = token.strip()
+        if scheme.lower() != "bearer" or not token:
             return UNKNOWN
-        digest, now = hashlib.sha256(token.encode()).digest(), self._clock()
+        digest = hashlib.sha256(token.encode()).digest()
+        review = Future[int]()
         with self._lock:
             answer, given_at = self._answers.get(digest, (UNKNOWN, -math.inf))
-            if now < given_at + KEPT_FOR:
+            if time.monotonic() < given_at + KEPT_FOR:
                 return answer
-            if answer != ALLOWED:
-                if now < self._next_stranger_at:
-                    return TOO_MANY
-                self._next_stranger_at = now + BETWEEN_STRANGERS
+            shared_review = self._under_review.setdefault(digest, review)
+        if shared_review is not review:  # another request has brought the same token
+            return shared_review.result()
+        status = CANNOT_TELL
+        try:
+            status = self._ask(token, digest, given_at if answer == ALLOWED else -math.inf)
+        finally:
+            del self._under_review[digest]
+            review.set_result(status)
+        return status
+
+    def _ask(self, token: str, digest: bytes, allowed_at: float) -> int:
+        now = time.monotonic()
+        is_a_stranger = allowed_at == -math.inf
+        if is_a_stranger and not self._strangers.wait(until=now + _STRANGER_WAITS):
+            return TOO_MANY
         try:
             return self._keep(digest, self._review(token), now)
         except (ApiError, ConfigError) as error:
-            said = ApiError(getattr(error, "code", 0), str(error).replace(token, "[token]"))
-            log_failure("cannot review a scraper's token", said, resource="tokenreviews")
-            is_known = answer == ALLOWED and now < given_at + _THROUGH_AN_OUTAGE
-            return ALLOWED if is_known else CANNOT_TELL
+            failure = error if isinstance(error, ApiError) else ApiError(0, str(error))
+            log_failure("cannot review a scraper's token", failure, resource="tokenreviews")
+            return ALLOWED if now < allowed_at + _THROUGH_AN_OUTAGE else CANNOT_TELL
 
     def _review(self, token: str) -> int:
         if (user := identity.owner_of(self._connect(), token)) is None:

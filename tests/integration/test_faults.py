@@ -116,8 +116,9 @@ def test_retry_after_is_obeyed(stage, start, proxy, verb):
         lambda exchange: exchange.answer(404, b"404 page not found"),
         lambda exchange: exchange.answer(200, b"<html>Sign in</html>"),
         lambda exchange: exchange.answer(502, exchange.headers["Authorization"].encode()),
+        lambda exchange: exchange.answer(502, exchange.headers["Authorization"][:-3].encode()),
     ],
-    ids=["503", "404", "not json", "echoes the token"],
+    ids=["503", "404", "not json", "echoes the token", "echoes part of the token"],
 )
 def test_an_outage_is_met_with_backoff_and_never_taken_for_absence(stage, start, proxy, fault):
     stage.add_stuck("a")
@@ -128,7 +129,7 @@ def test_an_outage_is_met_with_backoff_and_never_taken_for_absence(stage, start,
     assert (controller.get("/readyz")[0], controller.get("/healthz")[0]) == (503, 200)
     proxy.heal()
     stage.await_released("a")
-    assert stage.plane.token not in "".join(controller.lines)
+    assert stage.plane.token[:8] not in "".join(controller.lines)
 
 
 @pytest.mark.parametrize("fault", [(500,), (404, b"404 page not found")], ids=["500", "404"])

@@ -55,3 +55,15 @@ def test_a_flood_of_strangers_and_an_outage_do_not_shut_a_scraper_out(run, proxy
     assert controller.get("/metrics", scraper)[0] == 200
     proxy.inject(lambda exchange: exchange.answer(500), verb="create")
     assert controller.get("/metrics", scraper)[0] == 200
+
+
+@pytest.mark.parametrize("keeps", [None, 200], ids=["whole", "cut short"])
+def test_a_review_that_a_proxy_echoes_puts_no_part_of_a_token_in_the_log(
+    run, proxy, scraper, keeps
+):
+    controller = run("--secure-metrics", kubeconfig=proxy.kubeconfig).await_ready()
+    proxy.inject(lambda exchange: exchange.answer(502, exchange.body[:keeps]), verb="create")
+    assert controller.get("/metrics", scraper)[0] == 503
+    assert controller.await_log("cannot review a scraper's token")["code"] == 502
+    log = "".join(controller.lines)
+    assert not any(scraper[start : start + 8] in log for start in range(len(scraper) - 7))
