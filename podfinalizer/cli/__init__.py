@@ -83,19 +83,26 @@ def _invoke(name: str, args: list[str]) -> None:
     for each in recovery.SIGNALS:
         signal.signal(each, signal.default_int_handler)
     try:
-        if recovery.last_stop():
+        if stop := recovery.last_stop():
             signal.pthread_sigmask(signal.SIG_UNBLOCK, recovery.SIGNALS)
-            recovery.pause_if_stopped(args)
+            if not stop.has_paused:
+                recovery.pause(stop, recovery.readable_flags(run, args))
         sys.exit(commands.main(args, name, standalone_mode=False))
     except (click.Abort, KeyboardInterrupt):
-        sys.exit(0 if recovery.last_stop() or recovery.is_a_sidecar(args) else 130)
+        sys.exit(0 if recovery.last_stop() or _is_a_sidecar(args) else 130)
     except Exception as error:
-        if recovery.is_a_sidecar(args):
+        if _is_a_sidecar(args):
             recovery.start_afresh(_stop_for(error))
         if not isinstance(error, click.ClickException):
             raise
         page.complain(error.format_message())
         sys.exit(error.exit_code)
+
+
+def _is_a_sidecar(args: list[str]) -> bool:
+    """The word is enough, however wrong the rest of the command line is."""
+    is_asked = any(word.partition("=")[0] == "--sidecar" for word in args)
+    return is_asked and commands.commands.get(args[0], run) is run
 
 
 def _stop_for(error: Exception) -> recovery.Stop:

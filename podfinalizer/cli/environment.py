@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 PREFIX = "PODFINALIZER_"
 KNOWN: set[str] = set()  # filled as the flags are declared
@@ -15,14 +16,13 @@ _OF_A_SERVICE = re.compile(r".*_(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT(_\d+_(TCP
 
 
 class Option(click.Option):
-    def resolve_envvar_value(self, ctx: click.Context) -> Any:
-        value = super().resolve_envvar_value(ctx)
-        if value and not value.replace(",", " ").strip():
-            problem = (
-                f"{self.envvar} is {value!r}, which says nothing: give it a value, or unset it"
-            )
+    def process_value(self, ctx: click.Context, value: Any) -> Any:
+        is_overridden = ctx.get_parameter_source(self.name or "") is ParameterSource.COMMANDLINE
+        text = None if is_overridden else self.resolve_envvar_value(ctx)
+        if text and not text.replace(",", " ").strip():
+            problem = f"{self.envvar} is {text!r}, which says nothing: give it a value, or unset it"
             raise click.UsageError(problem)
-        return value
+        return super().process_value(ctx, value)
 
 
 class OneValue(Option):

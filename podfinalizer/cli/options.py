@@ -17,6 +17,7 @@ from podfinalizer.core.rules import RULES
 if TYPE_CHECKING:
     from podfinalizer.cli.spool import Spool
     from podfinalizer.kube.api import Api
+    from podfinalizer.kube.config import Target
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -95,7 +96,7 @@ def _all_of(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
 
 def _last(ctx: click.Context, param: click.Parameter, values: Sequence[object]) -> object:
     """The last counts, as in kubectl, but a target is not dropped in silence."""
-    if len(set(values)) > 1:
+    if len(set(values)) > 1 and not ctx.resilient_parsing:
         page.warn(f"{param.opts[-1]} is given {len(values)} times, and only the last counts")
     return values[-1] if values else None
 
@@ -162,17 +163,19 @@ def with_settings(command: Callable[..., int | None]) -> Callable[..., int | Non
     return gathering
 
 
-def connect(settings: Settings, spool: "Spool | None" = None) -> "Api":
+def connect(
+    settings: Settings, spool: "Spool | None" = None, target: "Target | None" = None
+) -> "Api":
     """Sets the log up too, since a connection can have something to say."""
     from podfinalizer.cli import logs
     from podfinalizer.kube import config
     from podfinalizer.kube.api import Api
 
     logs.configure(settings.log_format, settings.log_level, spool)
-    # One for each worker and each watch, and one each for Events and the Lease.
-    connections = settings.workers + SPARE_WORKERS + 3 * max(len(settings.namespaces), 1) + 2
+    # One for each worker and each watch, and one each for Events, the Lease and Kueue's version.
+    connections = settings.workers + SPARE_WORKERS + 3 * max(len(settings.namespaces), 1) + 3
     try:
-        api = Api(settings.kubeconfig, settings.context, connections)
+        api = Api(settings.kubeconfig, settings.context, connections, target)
     except config.ConfigError as error:
         raise click.UsageError(str(error)) from None
     api.retries_reads = True  # until a controller takes it over

@@ -2,30 +2,33 @@
 
 If a sidecar exited, Kueue's pod would turn unready, and Kueue's webhooks would refuse every new
 pod. So the process replaces its own image twice: at once, since freed memory does not return to a
-Python process, and again after a pause. A variable tells each image what the last one found.
+Python process, and again after a pause. Each image has the same arguments and variables. Two more
+variables tell it why the last image stopped, and where the first one acted.
 """
 
 import os
-import re
 import signal
 import sys
 import threading
 import time
-from collections.abc import Sequence
-from typing import Literal, NoReturn
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 import click
 import msgspec
+from click.core import ParameterSource
 from msgspec import Struct
 from msgspec.structs import replace
 
-from podfinalizer.cli import environment, options
 from podfinalizer.text import clipped, printable
+
+if TYPE_CHECKING:
+    from podfinalizer.kube.config import Target
 
 PAUSE = 180.0  # long, since a try lists all the pods; and a due pod still goes within five minutes
 SIGNALS = {signal.SIGTERM, signal.SIGINT}
-_VARIABLE = "_PODFINALIZER_STOPPED"
-_SIDECARS_ADDRESS = ":9464"
+_STOP_VARIABLE = "_PODFINALIZER_STOPPED"
+_TARGET_VARIABLE = "_PODFINALIZER_TARGET"
 _WORDS = {  # what has happened, and its cure
     "setting": ("a setting is bad", "correct the container's arguments or variables"),
     "memory": ("out of memory", "raise the container's memory limit"),
@@ -40,30 +43,62 @@ class Stop(Struct, frozen=True):
     has_paused: bool = False
 
 
-def is_a_sidecar(args: Sequence[str]) -> bool:
-    """Even if the flags cannot be parsed."""
-    asked = any(word.partition("=")[0] == "--sidecar" for word in args)
-    return asked and args[0] not in ("explain", "release", "check", "demo")
+class Flags(Struct, frozen=True):
+    """As much of a command line as can be parsed, even if the command refuses it."""
+
+    values: Mapping[str, Any]  # by the parameter's name
+    unreadable: frozenset[str]  # given, but with a bad value
+
+
+def readable_flags(command: click.Command, args: Sequence[str]) -> Flags:
+    """Parses with the command's own parser, which is told to go on past each error."""
+    switches = {
+        name
+        for option in command.params
+        if isinstance(option, click.Option) and option.is_flag
+        for name in option.opts
+    }
+    # click gives up at `--switch=value` even so. Such a switch counts as given.
+    words = [name if (name := word.partition("=")[0]) in switches else word for word in args]
+    context = command.make_context(
+        command.name, words, resilient_parsing=True, ignore_unknown_options=True
+    )
+    unreadable = frozenset(
+        name
+        for name, value in context.params.items()
+        if value is None and context.get_parameter_source(name) is not ParameterSource.DEFAULT
+    )
+    return Flags(context.params, unreadable)
 
 
 def last_stop() -> Stop | None:
-    text = os.environ.get(_VARIABLE)
+    text = os.environ.get(_STOP_VARIABLE)
     return msgspec.json.decode(text, type=Stop) if text else None
+
+
+def first_target() -> "Target | None":
+    """Where an earlier image of this process has acted, if any has."""
+    from podfinalizer.kube.config import Target
+
+    text = os.environ.get(_TARGET_VARIABLE)
+    return msgspec.json.decode(text, type=Target) if text else None
+
+
+def keep_target(target: "Target") -> None:
+    os.environ[_TARGET_VARIABLE] = msgspec.json.encode(target).decode()
 
 
 def start_afresh(stop: Stop) -> NoReturn:
     # A signal waits for the new image's handlers. The first process of a container would lose it.
     signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
     told = msgspec.json.encode(replace(stop, cause=printable(clipped(stop.cause, 2000)))).decode()
-    os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], {**os.environ, _VARIABLE: told})
+    variables = {**os.environ, _STOP_VARIABLE: told}
+    os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], variables)
 
 
-def pause_if_stopped(args: Sequence[str]) -> None:
-    """Returns only if the controller should run now."""
-    if (stop := last_stop()) is None or stop.has_paused:
-        return
+def pause(stop: Stop, flags: Flags) -> NoReturn:
     try:
-        _say_why(stop, args)
+        _say_why(stop, flags)
     except Exception as error:  # that is no reason to exit either
         os.write(2, f"{stop.cause}; and that cannot be reported: {error!r}\n".encode())
     ends_at = time.monotonic() + PAUSE
@@ -72,17 +107,18 @@ def pause_if_stopped(args: Sequence[str]) -> None:
     start_afresh(replace(stop, has_paused=True))
 
 
-def _say_why(stop: Stop, args: Sequence[str]) -> None:
+def _say_why(stop: Stop, flags: Flags) -> None:
     from podfinalizer.cli import logs
     from podfinalizer.controller import memory
     from podfinalizer.kube.api import Api
+    from podfinalizer.kube.config import ConfigError
     from podfinalizer.monitoring import metrics, server
     from podfinalizer.monitoring.access import Access
     from podfinalizer.monitoring.threads import Threads
 
     what, cure = _WORDS[stop.kind]
     event = f"{what}, so nothing is released"
-    logs.configure(_given(args, "log-format") or None, "info")
+    logs.configure(flags.values["log_format"], "info")
     logs.log.error(event, cause=stop.cause, cure=cure, retry_in_seconds=PAUSE)
     metrics.MISCONFIGURED.set(stop.kind == "setting")
     metrics.MEMORY_NEEDED.set(stop.memory_needed)
@@ -91,30 +127,12 @@ def _say_why(stop: Stop, args: Sequence[str]) -> None:
     health = stop.kind == "memory", f"{event}: {stop.cause}"
 
     def connect() -> Api:
-        return Api(_given(args, "kubeconfig") or None, _given(args, "context") or None, 2)
+        if flags.unreadable & {"kubeconfig", "context"}:  # the default may be another cluster
+            raise ConfigError("--kubeconfig or --context is bad")
+        return Api(flags.values["kubeconfig"], flags.values["context"], 2, first_target())
 
-    access = Access(connect) if _is_secure(args) else None
-    routes = server.Routes(lambda: health, lambda: False, access)
-    if address := _address(args):
-        server.serve(*address, routes, Threads(threading.Event()))
-
-
-def _given(args: Sequence[str], flag: str) -> str:
-    """Its last value, or else its variable's, since click may have refused the others."""
-    values = re.findall(rf"\0--{flag}(?:(?:=|\0(?!-))([^\0]*))?(?=\0)", "\0".join(["", *args, ""]))
-    variable = os.environ.get(environment.PREFIX + flag.upper().replace("-", "_"), "")
-    return values[-1] or "true" if values else variable
-
-
-def _is_secure(args: Sequence[str]) -> bool:
-    try:
-        return bool(click.BOOL(_given(args, "secure-metrics") or "no"))
-    except click.BadParameter:  # a word that cannot be read opens nothing
-        return True
-
-
-def _address(args: Sequence[str]) -> tuple[str, int] | None:
-    try:
-        return options.address(_given(args, "listen"))
-    except ValueError:
-        return options.address(_SIDECARS_ADDRESS) if is_a_sidecar(args) else None
+    is_secure = flags.values["secure_metrics"] is not False  # a bad value opens nothing
+    routes = server.Routes(lambda: health, lambda: False, Access(connect) if is_secure else None)
+    if flags.values["listen"]:
+        host, port = flags.values["listen"]
+        server.serve(host, port, routes, Threads(threading.Event()))

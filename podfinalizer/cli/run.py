@@ -140,7 +140,8 @@ def _build(settings: Settings, spool: "Spool") -> "Controller":
     from podfinalizer.monitoring.access import Access
     from podfinalizer.monitoring.gauges import Gauges
 
-    api = options.connect(settings, spool)
+    api = options.connect(settings, spool, recovery.first_target())
+    recovery.keep_target(api.target)
     log.info(
         "starting",
         version=__version__,

@@ -22,7 +22,7 @@ import urllib3
 from podfinalizer import __version__
 from podfinalizer.kube import config, parsing
 from podfinalizer.kube.clock import ServerClock
-from podfinalizer.kube.config import ConfigError, Connection
+from podfinalizer.kube.config import ConfigError, Connection, Target
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.kube.retry_policies import BRIEFLY
 from podfinalizer.kube.transport import Pool, cut_off_at, in_bursts
@@ -67,17 +67,28 @@ class TooLarge(Exception):
 
 
 class Api:
-    def __init__(self, kubeconfig: str | None, context: str | None, connections: int) -> None:
-        """Raises ConfigError."""
+    def __init__(
+        self,
+        kubeconfig: str | None,
+        context: str | None,
+        connections: int,
+        target: Target | None = None,
+    ) -> None:
+        """With a `target`, it connects to that or not at all. Raises ConfigError."""
         self.on_request: Callable[[str, str], None] = lambda verb, code: None
         self.retries_reads = False
         self.may_lag: Callable[[], bool] = lambda: False  # a watch, by a few milliseconds
         self._kubeconfig = kubeconfig
         self._connections = connections
         self._renewing = threading.Lock()
-        first = config.load(kubeconfig, context)
-        self.host, self.context, self.namespace = first.host, first.context, first.namespace
-        self._pool = Pool(first.route, first.host, connections)
+        first = (
+            config.load_again(kubeconfig, target) if target else config.load(kubeconfig, context)
+        )
+        self.target = target or first.target
+        self.host = self.target.host
+        self.context = self.target.context
+        self.namespace = self.target.namespace
+        self._pool = Pool(first.route, self.host, connections)
         self._headers: dict[str, _Headers] = {}  # by content type
         self._expires_at = 0.0
         self.clock = ServerClock()
@@ -96,7 +107,7 @@ class Api:
         query: Query | None = None,
         body: object = None,
         content_type: str = JSON,
-        timeout: float = _READ_TIMEOUT,
+        timeout: float | None = None,
         limit: float = math.inf,
         send_by: float | None = None,
         changes_nothing: bool = False,
@@ -106,6 +117,7 @@ class Api:
         The whole reply must come within `timeout`. Past `limit` bytes it is TooLarge. With
         `send_by`, a monotonic time, it waits for no credentials, and no body is sent after that.
         """
+        timeout = timeout or _READ_TIMEOUT
         once = partial(self._once, verb, target, query, body, content_type, timeout, limit, send_by)
         reads = changes_nothing or verb in ("get", "list")
         return BRIEFLY(once) if self.retries_reads and reads else once()
@@ -218,10 +230,7 @@ class Api:
 
     def _renew(self) -> None:
         try:
-            # The context is the first one's: the kubeconfig's current one may have moved since.
-            fresh = config.load(self._kubeconfig, self.context)
-            if fresh.host != self.host:
-                raise ConfigError("the kubeconfig names another server now; restart to use that")
+            fresh = config.load_again(self._kubeconfig, self.target)
         except ConfigError as error:
             self._unusable, self._expires_at = str(error), time.time() + _BETWEEN_RENEWALS
             return

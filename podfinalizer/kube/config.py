@@ -32,10 +32,18 @@ class ConfigError(Exception):
     """The configuration cannot be used. The message is one line, and holds no secret."""
 
 
-class Connection(Struct, frozen=True):
+class Target(Struct, frozen=True):
+    """Where a process acts, and as whom. It keeps that for life, and it holds no secret."""
+
     host: str
     context: str | None  # None in a pod
     namespace: str  # our own: the pod's, or the context's
+    user: str = ""  # the name of the kubeconfig's entry
+    acting_as: tuple[tuple[str, str], ...] = ()  # the headers of impersonation
+
+
+class Connection(Struct, frozen=True):
+    target: Target
     headers: tuple[tuple[str, str], ...]  # who we are, and whom we act as
     route: transport.Route
     expires_at: float  # by the wall clock; load it again then
@@ -57,6 +65,17 @@ def load(explicit: str | None, context: str | None) -> Connection:
         raise ConfigError(f"cannot use {source}: {_cause(error)}") from None
 
 
+def load_again(explicit: str | None, target: Target) -> Connection:
+    """Loads fresh credentials for the target, wherever the kubeconfig's current context now is."""
+    connection = load(explicit, target.context)
+    found = connection.target
+    if (found.host, found.context) != (target.host, target.context):
+        raise ConfigError("the kubeconfig names another server now; restart to use that")
+    if (found.user, found.acting_as) != (target.user, target.acting_as):
+        raise ConfigError("the kubeconfig names another user now; restart to act as that user")
+    return connection
+
+
 def _existing(name: str, asked_for: bool) -> Path | None:
     try:
         path = Path(name).expanduser()
@@ -71,7 +90,8 @@ def _from_pod() -> Connection:
     configuration = Configuration(proxy="")
     incluster_config.load_incluster_config(configuration, try_refresh_token=False)
     namespace = Path(incluster_config.SERVICE_TOKEN_FILENAME).with_name("namespace").read_text()
-    return _connection(configuration, None, namespace.strip(), [], time.time() + TOKEN_KEPT_FOR)
+    target = Target(configuration.host, None, namespace.strip())
+    return _connection(configuration, target, time.time() + TOKEN_KEPT_FOR)
 
 
 def _from_kubeconfig(choice: kubeconfig.Choice) -> Connection:
@@ -87,24 +107,22 @@ def _from_kubeconfig(choice: kubeconfig.Choice) -> Connection:
     }
     configuration = Configuration(host="", proxy="")
     kube_config.KubeConfigLoader(flat, "-").load_and_set(configuration)
-    acting_as = _impersonation(choice.user)
-    return _connection(configuration, choice.context, choice.namespace, acting_as, expires_at)
+    acting_as = tuple(_impersonation(choice.user))
+    target = Target(
+        configuration.host, choice.context, choice.namespace, choice.user_name, acting_as
+    )
+    return _connection(configuration, target, expires_at)
 
 
-def _connection(
-    configuration: Configuration,
-    context: str | None,
-    namespace: str,
-    headers: list[tuple[str, str]],
-    expires_at: float,
-) -> Connection:
+def _connection(configuration: Configuration, target: Target, expires_at: float) -> Connection:
+    headers = target.acting_as
     # A token file may end in a newline, which no header can hold.
     if token := configuration.api_key.get("BearerToken", "").strip():
         if not (token.isascii() and token.isprintable()):  # http.client would quote it
             raise Refused("the token holds characters that no token has")
-        headers = [("Authorization", token), *headers]
+        headers = (("Authorization", token), *headers)
     route = transport.route(configuration)
-    return Connection(configuration.host, context, namespace, tuple(headers), route, expires_at)
+    return Connection(target, headers, route, expires_at)
 
 
 def _credentials(choice: kubeconfig.Choice) -> tuple[Entry, float]:

@@ -36,6 +36,7 @@ class Choice(Struct, frozen=True):
     namespace: str
     cluster: Entry
     user: Entry
+    user_name: str
 
 
 def choose(paths: Sequence[Path], context: str | None) -> Choice:
@@ -53,7 +54,8 @@ def choose(paths: Sequence[Path], context: str | None) -> Choice:
     for one, other in _EITHER_OR:
         if {one, other} <= {*cluster, *user}:
             raise Refused(f"it has both {one} and {other}, which kubectl refuses too")
-    return Choice(str(name), str(chosen.get("namespace", "default")), cluster, user)
+    namespace = str(chosen.get("namespace", "default"))
+    return Choice(str(name), namespace, cluster, user, str(chosen.get("user", "")))
 
 
 def _find(files: dict[Path, Entry], kind: str, name: object) -> Entry:

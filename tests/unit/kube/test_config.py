@@ -60,7 +60,7 @@ def test_the_variable_wins_over_the_pod_and_the_context_gives_the_namespace(
     monkeypatch.setenv("KUBECONFIG", f"{tmp_path}/missing:{tmp_path}/config")
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.2")
     found = config.load(None, None)
-    assert (found.host, found.namespace) == ("https://127.0.0.1:1", "ops")
+    assert (found.target.host, found.target.namespace) == ("https://127.0.0.1:1", "ops")
 
 
 def test_in_a_pod_a_kubeconfig_in_the_home_folder_comes_first(tmp_path, monkeypatch):
@@ -69,7 +69,7 @@ def test_in_a_pod_a_kubeconfig_in_the_home_folder_comes_first(tmp_path, monkeypa
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.delenv("KUBECONFIG", raising=False)
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.2")
-    assert config.load(None, None).context == "c"
+    assert config.load(None, None).target.context == "c"
 
 
 @pytest.mark.parametrize(
@@ -148,3 +148,24 @@ def test_an_exec_plugin_asks_on_the_terminal_though_the_output_is_piped(tmp_path
     told = json.loads(result.stderr.removeprefix("Password:"))["spec"]
     assert told == {"interactive": True, "cluster": {"server": "https://127.0.0.1:1"}}
     assert "Bearer typed-in" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("127.0.0.1:1", "127.0.0.1:2", "another server"),
+        ('"u"', '"root"', "another user"),
+        ('"token"', '"as": "root", "token"', "another user"),
+        (SECRET, "rotated", None),
+    ],
+)
+def test_a_kubeconfig_that_is_read_again_may_change_only_the_credentials(tmp_path, old, new, cause):
+    file = tmp_path / "config"
+    file.write_text(kubeconfig())
+    target = config.load(str(file), None).target
+    file.write_text(kubeconfig().replace(old, new))
+    if cause is None:
+        assert config.load_again(str(file), target).headers == (("Authorization", f"Bearer {new}"),)
+        return
+    with pytest.raises(config.ConfigError, match=cause):
+        config.load_again(str(file), target)
