@@ -15,7 +15,7 @@ from podfinalizer.controller.handlers import Handlers
 from podfinalizer.controller.podlists import PodLists
 from podfinalizer.controller.reconcile import Reconciler, Result
 from podfinalizer.controller.settings import SPARE_WORKERS, Settings
-from podfinalizer.core.model import GroupKey, Pod
+from podfinalizer.core.model import GroupKey
 from podfinalizer.core.queues import Queues
 from podfinalizer.core.releases import Release
 from podfinalizer.kube.api import Api
@@ -76,7 +76,7 @@ class Controller:
             for namespace, scope in self.cache.scopes.items()
             for resource in self.cluster.resources(namespace)
         ]
-        self._in_flight: dict[str, Pod] = {}  # by UID
+        self._in_flight: dict[str, Release] = {}  # by UID
         self.events = events.Recorder(api, settings.qps, self._is_releasing)
         self._notices = Notices(
             self.events.record, lambda: self.leading and self.cache.synced and not settings.dry_run
@@ -158,8 +158,8 @@ class Controller:
         self.threads.join(("worker", "election"), patience)
         # Such a patch may yet land, so the next leader must wait for the Lease to run out.
         unanswered = list(self._in_flight.values())
-        for pod in unanswered:
-            log.info("sent, but stopped before the answer", **release.about(pod))
+        for awaited in unanswered:
+            release.record_failure(awaited, None)
         self._flush_log(patience / 4)
         if self._election and not unanswered:
             self.threads.spawn("election", self._election.resign)
@@ -215,7 +215,7 @@ class Controller:
 
     def _write(self, its: Release, send_by: float, due_since: float) -> bool:
         """A release is logged and counted at once, since its group's other patches may hang."""
-        self._in_flight[its.pod.uid] = its.pod
+        self._in_flight[its.pod.uid] = its
         try:
             found = release.write(self.cluster, its, send_by, self.settings.dry_run)
         finally:

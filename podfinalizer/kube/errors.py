@@ -10,6 +10,7 @@ RECOVERED = "recovered"  # the log's word for the end of a failure
 
 _LONGEST_RETRY_AFTER = 60.0
 _LONGEST_MESSAGE = 1000
+_GAVE_UP = (408, 499)  # a proxy can answer so after it has passed the request on
 
 log = structlog.get_logger()
 
@@ -66,6 +67,11 @@ class ApiError(Exception):
     def may_pass(self) -> bool:
         """The server is busy or restarting, or the connection was dropped."""
         return (self.code in (0, 429) or self.code >= 500) and not self.lasting
+
+    @property
+    def was_not_applied(self) -> bool:
+        """The write was refused. After any other failure, the server may have applied it."""
+        return bool(self.webhook) or (400 <= self.code < 500 and self.code not in _GAVE_UP)
 
     def says_missing(self, resource: str, name: str) -> bool:
         """Whether this very object is missing, rather than its namespace or its API version."""

@@ -4,6 +4,7 @@ import structlog
 
 from podfinalizer.core.model import Pod, stuck_for
 from podfinalizer.core.releases import Release
+from podfinalizer.kube.errors import ApiError
 from podfinalizer.kueue.cluster import Cluster
 
 RELEASED = "FinalizerReleased"  # the reason of its Event
@@ -14,11 +15,38 @@ log = structlog.get_logger()
 
 def write(cluster: Cluster, release: Release, send_by: float, dry_run: bool) -> bool:
     """Sends the patch and logs it. False if the pod had vanished. Raises ApiError."""
-    if not dry_run and not cluster.release(release.pod, send_by=send_by):
-        log.debug("already gone", **about(release.pod))
-        return False
-    record(cluster, release, dry_run)
-    return True
+    try:
+        found = dry_run or cluster.release(release.pod, send_by=send_by)
+    except BaseException as error:
+        record_failure(release, error)
+        raise
+    if found:
+        record(cluster, release, dry_run)
+    else:
+        log.info("already gone", **about(release.pod), rule=release.rule)
+    return found
+
+
+def record_failure(release: Release, error: BaseException | None) -> None:
+    """Logs a patch with no known success. Unlike a warning, this line is never held back.
+
+    `error` is None if the answer is still awaited.
+    """
+    api_error = error if isinstance(error, ApiError) else None
+    if api_error and api_error.was_not_applied:
+        event = "not released"
+    elif error:
+        event = "sent, but the outcome is not known"
+    else:
+        event = "sent, but stopped before the answer"
+    log.info(
+        event,
+        **about(release.pod),
+        rule=release.rule,
+        last_owner=release.last_owner,
+        code=api_error and api_error.code,
+        cause=api_error and api_error.message,
+    )
 
 
 def record(cluster: Cluster, release: Release, dry_run: bool = False) -> None:
