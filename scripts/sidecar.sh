@@ -42,6 +42,9 @@ EOF
 # keeps the others. The sidecar itself judges the names and the values.
 settings() {
   local given setting value
+  if [[ $namespace/$name != kueue-system/kueue-controller-manager ]]; then
+    echo "{name: PODFINALIZER_KUEUE_DEPLOYMENT, value: '$namespace/$name'},"
+  fi
   for given in "$@"; do
     [[ $given =~ ^(IMAGE|TIMEOUT|MEMORY_LIMIT|PYTHON|KUBECONFIG|KUEUE_.*)$ ]] && continue
     setting=PODFINALIZER_${given#PODFINALIZER_} value=${!given:-}

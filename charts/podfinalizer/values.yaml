@@ -13,6 +13,7 @@ namespaces: []
 disabledRules: []
 abandonedAfter: ""
 headStart: ""
+kueueDeployment: "" # NAMESPACE/NAME, if not kueue-system/kueue-controller-manager
 managedOnly: false
 workers: 8
 qps: 50

@@ -93,7 +93,8 @@ def explain(
     reports = reports_on(shown, look.survey, look.groups, settings.policy, look.now)
     reports = [report for report in reports if report.troubles or not stuck]
     chosen = {"--kubeconfig": settings.kubeconfig, "--context": settings.context}
-    commands = Commands(tuple(f"{k}={v}" for k, v in chosen.items() if v), bool(files))
+    flags = tuple(f"{flag}={value}" for flag, value in chosen.items() if value)
+    commands = Commands(flags, bool(files), kueue_deployment=settings.kueue_deployment)
     if output == "json":
         explain_json.show(reports, commands, look, focus.is_by_name)
     elif brief:

@@ -13,6 +13,7 @@ from podfinalizer.cli import environment, page
 from podfinalizer.controller.settings import SPARE_WORKERS, Settings
 from podfinalizer.core.policy import Policy, duration
 from podfinalizer.core.rules import RULES
+from podfinalizer.core.versions import KUEUE_DEPLOYMENT
 
 if TYPE_CHECKING:
     from podfinalizer.cli.spool import Spool
@@ -49,6 +50,13 @@ def _lease(text: str) -> tuple[str, str]:
     if not found:
         raise ValueError(f"{text!r} is not NAME or NAMESPACE/NAME")
     return found[1] or "", found[2]
+
+
+def _deployment(text: str) -> tuple[str, str]:
+    found = re.fullmatch(rf"({_LABEL})/({_LABEL}(?:\.{_LABEL})*)", text)
+    if not found:
+        raise ValueError(f"{text!r} is not NAMESPACE/NAME")
+    return found[1], found[2]
 
 
 def _rule(text: str) -> str:
@@ -115,6 +123,13 @@ def target_flags(namespace_help: str) -> Callable[[F], F]:
         _target("--context", metavar="NAME", help="The kubeconfig's context to use."),
         flag(
             "-n", "--namespace", "namespaces", parse=_namespace, multiple=True, help=namespace_help
+        ),
+        flag(
+            "--kueue-deployment",
+            parse=_deployment,
+            default="/".join(KUEUE_DEPLOYMENT),
+            metavar="NAMESPACE/NAME",
+            help="Kueue's Deployment, whose image shows Kueue's version.",
         ),
     )
 

@@ -64,7 +64,8 @@ def release(
     if not (yes or settings.dry_run or (sys.stdin and sys.stdin.isatty())):
         raise click.UsageError("there is no terminal to ask on: pass --yes, or --dry-run")
     wanted = tuple(dict.fromkeys(map(names.pod_name, arguments)))
-    cluster = Cluster(options.connect(replace(settings, log_format=None, log_level="info")))
+    api = options.connect(replace(settings, log_format=None, log_level="info"))
+    cluster = Cluster(api, kueue_deployment=settings.kueue_deployment)
     with page.on_stderr(output == "json"):
         page.verbatim(f"Server: {cluster.api.description}")
     namespace = next(iter(settings.namespaces), cluster.api.namespace)

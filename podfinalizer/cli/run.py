@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 MOST_NAMESPACES = 150  # which fits the usual limit of 1,024 open files
 _PATIENCE = 0.8  # for the patches in flight; stopping as a whole must fit in 2 s
+_LOG_PATIENCE = 0.2  # for the last lines, if standard error is slow
 
 
 @click.command(short_help="Release stuck pods, and keep watching for more.")
@@ -89,7 +90,7 @@ def run(settings: Settings, sidecar: bool) -> int:
         controller.start()
         _await_a_lack_of_memory(controller)
         controller.stop(_PATIENCE)
-        spool.flush(_PATIENCE / 4)
+        spool.flush(_LOG_PATIENCE)
         recovery.start_afresh(recovery.Stop("memory", *controller.lack_of_memory()))
     except KeyboardInterrupt:
         if settings.once:
@@ -101,7 +102,7 @@ def run(settings: Settings, sidecar: bool) -> int:
                 signal.signal(each, signal.SIG_IGN)
             controller.stop(_PATIENCE)
         if spool:
-            spool.flush(_PATIENCE / 4)
+            spool.flush(_LOG_PATIENCE)
 
 
 def _await_a_lack_of_memory(controller: "Controller") -> None:
@@ -157,8 +158,6 @@ def _build(settings: Settings, spool: "Spool") -> "Controller":
         workers=settings.workers,
         qps=settings.qps,
     )
-    if settings.once and not (settings.leader_elect or settings.dry_run):
-        options.warn_of_a_leader(api, settings)
     controller = Controller(api, settings, spool.flush)
     if settings.listen:
         metrics.REGISTRY.register(
@@ -185,6 +184,8 @@ def _sweep(controller: "Controller") -> int:
         page.write(f"That costs {counted(summary.last_owners, 'group')} the Workload.")
     for pod, wait, awaits in summary.blocked:
         page.verbatim(f"{pod} waits for {awaits} (the wait `{wait}`).")
+    for pod in summary.left_to_controller:
+        page.verbatim(f"{pod} is left to the controller: no live pod keeps its Workload.")
     if summary.blocked and not controller.settings.dry_run:
         page.write("The sweep has not finished. Run it again later, or install the controller.")
     if summary.error:

@@ -16,7 +16,7 @@ from podfinalizer.explain.census import PATIENCE
 from podfinalizer.kube.api import Api, parse
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.kube.identity import can_i, who_am_i
-from podfinalizer.kube.lease import all_holders, holders
+from podfinalizer.kube.lease import every_holder
 from podfinalizer.kube.retry_policies import AFRESH
 from podfinalizer.kueue import decode
 from podfinalizer.kueue.cache import ALL_NAMESPACES
@@ -45,7 +45,8 @@ class _Server(Struct, rename="camel"):
 
 
 def check(api: Api, settings: Settings) -> Iterator[CheckResult]:
-    cluster, scopes = Cluster(api), settings.namespaces or [ALL_NAMESPACES]
+    cluster = Cluster(api, kueue_deployment=settings.kueue_deployment)
+    scopes = settings.namespaces or [ALL_NAMESPACES]
     lease = (settings.lease[0] or api.namespace, settings.lease[1])
     try:
         version = parse(api.request("get", "/version"), _Server).git_version
@@ -62,6 +63,7 @@ def check(api: Api, settings: Settings) -> Iterator[CheckResult]:
         yield CheckResult("fail", f"connection: {error}", error.cure)
         return
     yield _workload_api(cluster, scopes[0])
+    yield _kueue_version(cluster)
     for scope in scopes:
         try:
             yield from _pods(cluster, scope, settings.policy)
@@ -136,6 +138,23 @@ def _workload_api(cluster: Cluster, scope: str) -> CheckResult:
     return CheckResult("ok", f"the Workload API is {KUEUE}/{version}")
 
 
+def _kueue_version(cluster: Cluster) -> CheckResult:
+    try:
+        found = cluster.find_kueue()
+    except ApiError as error:
+        return CheckResult("fail", f"cannot read Kueue's Deployment: {error}", error.cure)
+    if found.version.number is None:
+        text = f"Kueue's version is not known, since {found.why_unknown}: {found.consequence}"
+        return CheckResult("warn", text, found.cure)
+    text = f"found Kueue {found.version}"
+    if found.consequence:
+        text += f": {found.consequence}"
+    if not found.is_tested:
+        cure = "see docs/kueue-versions.md for the versions that are supported"
+        return CheckResult("warn", f"{text}. podfinalizer was not tested beside it", cure)
+    return CheckResult("ok", text)
+
+
 def _pods(cluster: Cluster, scope: str, policy: Policy) -> Iterator[CheckResult]:
     """A policy can hold for one namespace alone, so each that has stuck pods is tried.
 
@@ -193,8 +212,7 @@ def _admission(cluster: Cluster, pods: Sequence[Pod]) -> CheckResult:
 
 def _leader(api: Api, settings: Settings) -> CheckResult:
     try:
-        held = holders(api, *settings.lease)
-        every = dict.fromkeys([*held, *all_holders(api)])
+        every = every_holder(api, *settings.lease)
     except ApiError as error:
         if error.code != 403:
             return CheckResult("fail", f"cannot read the Lease: {error}", error.cure)
@@ -209,8 +227,8 @@ def _leader(api: Api, settings: Settings) -> CheckResult:
             cure = "remove one, or give them different namespaces. Together they can release a"
             cure += " group's last owner, which costs it the Workload"
             return CheckResult("fail", f"two controllers act {where}: {one}, and {other}", cure)
-    if at_work := held or list(every):
-        return CheckResult("ok", f"a controller is at work: {'; '.join(map(str, at_work))}")
+    if every:
+        return CheckResult("ok", f"a controller is at work: {'; '.join(map(str, every))}")
     return CheckResult(
         "warn",
         f"no controller holds a Lease named {settings.lease[1]}",

@@ -44,7 +44,7 @@ class Look(Struct, frozen=True):
 
 
 def at_files(files: Sequence[str], settings: Settings, no_workloads: bool, focus: Focus) -> Look:
-    saved, name = dump.Dump(), ""
+    saved, name = dump.Dump(settings.kueue_deployment), ""
     try:
         for path in dict.fromkeys(files):
             name = "standard input" if path == "-" else path
@@ -65,7 +65,8 @@ def at_cluster(api: "Api", settings: Settings, focus: Focus, may_narrow: bool) -
     from podfinalizer.kueue import sources
     from podfinalizer.kueue.cluster import Cluster
 
-    cluster, namespaces = Cluster(api), settings.namespaces
+    cluster = Cluster(api, kueue_deployment=settings.kueue_deployment)
+    namespaces = settings.namespaces
     gaps = []
     try:
         try:
@@ -81,6 +82,7 @@ def at_cluster(api: "Api", settings: Settings, focus: Focus, may_narrow: bool) -
         narrowed = gaps and error.code == 403
         cure = "name a namespace that you may read with -n" if narrowed else error.cure
         raise Failed(f"cannot read pods: {error}; {cure}") from None
+    survey += sources.read_kueue_version(cluster)
     focus = replace(focus, namespaces=namespaces)
     look = _look(survey, cluster.api.server_time(), focus)
     unsettled = [group for group in look.chosen if not census.plainly_runs(group)]

@@ -18,11 +18,12 @@ from podfinalizer.core.model import Group, GroupKey, Pod, Workload
 from podfinalizer.core.policy import Policy
 from podfinalizer.core.releases import Release
 from podfinalizer.core.rules import Facts
+from podfinalizer.core.versions import UNKNOWN_KUEUE, KueueVersion
 from podfinalizer.core.waits import Decision
 from podfinalizer.kube.errors import ApiError, log_failure
 from podfinalizer.kueue import release
 from podfinalizer.kueue.cluster import Cluster
-from podfinalizer.kueue.freshness import good_until, still_has_finalizer
+from podfinalizer.kueue.freshness import good_until, is_still_held
 from podfinalizer.monitoring import events
 
 Members = Mapping[GroupKey, Sequence[Pod]]
@@ -39,8 +40,11 @@ class Offer(Struct, frozen=True):
 def offers(cluster: Cluster, listed: Iterable[Pod], chosen: Sequence[Pod]) -> list[Offer]:
     """`listed` are all the namespace's pods. Each group's Workload is read."""
     members, by_key = _by_group(listed), attrgetter("key")
+    kueue = cluster.find_kueue().version
     groups = groupby(sorted(chosen, key=by_key), by_key)
-    return [offer for key, pods in groups for offer in _offers_in(cluster, members, key, pods)]
+    return [
+        offer for key, pods in groups for offer in _offers_in(cluster, kueue, members, key, pods)
+    ]
 
 
 def carry_out(
@@ -48,6 +52,7 @@ def carry_out(
 ) -> Iterator[tuple[Offer, str | None]]:
     """Takes what `offers` gave. Gives each with why it was not released, or None if it was."""
     members: Members = {}
+    kueue = UNKNOWN_KUEUE
     listed_until = -math.inf  # the answer may have taken minutes, and a large group outlasts a read
     for key, of_group in groupby(accepted, lambda offer: offer.release.pod.key):
         left = deque(of_group)
@@ -55,8 +60,10 @@ def carry_out(
             try:
                 if (asked_at := time.monotonic()) >= listed_until:
                     members = _by_group(cluster.read_all(cluster.pods(key.namespace)))
+                    kueue = cluster.find_kueue().version
                     listed_until = good_until(asked_at, time.monotonic())
-                fresh = _offers_in(cluster, members, key, (offer.release.pod for offer in left))
+                pods = (offer.release.pod for offer in left)
+                fresh = _offers_in(cluster, kueue, members, key, pods)
                 expires_at = max(listed_until, time.monotonic() + 1)
                 cluster.api.renew_credentials()
             except ApiError as error:
@@ -91,14 +98,16 @@ def _by_group(pods: Iterable[Pod]) -> Members:
 
 
 def _offers_in(
-    cluster: Cluster, members: Members, key: GroupKey, pods: Iterable[Pod]
+    cluster: Cluster, kueue: KueueVersion, members: Members, key: GroupKey, pods: Iterable[Pod]
 ) -> list[Offer]:
+    group, unread = Group(key, tuple(members.get(key, ())), kueue=kueue), ""
     try:
-        by_name, unread = cluster.read_workload(key) if key.group else None, ""
+        if key.group:
+            group = replace(group, workload_by_name=cluster.read_workload(key))
+            group = group.with_labelled_groups(cluster.read_workload)
     except ApiError as error:  # a person may release its pods all the same, once told that
         unread = f"cannot read the Workload {key.group}: {error}; {error.cure}"
-        by_name = Workload(key.namespace, key.group, readable=False)
-    group = Group(key, tuple(members.get(key, ())), by_name)
+        group = replace(group, workload_by_name=Workload(key.namespace, key.group, readable=False))
     decision = Decision(Facts(group, Policy(), cluster.api.server_time()))
     due = manual.releases(group, {pod.uid for pod in pods})
     return [
@@ -112,7 +121,7 @@ def _send(cluster: Cluster, its: Release, send_by: float) -> str | None:
             return "it has gone since it was shown"
     except ApiError as error:
         try:  # only the reply may have been lost
-            if not error.may_pass or error.webhook or still_has_finalizer(cluster, its.pod):
+            if not error.may_pass or error.webhook or is_still_held(cluster, its.pod):
                 return f"{error}; {error.cure}"
         except ApiError as also:
             return f"cannot tell whether the patch has landed: {error}; and then: {also}"

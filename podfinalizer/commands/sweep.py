@@ -25,6 +25,7 @@ class Summary(Struct, frozen=True):
     released: Counter[str]  # by rule
     held: Counter[str]  # by the name of the hold, or of the wait that is blocked
     blocked: list[tuple[str, str, str]]  # among the held: a pod, its wait, and what that awaits
+    left_to_controller: list[str]  # among the held too
     last_owners: int  # among the released
     failed: int  # pods that were due and are left
     error: str  # why the sweep ended early
@@ -124,8 +125,16 @@ def sweep(controller: Controller, show_progress: Callable[[int, int], None]) -> 
         for key in sorted(outcomes)
         for pod, wait, awaits in outcomes[key].blocked
     ]
+    left_to_controller = [
+        f"{key.namespace}/{pod}"
+        for key in sorted(outcomes)
+        for pod in outcomes[key].left_to_controller
+    ]
+    lease_error = controller.other_leaders and controller.other_leaders.error
+    if left_to_controller and lease_error and not error:
+        error = f"cannot tell whether a controller is at work: {lease_error}; {lease_error.cure}"
     failed = sum(max(1, each) for each in left)
-    return Summary(rules, held, blocked, last_owners, failed, error, began)
+    return Summary(rules, held, blocked, left_to_controller, last_owners, failed, error, began)
 
 
 def _await_readiness(controller: Controller) -> str:
@@ -143,7 +152,7 @@ def _await_readiness(controller: Controller) -> str:
             return f"out of memory: {controller.lack_of_memory()[0]}"
         if controller.stalled:
             return "the sweep has stalled: no request is coming to an end"
-        if controller.cache.synced and controller.leading:
+        if controller.has_seen_the_cluster and controller.leading:
             return ""
         if not controller.leading and time.monotonic() > deadline:
             return "cannot take the Lease; another replica may be at work"

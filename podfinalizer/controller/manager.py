@@ -12,6 +12,8 @@ import structlog
 
 from podfinalizer.controller import memory, workers
 from podfinalizer.controller.handlers import Handlers
+from podfinalizer.controller.kueue_version import VersionPoller
+from podfinalizer.controller.other_leaders import LeaderPoller
 from podfinalizer.controller.podlists import PodLists
 from podfinalizer.controller.reconcile import Reconciler, Result
 from podfinalizer.controller.settings import SPARE_WORKERS, Settings
@@ -48,7 +50,7 @@ class Controller:
         self.on_result: Callable[[GroupKey, Result], None] = lambda key, result: None
         api.on_request, api.retries_reads = metrics.count_request, False
         api.may_lag = lambda: not self._is_releasing()
-        self.cluster = Cluster(api, settings.managed_only)
+        self.cluster = Cluster(api, settings.managed_only, settings.kueue_deployment)
         self._stopping = threading.Event()
         self.threads = Threads(self._stopping)
         self._throttle = Throttle(settings.qps, self._stopping.wait)
@@ -84,7 +86,8 @@ class Controller:
         self.inspector = Inspector(
             self.cache, settings.policy, self._notices, api.server_time, self._read_queues
         )
-        api.clock.on_jump = self._clock_jumped
+        api.clock.on_jump = self._decide_all_again
+        self._version_poller = VersionPoller(self.cluster, self.cache, self._decide_all_again)
         self.outgrown_limit = 0.0  # of memory. Once it is set, the controller must be stopped.
         self._election: Election | LeaseObserver | None = None
         # A dry run must not keep the Lease from a replica that would act.
@@ -92,6 +95,18 @@ class Controller:
             elect = partial(Election, covers=settings.namespaces)
             kind = elect if settings.leader_elect else LeaseObserver
             self._election = kind(api, *settings.lease, on_change=self.handlers.queue_all)
+        self.other_leaders: LeaderPoller | None = None
+        if settings.once:  # it does not stand by for another controller, and so must mind it
+            identity = self._election.identity if isinstance(self._election, Election) else ""
+            self.other_leaders = LeaderPoller(
+                api, settings.lease, identity, self.cache, self.handlers.queue_all
+            )
+
+    @property
+    def has_seen_the_cluster(self) -> bool:
+        """The watches have synced, and all that is polled has been asked for once."""
+        leaders_known = self.other_leaders is None or self.other_leaders.has_looked
+        return self.cache.synced and self._version_poller.has_looked and leaders_known
 
     @property
     def leading(self) -> bool:
@@ -131,6 +146,9 @@ class Controller:
         return not starved, f"no progress in {counted(len(blocked), 'group')}: {causes}"
 
     def start(self) -> None:
+        self.threads.spawn("version", partial(self._version_poller.run, self._stopping))
+        if self.other_leaders:
+            self.threads.spawn("leaders", partial(self.other_leaders.run, self._stopping))
         for informer in self.informers:
             self.threads.spawn("informer", partial(informer.run, self._stopping))
         for _ in range(self.settings.workers + SPARE_WORKERS):
@@ -175,7 +193,7 @@ class Controller:
     def _is_releasing(self) -> bool:
         return self.queue.motionless_since() < math.inf
 
-    def _clock_jumped(self) -> None:
+    def _decide_all_again(self) -> None:
         self.handlers.queue_all()
         self.inspector.look_at_all()
 

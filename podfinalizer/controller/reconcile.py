@@ -24,7 +24,7 @@ from podfinalizer.core.releases import Release
 from podfinalizer.core.timers import Timer
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.kube.throttle import Throttle
-from podfinalizer.kueue.freshness import Reader, good_until, still_has_finalizer
+from podfinalizer.kueue.freshness import Reader, good_until, is_still_held
 
 # Deciding costs time in proportion to a group's size, and so does the number of its events. A
 # large group therefore rests between decisions, which keeps the total linear.
@@ -166,7 +166,7 @@ class Reconciler:
                 pay()
             if fact is Fact.KEEPER:
                 keeper = next(each.grounds.keeper for each in plan.releases if each.grounds.keeper)
-                if still_has_finalizer(self.reader, keeper):
+                if is_still_held(self.reader, keeper):
                     known.add(keeper.uid)
                     continue
                 fact = Fact.EVERY_POD  # one stale pod discredits the others
@@ -184,8 +184,11 @@ class Reconciler:
                     error = self._heeded(failure)
             elif fact is Fact.NAMESPACE:
                 group = replace(group, namespace=self.reader.read_namespace(key.namespace))
+            elif fact is Fact.KUEUE_VERSION:
+                group = replace(group, kueue=self.reader.find_kueue().version)
             else:
                 group = replace(group, workload_by_name=self.reader.read_workload(key))
+                group = group.with_labelled_groups(self.reader.read_workload)
             known.add(fact)
             plan = self._plan(snapshot, group, memo)
         if Fact.EVERY_POD in known:  # a pod that is newer than the cache waits for its event

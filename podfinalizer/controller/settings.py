@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from podfinalizer.core.policy import Policy
+from podfinalizer.core.versions import KUEUE_DEPLOYMENT
 
 # Beyond --workers. Each serves a namespace that has no request in flight while the others are busy.
 SPARE_WORKERS = 8
@@ -15,6 +16,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     context: str | None
     namespaces: tuple[str, ...]
     policy: Policy
+    kueue_deployment: tuple[str, str] = KUEUE_DEPLOYMENT  # namespace and name
     once: bool = False
     dry_run: bool = False
     head_start: float = 0.0

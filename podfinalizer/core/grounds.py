@@ -15,6 +15,7 @@ class Fact(Enum):
     EVERY_POD = auto()
     CONTROLLER = auto()  # a pod's ReplicaSet or StatefulSet, and the Deployment above that
     NAMESPACE = auto()
+    KUEUE_VERSION = auto()
     KEEPER = auto()
     WORKLOAD = auto()
 
@@ -56,3 +57,4 @@ ITSELF = Grounds()
 UNCHANGED_GROUP = Grounds(whole_group=True)
 EVERY_POD = Grounds(frozenset({Fact.EVERY_POD}), whole_group=True)
 NAMESPACE = Grounds(frozenset({Fact.NAMESPACE}))
+KUEUE_VERSION = Grounds(frozenset({Fact.KUEUE_VERSION}))

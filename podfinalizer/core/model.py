@@ -4,13 +4,14 @@ Times are seconds since the epoch. The cache keeps pods and Workloads as bytes, 
 parts are `array_like`.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from podfinalizer.core.templates import Template
+from podfinalizer.core.versions import UNKNOWN_KUEUE, KueueVersion
 
 FINALIZER = "kueue.x-k8s.io/managed"
 IN_USE = "kueue.x-k8s.io/resource-in-use"  # Kueue's finalizer on a Workload
@@ -41,6 +42,7 @@ class Traits(Struct, frozen=True, gc=False, array_like=True):
     of_statefulset: bool = False
     abandoned_after: float | None = None
     same_name: bool | None = None
+    labelled_group: str = ""  # only if its annotation names another group
     # No rule reads the rest.
     managed: bool = False  # it has Kueue's label of that name
     priority_class: str = ""
@@ -120,9 +122,9 @@ class Pod(Struct, frozen=True, gc=False, array_like=True):
         return self.failed or self.withdrawn or (self.traits.serving and self.gone)
 
     @property
-    def inactive_to_kueue(self) -> bool:
-        """Kueue takes a Succeeded serving pod for active, and adopts no pod in its place."""
-        return self.failed or self.withdrawn
+    def exited(self) -> bool:
+        """It is a serving pod that was deleted, and exited 0."""
+        return self.traits.serving and self.deleting and self.succeeded
 
     @property
     def replaceable(self) -> bool:
@@ -243,6 +245,7 @@ class Workload(Struct, frozen=True, gc=False, array_like=True):
     remote: bool = False  # MultiKueue runs it on another cluster
     copied: bool = False  # and this is that cluster
     holds_quota: bool = False
+    awaits_replacement: bool = False  # Kueue says that a place in the group is vacant
     queue: str = ""
     cluster_queue: str = ""
     admitted_at: float | None = None
@@ -363,6 +366,9 @@ class Group(Struct, frozen=True):
     namespace: Namespace | None = None
     namespace_known: bool = True
     controllers: tuple[Owner, ...] = ()  # those of its pods' owners that have been read
+    kueue: KueueVersion = UNKNOWN_KUEUE
+    may_be_counted_elsewhere: bool = False  # `with_labelled_groups` says when
+    has_another_controller: bool = False  # a second podfinalizer may be releasing its pods
     # No rule reads the rest, and the controller's cache has none of it.
     surveyed: bool = False
     single_workloads: tuple[Workload, ...] = ()  # of pods in no group
@@ -380,7 +386,35 @@ class Group(Struct, frozen=True):
     def workload_known(self) -> bool:
         if not self.key.group:
             return True
-        return self.looked_up and (self.workload_by_name is None or self.workload_by_name.readable)
+        readable = self.workload_by_name is None or self.workload_by_name.readable
+        return self.looked_up and readable and not self.may_be_counted_elsewhere
+
+    def with_labelled_groups(self, read_workload: Callable[[GroupKey], Workload | None]) -> "Group":
+        """Notes whether an older Kueue may count one of the pods into another Workload.
+
+        Such a Kueue goes by a pod's label, even if the pod's annotation names another group.
+        """
+        in_doubt = [pod for pod in self.pods if pod.traits.labelled_group]
+        if not in_doubt or self.kueue.reads_group_annotation:
+            return self
+        owners = self.workload_by_name.owners if self.workload_by_name else set()
+        names = {pod.traits.labelled_group for pod in in_doubt if pod.uid not in owners}
+        exists = any(read_workload(GroupKey(self.key.namespace, name)) for name in names)
+        return replace(self, may_be_counted_elsewhere=exists)
+
+    @property
+    def replaces_exited_pods(self) -> bool:
+        """Whether Kueue would adopt a new pod in the place of a serving pod that exited 0.
+
+        If the version is not known, this goes by whether Kueue says that it awaits a new pod.
+        """
+        if (by_version := self.kueue.replaces_exited_pods) is not None:
+            return by_version
+        return self.workload_by_name is not None and self.workload_by_name.awaits_replacement
+
+    def is_inactive_to_kueue(self, pod: Pod) -> bool:
+        """Whether Kueue counts the pod's place as vacant."""
+        return pod.failed or pod.withdrawn or (pod.exited and self.replaces_exited_pods)
 
     @property
     def workload(self) -> Workload | None:
@@ -437,6 +471,8 @@ class Group(Struct, frozen=True):
 class Source(Protocol):
     """Where groups come from: the controller's cache, or one look at a cluster or a dump."""
 
+    @property
+    def kueue(self) -> KueueVersion: ...
     def members(self, key: GroupKey) -> tuple[Pod, ...]: ...
     def workload_by_name(self, key: GroupKey) -> Workload | None: ...
     def namespace(self, name: str) -> Namespace | None: ...
@@ -446,11 +482,13 @@ class Source(Protocol):
 def group_of(source: Source, key: GroupKey) -> Group:
     if key.single_pod:  # whose rules read nothing else
         return Group(key, source.members(key))
-    return Group(
+    group = Group(
         key,
         source.members(key),
         source.workload_by_name(key),
         looked_up=source.knows("workloads", key.namespace),
         namespace=source.namespace(key.namespace),
         namespace_known=source.knows("namespaces", key.namespace),
+        kueue=source.kueue,
     )
+    return group.with_labelled_groups(source.workload_by_name)

@@ -14,6 +14,7 @@ from podfinalizer.core.timers import Timer, advance
 from podfinalizer.core.verdicts import decide
 
 ASK_AGAIN = 8.0  # the pods' owners are not watched
+LEFT_TO_CONTROLLER = "left to the controller"
 
 _NOT_YET_DUE = Timer()
 
@@ -24,6 +25,7 @@ class Outcome(Struct, frozen=True):
     held: Counter[str]  # by the name of the hold, or of the wait that is blocked
     left: int  # due now or shortly
     blocked: Sequence[tuple[str, str, str]] = ()  # a pod's name, its wait, and what that awaits
+    left_to_controller: Sequence[str] = ()  # the names of pods that another podfinalizer must judge
 
 
 class Plan(Struct, frozen=True):
@@ -47,8 +49,14 @@ def make_plan(
     verdicts = decide(group, policy, server_now)
     stopped = [each for each in verdicts if not each.pod.live]
     timers, due, skipped, held, blocked, asks = {}, [], [], Counter[str](), [], []
+    not_ours = _owners_to_leave(group)
+    left_to_controller = []
     for verdict in stopped:
         pod, waits = verdict.pod, verdict.waits if head_start else ()
+        if verdict.releases and pod.uid in not_ours:
+            held[LEFT_TO_CONTROLLER] += 1
+            left_to_controller.append(pod.name)
+            continue
         timer = advance(before.get(pod.uid, _NOT_YET_DUE), waits, head_start, now, server_now)
         # The maker is not asked before its block's turn, but it is once that block has run out.
         blocks = [timer.block] if timer.block else [block for _, its in waits for block in its]
@@ -70,8 +78,21 @@ def make_plan(
         *(timer.ends_at for timer in timers.values()),
     ]
     wake_at = min((moment for moment in moments if moment > now), default=math.inf)
-    outcome = Outcome(held, len(stopped) - held.total(), blocked)
+    outcome = Outcome(held, len(stopped) - held.total(), blocked, tuple(left_to_controller))
     return Plan(releases(group, verdicts, due), skipped, timers, wake_at, asks, outcome)
+
+
+def _owners_to_leave(group: Group) -> set[str]:
+    """The UIDs of the owners that only the other controller may release.
+
+    Two controllers can each keep a different last owner, and release the other's. Neither
+    releases a live pod, so a live owner makes every other owner safe to release.
+    """
+    if not group.has_another_controller or group.workload is None:
+        return set()
+    owners = group.workload.owners
+    has_live_owner = any(pod.live and pod.has_finalizer and pod.uid in owners for pod in group.pods)
+    return set() if has_live_owner else owners
 
 
 def next_to_read(group: Group, plan: Plan, known: Collection[object] = ()) -> Fact | None:

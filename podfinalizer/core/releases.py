@@ -45,7 +45,8 @@ def releases(group: Group, verdicts: Sequence[Verdict], due: Sequence[Verdict]) 
         if unmarked and not (pod.traits.prebuilt or pod.uid in claimants):
             grounds |= claimed
         if rule and workload and pod.uid in owners and pod is not last:
-            grounds |= surely_kept if must_keep_workload(rule, workload.active) else kept
+            must_be_sure = must_keep_workload(rule, workload.active) or group.has_another_controller
+            grounds |= surely_kept if must_be_sure else kept
         return Release(pod, verdict.reason, grounds, workload, pod is last)
 
     return sorted(map(release, due), key=lambda it: (it.last_owner, not it.pod.counts_as_success))

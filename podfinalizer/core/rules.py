@@ -12,7 +12,15 @@ from itertools import takewhile
 
 from msgspec import Struct
 
-from podfinalizer.core.grounds import EVERY_POD, ITSELF, NAMESPACE, Fact, Grounds, witness
+from podfinalizer.core.grounds import (
+    EVERY_POD,
+    ITSELF,
+    KUEUE_VERSION,
+    NAMESPACE,
+    Fact,
+    Grounds,
+    witness,
+)
 from podfinalizer.core.model import Group, Pod
 from podfinalizer.core.policy import Policy, abandoned_at, needs_its_name, same_name
 
@@ -95,21 +103,24 @@ class Facts:
             return ITSELF
         if not workload.holds_quota and (vacancy := self.vacancy):
             named = ITSELF if vacancy.traits.of_statefulset else NAMESPACE
-            return witness(vacancy) | EVERY_POD | named
+            return witness(vacancy) | EVERY_POD | KUEUE_VERSION | named
         return EVERY_POD if pod.traits.of_statefulset and self.unwanted else None
 
     def vacant_roles(self, without: Container[Pod] = ()) -> set[str]:
         """Those that have a free place as Kueue counts them, leaving these pods out."""
-        pods, roles = self.group.pods, self.workload.roles if self.workload else ()
-        taken = Counter(p.traits.role for p in pods if not (p.inactive_to_kueue or p in without))
+        roles = self.workload.roles if self.workload else ()
+        active = (pod for pod in self.group.pods if not self.group.is_inactive_to_kueue(pod))
+        taken = Counter(pod.traits.role for pod in active if pod not in without)
         return {role for role, size in roles if taken[role] < (size or 0)}
 
     @cached_property
     def vacancy(self) -> Pod | None:
-        """A Failed pod that keeps its replacement out. Kueue admits no group that lacks a pod."""
+        """A Failed pod that keeps its replacement out, and so keeps Kueue from admitting."""
         group = self.group
+        if not group.kueue.admits_only_whole_groups:
+            return None
         if any(pod.traits.fast_admission or pod.traits.prebuilt for pod in group.pods):
-            return None  # but for these
+            return None  # every Kueue admits these groups while they lack a pod
         vacant = self.vacant_roles()
         vacancies = (
             pod

@@ -20,6 +20,7 @@ from podfinalizer.core.model import (
     group_of,
 )
 from podfinalizer.core.queues import Queue, Queues, covers
+from podfinalizer.core.versions import UNKNOWN_KUEUE, KueueVersion
 
 Found = Pod | Workload | Namespace | Owner | Node | PodEvent | Queue
 T = TypeVar("T", Pod, Workload, Owner)
@@ -41,6 +42,7 @@ class Survey(Struct, frozen=True, dict=True):
     gaps: Sequence[Gap] = ()
     # Likewise each of which it has them all, so that what it lacks does not exist.
     complete: frozenset[tuple[str, str]] = frozenset()
+    kueue: KueueVersion = UNKNOWN_KUEUE
 
     def __add__(self, later: "Survey") -> "Survey":
         return Survey(
@@ -48,6 +50,7 @@ class Survey(Struct, frozen=True, dict=True):
             self.unknown | later.unknown,
             [*self.gaps, *later.gaps],
             self.complete | later.complete,
+            later.kueue if later.kueue.number else self.kueue,
         )
 
     @cached_property

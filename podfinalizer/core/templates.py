@@ -1,6 +1,6 @@
 """What a role's pods ask for and where they may run, matched as Kubernetes' scheduler does."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from decimal import Decimal
 
 from msgspec import Struct
@@ -75,11 +75,11 @@ class Template(Struct, frozen=True, gc=False):
         hard = (each for each in taints if each.effect in ("NoSchedule", "NoExecute"))
         return next((t for t in hard if not any(it.tolerates(t) for it in tolerations)), None)
 
-    def unselected(self, labels: Mapping[str, str]) -> str | None:
-        """The key of a label that rules these nodes out. Kueue ignores keys that a flavor lacks."""
+    def unselected(self, labels: Mapping[str, str], keys: Container[str]) -> str | None:
+        """The key of a label that rules these nodes out. Kueue looks only at these `keys`."""
 
         def unmet(term: Iterable[Requirement]) -> str | None:
-            return next((r.key for r in term if r.key in labels and not r.is_met_by(labels)), None)
+            return next((r.key for r in term if r.key in keys and not r.is_met_by(labels)), None)
 
         by_term = list(map(unmet, self.affinity))
         return unmet(self.selector) or (by_term[0] if by_term and all(by_term) else None)

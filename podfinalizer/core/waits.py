@@ -11,7 +11,7 @@ from functools import cached_property
 from msgspec import Struct
 
 from podfinalizer.core.costs import Cost
-from podfinalizer.core.grounds import ITSELF, UNCHANGED_GROUP, Grounds
+from podfinalizer.core.grounds import ITSELF, KUEUE_VERSION, UNCHANGED_GROUP, Grounds
 from podfinalizer.core.model import Group, Owner, Pod
 from podfinalizer.core.policy import is_harmless, needs_its_name
 from podfinalizer.core.rules import RULES, Facts
@@ -73,7 +73,7 @@ class Decision:
     def has_replaced_pods(self) -> bool:
         """Kueue is about to release a pod as replaced. A second controller can bring that about."""
         return any(
-            any(pod.inactive_to_kueue for pod in pods)
+            any(map(self.group.is_inactive_to_kueue, pods))
             and (spare > 0 or len({pod.traits.controller for pod in pods}) > 1)
             for _, pods, spare in self.facts.roles
         )
@@ -121,7 +121,12 @@ def _could_be_replaced(pod: Pod, decision: Decision) -> bool:
 
 def _leaves_a_place(pod: Pod, decision: Decision) -> bool:
     has_other_places = decision.workload is not None and decision.workload.size > 1
-    return has_other_places or (pod.inactive_to_kueue and not needs_its_name(pod, decision.group))
+    return has_other_places or _can_be_replaced_in_place(pod, decision.group)
+
+
+def _can_be_replaced_in_place(pod: Pod, group: Group) -> bool:
+    """Kueue would adopt a new pod in this pod's place, while this pod still exists."""
+    return group.is_inactive_to_kueue(pod) and not needs_its_name(pod, group)
 
 
 def _other_releases(pod: Pod, decision: Decision) -> Block | None:
@@ -133,7 +138,8 @@ def _a_pod_to_adopt(pod: Pod, decision: Decision) -> Block | None:
     owners = decision.workload.owners if decision.workload else set()
     held = filter(decision.group.carries_finalizer, decision.group.pods)
     staying = (each for each in held if each.uid not in decision.released)
-    new = {each for each in staying if not (each.inactive_to_kueue or each.uid in owners)}
+    active = (each for each in staying if not decision.group.is_inactive_to_kueue(each))
+    new = {each for each in active if each.uid not in owners}
     vacant = decision.facts.vacant_roles(without=new)
     return Block(_ADOPTION) if any(each.traits.role in vacant for each in new) else None
 
@@ -141,7 +147,8 @@ def _a_pod_to_adopt(pod: Pod, decision: Decision) -> Block | None:
 def _a_pod_from_its_maker(pod: Pod, decision: Decision) -> Block | None:
     """Kueue alone keeps a harmless pod until it is replaced, so it gets all the time it can."""
     group, maker = decision.group, decision.group.maker_of(pod)
-    patient = is_harmless(pod, group) and not _is_abandoned(pod, decision)
+    exited_harmlessly = pod.exited and pod.started and _can_be_replaced_in_place(pod, group)
+    patient = (is_harmless(pod, group) or exited_harmlessly) and not _is_abandoned(pod, decision)
     stopped_at = max(pod.failed_at or 0.0, pod.deleted_at or 0.0)
     if maker is None and pod.traits.controller:  # not read yet, or the read has failed
         return Block(_ADOPTION, asks_controller=True, may_last_longer=patient)
@@ -198,9 +205,29 @@ def _kueue_may_release_too(pod: Pod, decision: Decision) -> bool:
     if not pod.group or decision.group.namespace_deleting:
         return False
     if decision.workload is None:
-        return pod.inactive_to_kueue
+        return decision.group.is_inactive_to_kueue(pod)
     may_end = not decision.workload.in_use or decision.facts.unretriable
-    return may_end or decision.has_replaced_pods
+    return may_end or decision.has_replaced_pods or _kueue_may_act_on_its_exit(pod, decision)
+
+
+def _kueue_may_act_on_its_exit(pod: Pod, decision: Decision) -> bool:
+    """A Kueue that replaces exited pods also releases an evicted serving group's pods itself."""
+    replaces = decision.group.kueue.replaces_exited_pods
+    if replaces is None:  # it gets the time to say so, before the Workload is given up
+        return _is_an_exited_last_owner(pod, decision)
+    evicted = decision.workload is not None and decision.workload.evicted
+    return replaces and evicted and pod.traits.serving
+
+
+def _is_an_exited_last_owner(pod: Pod, decision: Decision) -> bool:
+    is_in_the_way = needs_its_name(pod, decision.group)
+    return pod is decision.last_owner and pod.exited and not is_in_the_way
+
+
+def _version_stays(pod: Pod, decision: Decision) -> Grounds:
+    """Only proof of an older Kueue lets an exited last owner go without waiting for a new pod."""
+    is_older = decision.group.kueue.replaces_exited_pods is False
+    return KUEUE_VERSION if is_older and _is_an_exited_last_owner(pod, decision) else ITSELF
 
 
 def _running_pods(pod: Pod, decision: Decision) -> Block | None:
@@ -240,7 +267,7 @@ WAITS = (
         waits_for="kueue",
         applies=_kueue_may_release_too,
         blocks=(_running_pods,),
-        rests_on=lambda pod, decision: ITSELF,
+        rests_on=_version_stays,
         cost=Cost.RACE,
         why="Kueue may be releasing pods here too, and its patch could hit a new pod of the name.",
     ),

@@ -5,23 +5,25 @@ import shlex
 from collections.abc import Collection, Iterable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from podfinalizer.core.model import Workload
+from podfinalizer.core.versions import KUEUE_DEPLOYMENT
 from podfinalizer.explain.census import Census
 from podfinalizer.kueue.refusals import POD_SET
 from podfinalizer.text import counted
 
 # From Kubernetes 1.35 the short name can mean another resource.
 WORKLOADS = "workloads.kueue.x-k8s.io"
-_KUEUE = "deployment/kueue-controller-manager"
 NO_SURGE = {
     "spec": {
         "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}
     }
 }
 NEEDS_THE_CONTROLLER = (
-    "This needs podfinalizer to be running, which `podfinalizer check` tells. Without it, an old"
-    " pod that exits 0 keeps its place, and the rollout can leave no replica serving."
+    "This needs podfinalizer to be running, which `podfinalizer check` tells. Without it, Kueue"
+    " up to 0.19.2 lets an old pod that exits 0 keep its place, and the rollout can leave no"
+    " replica serving."
 )
 HOLD_THE_LAUNCHER = (
     "Let no new pod be made until the old ones have vanished: Kueue would count one that exits 0"
@@ -43,9 +45,10 @@ class Commands(Struct, frozen=True):
     flags: tuple[str, ...] = ()
     from_files: bool = False
     namespace: str = ""
+    kueue_deployment: tuple[str, str] = KUEUE_DEPLOYMENT
 
     def within(self, namespace: str) -> "Commands":
-        return Commands(self.flags, self.from_files, namespace)
+        return replace(self, namespace=namespace)
 
     def spell(self, *words: str, namespace: str = "") -> str:
         return shlex.join([*words, *(("-n", namespace) if namespace else ()), *self.flags])
@@ -54,6 +57,8 @@ class Commands(Struct, frozen=True):
         return self.spell("kubectl", *words, namespace=self.namespace)
 
     def podfinalizer(self, *words: str) -> str:
+        if self.kueue_deployment != KUEUE_DEPLOYMENT:
+            words += (f"--kueue-deployment={'/'.join(self.kueue_deployment)}",)
         return self.spell("podfinalizer", *words, namespace=self.namespace)
 
     def patch(self, target: Iterable[str], body: object, kind: str = "merge") -> str:
@@ -104,11 +109,12 @@ def ask_kueue(census: Census, commands: Commands, why: str, cure: str) -> Advice
     """Its log, then a restart. Kueue can wait for good on a pod that has vanished, and its search
     for the flavors of several roles can go round in a circle. Both are only in its memory.
     """
-    log = commands.spell("kubectl", "logs", _KUEUE, "--tail=20000", namespace="kueue-system")
+    home, name = commands.kueue_deployment
+    log = commands.spell("kubectl", "logs", f"deployment/{name}", "--tail=20000", namespace=home)
     restart = Advice(
         "",
         "if it names no such cause, restart Kueue:",
-        commands.spell("kubectl", "rollout", "restart", _KUEUE, namespace="kueue-system"),
+        commands.spell("kubectl", "rollout", "restart", f"deployment/{name}", namespace=home),
         "admissions pause for some seconds. Running pods are not touched.",
     )
     namespace = shlex.quote(census.group.key.namespace)

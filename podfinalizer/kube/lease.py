@@ -73,14 +73,15 @@ def holders(api: Api, namespace: str, name: str) -> list[Leader]:
     return _leaders(api, [convert(lease, _Lease)] if lease else [])
 
 
-def all_holders(api: Api) -> list[Leader]:
-    """Of our Leases under any name, if Leases may be listed. Raises ApiError."""
+def every_holder(api: Api, namespace: str, name: str) -> list[Leader]:
+    """As `holders`, and then those of our Leases under any other name that may be listed."""
+    leaders = holders(api, namespace, name)
     try:
-        return _leaders(api, _list(api, "", {"labelSelector": "=".join(_LABEL)}))
+        leaders += _leaders(api, _list(api, "", {"labelSelector": "=".join(_LABEL)}))
     except ApiError as error:
         if error.code != 403:
             raise
-        return []
+    return list(dict.fromkeys(leaders))
 
 
 def _list(api: Api, namespace: str, query: dict[str, str]) -> list[_Lease]:
@@ -128,7 +129,7 @@ class Election:
         self._namespace = namespace or api.namespace
         self._name, self._covers = name, " ".join(covers)
         self._on_change = on_change
-        self._identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
+        self.identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
         self._lease: dict[str, Any] | None = None  # as last read or written
         self._unchanged_since = 0.0
         self._may_act_from = 0.0
@@ -156,7 +157,7 @@ class Election:
         self.leads_until = 0.0
         try:
             # Until we may act, an earlier leader still can, and the next one must wait too.
-            if self._holder() == self._identity and self._clock() >= self._may_act_from:
+            if self._holder() == self.identity and self._clock() >= self._may_act_from:
                 self._write(holderIdentity="")
         except ApiError as error:
             log_failure("cannot hand the Lease over", error, resource="leases")
@@ -164,24 +165,24 @@ class Election:
     def contend(self) -> None:
         """One try to take or renew the Lease. Raises ApiError."""
         started = self._clock()
-        if not (self._holder() == self._identity and self._claim()):
+        if not (self._holder() == self.identity and self._claim()):
             # A renewal also conflicts with our own last one, if the reply to that was lost.
             self._read()
-            if not ((self._holder() == self._identity or self._vacant()) and self._claim()):
+            if not ((self._holder() == self.identity or self._vacant()) and self._claim()):
                 self._lose()
                 return
         if started >= self._may_act_from:
             elected = not self.leading
             self.leads_until = started + _TRUSTED_FOR
             if elected:
-                log.info("leading", lease=self._name, identity=self._identity)
+                log.info("leading", lease=self._name, identity=self.identity)
                 self._on_change()
 
     def _claim(self) -> bool:
         """False if the Lease has been written or deleted since it was last seen."""
         now = micro_time(self._api.server_time())
         try:
-            if self._holder() == self._identity:
+            if self._holder() == self.identity:
                 self._write(renewTime=now)
             else:
                 self._take(now)
@@ -218,7 +219,7 @@ class Election:
             self._may_act_from = self._clock() + _TRUSTED_FOR
             log.info("the Lease is new, so waiting for any earlier leader", seconds=_TRUSTED_FOR)
         self._write(
-            holderIdentity=self._identity,
+            holderIdentity=self.identity,
             leaseDurationSeconds=_DURATION,
             leaseTransitions=self._spec().get("leaseTransitions", -1) + 1,
             acquireTime=now,

@@ -4,7 +4,10 @@ import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from podfinalizer.core.model import Group, GroupKey, Namespace, Pod, Workload, group_of
+from podfinalizer.core.versions import UNKNOWN_KUEUE
 from podfinalizer.kube.store import Store
 from podfinalizer.kueue import packing
 
@@ -29,7 +32,9 @@ class Cache:
         # The stores change, and tell their listeners, under this one lock.
         self.lock = threading.RLock()
         self.scopes = {name: Scope(self.lock) for name in namespaces or [ALL_NAMESPACES]}
-
+        # These two are polled, and not watched.
+        self.kueue = UNKNOWN_KUEUE
+        self.led_by_others = frozenset[str]()  # namespaces, or ALL_NAMESPACES
         self._stores = [store for scope in self.scopes.values() for store in scope.stores.values()]
 
     def __len__(self) -> int:
@@ -53,7 +58,12 @@ class Cache:
     def group(self, key: GroupKey) -> Group | None:
         """A snapshot, or None while the pods are out of sync: half a group decides wrongly."""
         with self.lock:
-            return group_of(self, key) if self.knows("pods", key.namespace) else None
+            if not self.knows("pods", key.namespace):
+                return None
+            group = group_of(self, key)
+            if self.led_by_others.isdisjoint((key.namespace, ALL_NAMESPACES)):
+                return group
+            return replace(group, has_another_controller=True)
 
     def last_seen(self, key: GroupKey) -> Group | None:
         """In sync or not, so it is for reports and never for a release. None if there is none."""

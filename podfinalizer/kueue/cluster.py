@@ -9,12 +9,14 @@ from typing import Any, TypeVar
 from msgspec import Raw, Struct
 
 from podfinalizer.core.model import FINALIZER, GroupKey, Namespace, Owner, Pod, Workload
+from podfinalizer.core.versions import KUEUE_DEPLOYMENT
 from podfinalizer.kube.api import STRATEGIC_MERGE, Api, Query, parse, path
 from podfinalizer.kube.errors import ApiError, log_failure
 from podfinalizer.kube.informer import Resource
 from podfinalizer.kube.retry_policies import AFRESH
 from podfinalizer.kube.watch import Decoder, snapshot
-from podfinalizer.kueue import decode
+from podfinalizer.kueue import decode, deployment
+from podfinalizer.kueue.deployment import FoundKueue
 from podfinalizer.kueue.wire import KUEUE
 
 T = TypeVar("T")
@@ -65,8 +67,14 @@ class _Patched(Struct):
 
 
 class Cluster:
-    def __init__(self, api: Api, managed_only: bool = False) -> None:
+    def __init__(
+        self,
+        api: Api,
+        managed_only: bool = False,
+        kueue_deployment: tuple[str, str] = KUEUE_DEPLOYMENT,
+    ) -> None:
         self.api = api
+        self._kueue_deployment = kueue_deployment
         self._pod_query = {"labelSelector": f"{KUEUE}/managed=true"} if managed_only else {}
         # However many namespaces and workers there are, so many pages are in memory at the most.
         self._pod_pages, self._workload_pages = threading.Lock(), threading.Lock()
@@ -194,6 +202,25 @@ class Cluster:
         if (found := decode.owner(kind, reply)[1]) is None:
             raise ApiError(0, f"the reply for {owner} cannot be read")
         return found
+
+    def find_kueue(self) -> FoundKueue:
+        """Reads Kueue's Deployment. Raises ApiError, unless it is missing or forbidden."""
+        namespace, name = self._kueue_deployment
+        try:
+            reply = self.api.request("get", path(APPS, namespace, "deployments", name))
+        except ApiError as error:
+            if error.says_missing("deployments", name):
+                return FoundKueue(
+                    why_unknown=f"there is no Deployment {namespace}/{name}",
+                    cure="name Kueue's Deployment with --kueue-deployment NAMESPACE/NAME",
+                )
+            if error.code == 403:
+                return FoundKueue(
+                    why_unknown=f"reading the Deployment {namespace}/{name} is forbidden",
+                    cure="grant `get` on that Deployment",
+                )
+            raise
+        return deployment.decode(reply)
 
     def look(self, resource: Resource[T]) -> Iterator[T]:
         """One look at the objects of interest."""

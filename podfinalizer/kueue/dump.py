@@ -14,8 +14,9 @@ from msgspec.structs import replace
 from podfinalizer.core.model import Owner, Pod, Workload
 from podfinalizer.core.queues import ClusterQueue, LocalQueue
 from podfinalizer.core.survey import Found, Gap, Survey
+from podfinalizer.core.versions import KUEUE_DEPLOYMENT, UNKNOWN_KUEUE
 from podfinalizer.kube import parsing
-from podfinalizer.kueue import decode, queues, wire, yaml_items
+from podfinalizer.kueue import decode, deployment, queues, wire, yaml_items
 
 SIZE_LIMIT = 4 << 30  # 28 KB for each of 150,000 pods
 
@@ -77,8 +78,11 @@ class _Whole(Struct):
 class Dump:
     """One or more files, taken together."""
 
-    def __init__(self) -> None:
+    def __init__(self, kueue_deployment: tuple[str, str] = KUEUE_DEPLOYMENT) -> None:
         self.objects: list[Found] = []
+        namespace, name = kueue_deployment
+        self._kueue_deployment = (namespace, f"deployment/{name}")
+        self._kueue = UNKNOWN_KUEUE
         self._kinds: set[str] = set()
         self._paged: set[tuple[str, str]] = set()  # lists, by kind and version, that go on
         self._ended: set[tuple[str, str]] = set()
@@ -125,6 +129,7 @@ class Dump:
             frozenset(() if alike else (("workloads", each) for each in unknown)),
             list(map(Gap, warnings)),
             frozenset(self._complete()),
+            self._kueue,
         )
 
     def _complete(self) -> Iterator[tuple[str, str]]:
@@ -182,6 +187,8 @@ class Dump:
                 cause = "it is a manifest, as with generateName, and not what the cluster holds"
                 raise DumpError(f"a {kind} has no name, so {cause}; {_HOW}")
             self.objects.append(found)
+            if isinstance(found, Owner) and (found.namespace, found.name) == self._kueue_deployment:
+                self._kueue = deployment.decode(value).version
 
 
 def _spelled(kind: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Protocol
 
 from podfinalizer.core.model import GroupKey, Namespace, Owner, Pod, Workload
+from podfinalizer.kueue.deployment import FoundKueue
 
 LIFETIME = 10.0
 
@@ -14,6 +15,7 @@ class Reader(Protocol):
     def read_workload(self, key: GroupKey) -> Workload | None: ...
     def read_namespace(self, name: str) -> Namespace | None: ...
     def read_owner(self, namespace: str, owner: str) -> Owner: ...
+    def find_kueue(self) -> FoundKueue: ...
     def read_pod(self, namespace: str, name: str) -> Pod | None: ...
     def list_pods(self, namespace: str, on_page: Callable[[], None]) -> Iterable[Pod]: ...
 
@@ -23,6 +25,9 @@ def good_until(asked_at: float, answered_at: float) -> float:
     return max(asked_at + LIFETIME, answered_at + LIFETIME / 2)
 
 
-def still_has_finalizer(reader: Reader, pod: Pod) -> bool:
+def is_still_held(reader: Reader, pod: Pod) -> bool:
+    """Whether the pod still has the finalizer, and is still live if it was."""
     found = reader.read_pod(pod.namespace, pod.name)
-    return found is not None and found.uid == pod.uid and found.has_finalizer
+    if found is None or found.uid != pod.uid:
+        return False
+    return found.has_finalizer and (found.live or not pod.live)

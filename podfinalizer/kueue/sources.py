@@ -62,6 +62,13 @@ def from_cluster(cluster: Cluster, namespaces: Sequence[str]) -> Survey:
     return Survey(objects, frozenset(unknown), list(dict.fromkeys(gaps)), frozenset(complete))
 
 
+def read_kueue_version(cluster: Cluster) -> Survey:
+    gaps: list[Gap] = []
+    with noting(gaps, "Kueue's version"):
+        return Survey([], kueue=cluster.find_kueue().version)
+    return Survey([], gaps=gaps)
+
+
 def read_queues(cluster: Cluster, namespaces: Collection[str]) -> Survey:
     """All the queues if that is allowed, and else the LocalQueues of these namespaces."""
 

@@ -85,6 +85,13 @@ def _remove_the_label(future, _, flavor):
     future.client.patch("resourceflavors", "", flavor, {"spec": {"nodeLabels": None}})
 
 
+def _remove_the_others_labels(future, namespace):
+    """An older Kueue asks for the label only while some flavor of the group has it."""
+    for group in future.client.get("clusterqueues", "", namespace)["spec"]["resourceGroups"]:
+        for flavor in group["flavors"]:
+            _remove_the_label(future, namespace, flavor["name"])
+
+
 def _create_the_flavor(future, _, flavor):
     future.create("resourceflavors", "", {"kind": "ResourceFlavor", "metadata": {"name": flavor}})
 
@@ -110,6 +117,7 @@ _REMEDIES = {
     r"ClusterQueue (\S+)\. It needs (\S+), for which": _cover_the_resource,
     r"flavor (\S+) has the taint": _remove_the_taint,
     r"flavor (\S+) has the node label": _remove_the_label,
+    r"flavor \S+ lacks the node label": _remove_the_others_labels,
     r"missing ResourceFlavor\(s\): \[?([-\w]+)": _create_the_flavor,
     r"LocalQueue (\S+) does not exist": _create_the_local_queue,
     r"namespaceSelector": _select_all_namespaces,

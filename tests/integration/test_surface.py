@@ -15,7 +15,7 @@ from podfinalizer.explain.stages import DIAGNOSES
 from podfinalizer.sandbox import wait_for
 from tests.support.command import ROOT, podfinalizer
 
-TARGET = "--kubeconfig --context -n --namespace"
+TARGET = "--kubeconfig --context -n --namespace --kueue-deployment"
 SHARED = f"{TARGET} --disable-rule --abandoned-after"
 RUN = "--once --dry-run --head-start --workers --qps --managed-only --listen --secure-metrics"
 ELECTION = "--leader-elect --lease"
@@ -79,7 +79,7 @@ CHART_VALUES = (
     " abandonedAfter headStart managedOnly workers qps logLevel replicas resources nodeSelector"
     " tolerations affinity topologySpreadConstraints priorityClassName podMonitor.enabled"
     " podMonitor.labels prometheusRule.enabled prometheusRule.labels dashboard.enabled"
-    " dashboard.labels"
+    " dashboard.labels kueueDeployment"
 )
 TARGETS = (
     "help demo test test-fast lint e2e alerts mutants soak bench lock image push deploy undeploy"

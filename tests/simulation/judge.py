@@ -72,7 +72,7 @@ class Judge:
         assert left == before.other_finalizers, f"touched another finalizer: {before}"
         _assert_grounds(rule, meant, patch.decision)
         then = self._as_decided(patch, before.group)
-        jams = rule != "abandoned" and _jams_eviction(then, meant, patch.decision)
+        jams = rule != "abandoned" and _jams_eviction(then, meant, patch.decision, self.world.kueue)
         assert not jams, f"{rule} jammed {then}"
         # Kueue waits for good if a member that it has taken for excess vanishes under its hands.
         stalls = self.patient and meant.group and kubelet_is_finishing(meant, patch.sent_at)
@@ -161,7 +161,7 @@ def _is_run_again(pod, rule, decision):
     return spent and not (finished or closed or rule == "abandoned")
 
 
-def _jams_eviction(workload, pod, decision):
+def _jams_eviction(workload, pod, decision, kueue):
     """Kueue can evict no group that has lost a pod whose quota it took back, or may be about to."""
     if getattr(decision.namespaces.get(NAMESPACE), "deleting", False):
         return False
@@ -169,11 +169,12 @@ def _jams_eviction(workload, pod, decision):
     success = pod if gone(pod) or ended(pod) else replace(pod, phase="Succeeded")
     if not _counts(workload, success) or is_given_up(members, decision.controllers):
         return False
-    return workload.holds_quota or (workload.active and not _lacks_a_pod(workload, members))
+    is_kept_out = kueue.number == (0, 19, 2) and _lacks_a_pod(workload, members)
+    return workload.holds_quota or (workload.active and not is_kept_out)
 
 
 def _lacks_a_pod(workload, members):
-    """Kueue does not admit it while a Failed pod stays in a place. A prebuilt one it does."""
+    """A newer Kueue does not admit it while a Failed pod stays in a place, unless prebuilt."""
     if any(one.traits.prebuilt for one in members):
         return False
     taken = Counter(one.traits.role for one in members if not is_dead(one))

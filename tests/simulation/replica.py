@@ -15,6 +15,7 @@ from podfinalizer.kube.errors import ApiError
 from podfinalizer.kube.throttle import Throttle
 from podfinalizer.kube.watch import Changed, InSync, Interrupted, Listed, Listing
 from podfinalizer.kueue.cache import Cache
+from podfinalizer.kueue.deployment import FoundKueue
 from tests.simulation import races
 from tests.simulation.world import change
 from tests.support.wiring import Bug, Wiring
@@ -36,6 +37,7 @@ class Replica:
     def __init__(self, world, judge, policy, head_start, skew):
         self.skew = skew  # of its own clock, from the server's
         self.world = world
+        self.kueue = world.kueue
         self.random = world.random
         self.judge = judge
         self.policy, self.head_start = policy, head_start
@@ -183,6 +185,9 @@ class Replica:
 
     def read_pod(self, namespace, name):
         return self._read(lambda: self.world.pods.get(name))
+
+    def find_kueue(self):
+        return self._read(lambda: FoundKueue(self.kueue))
 
     def _note_read(self, key, resource):
         now = {resource: dict(getattr(self.world, resource))}

@@ -15,8 +15,9 @@ from podfinalizer.core.policy import Policy
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.kube.throttle import Throttle
 from podfinalizer.kube.watch import Changed, InSync
+from podfinalizer.kueue.deployment import FoundKueue
 from podfinalizer.kueue.freshness import LIFETIME
-from tests.support.builders import NOW
+from tests.support.builders import KUEUE, NOW
 from tests.support.wiring import Wiring
 
 
@@ -76,10 +77,13 @@ class Pace:
 
 
 class Timed:
+    kueue = KUEUE
+
     def __init__(self, pace, workers=4):
         self.pace, self.clock = pace, Clock()
         self.objects, self.released_at, self.lists = {}, {}, Counter()
         self.refused, self.each_turn = Counter(), lambda: None
+        self.workload_reads, self.patches = Counter(), []  # the second: each one's time and UID
         self.patch_takes = {}  # by namespace
         self._read_at, self._renew_at = {}, NOW + 2 * pace.read + 0.001
         now = lambda: self.clock.now  # noqa: E731
@@ -114,6 +118,7 @@ class Timed:
     def read_workload(self, key):
         found = self._read(self.pace.read, "workloads", (key.namespace, key.group))
         self._read_at[key] = self.clock.now
+        self.workload_reads[key] += 1
         return found
 
     def read_namespace(self, name):
@@ -124,6 +129,10 @@ class Timed:
 
     def read_pod(self, namespace, name):
         return self._read(self.pace.read, "pods", (namespace, name))
+
+    def find_kueue(self):
+        self._read(self.pace.read, "", "")
+        return FoundKueue(self.kueue)
 
     def list_pods(self, namespace, on_page):
         self.lists[namespace] += 1
@@ -158,6 +167,7 @@ class Timed:
         pod = release.pod
         age = self.clock.now - self._read_at.get(pod.key, self.clock.now)
         assert age <= LIFETIME, f"sent {age:.0f} s after its read"
+        self.patches.append((self.clock.now - NOW, pod.uid))
         self.clock.sleep(self.patch_takes.get(pod.namespace, 0.01))
         if self.refused[pod.uid] > 0:
             self.refused[pod.uid] -= 1

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from podfinalizer.core.model import FINALIZER, Namespace, Owner, Pod, Traits, Workload
+from podfinalizer.core.versions import KueueVersion
 from podfinalizer.kube.watch import Changed
 
 NAMESPACE = "ml"
@@ -91,6 +92,7 @@ class World:
         self.random = random
         self.shapes = {shape.name: shape for shape in shapes}
         self.now = 1000.0
+        self.kueue = KueueVersion(random.choice((None, (0, 16, 9), (0, 19, 2), (0, 19, 2))))
         self.pods, self.workloads, self.namespaces = {}, {}, {}
         self.feeds = {"pods": [], "workloads": [], "namespaces": []}  # the open watches
         self.stopped_at = {}  # by UID: when it was first deleted or terminated

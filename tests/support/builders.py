@@ -1,7 +1,9 @@
 """Short ways to write the model's pods, Workloads and groups. A pod's UID is its name."""
 
 from podfinalizer.core.model import Group, GroupKey, Owner, Pod, Traits, Workload
+from podfinalizer.core.versions import KueueVersion
 
+KUEUE = KueueVersion((0, 19, 2))
 NOW = 10_000.0
 KEY = GroupKey("ml", "g")
 
@@ -44,4 +46,4 @@ def controller(name="replicaset/r", replicas=2, **fields):
 
 
 def group(*pods, workload=None, **fields):
-    return Group(pods[0].key if pods else KEY, pods, workload, **fields)
+    return Group(pods[0].key if pods else KEY, pods, workload, **{"kueue": KUEUE, **fields})

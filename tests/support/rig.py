@@ -11,12 +11,14 @@ from podfinalizer.core.policy import Policy
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.kube.throttle import Throttle
 from podfinalizer.kube.watch import Changed, InSync
-from tests.support.builders import NOW, running, workload
+from podfinalizer.kueue.deployment import FoundKueue
+from tests.support.builders import KUEUE, NOW, running, workload
 from tests.support.wiring import Wiring
 
 
 class Rig:
     start = None  # one worker has no helper
+    kueue = KUEUE
 
     def __init__(self, *objects, abandoned_after=None, head_start=5, qps=0):
         self.now, self.acts_until = NOW, math.inf
@@ -76,6 +78,9 @@ class Rig:
         self.reads.append(name)
         self.now += self.pod_read_takes
         return self.server.get(name)
+
+    def find_kueue(self):
+        return FoundKueue(self.kueue)
 
     def renew_credentials(self):
         pass

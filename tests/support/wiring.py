@@ -17,10 +17,11 @@ class Bug(BaseException):
 
 
 class Wiring:
-    """`server` has the direct reads, `write`, `renew_credentials`, and `start` for a helper."""
+    """`server` has the direct reads, `kueue`, `write`, `renew_credentials` and `start`."""
 
     def __init__(self, server, throttle, policy, head_start, clock, server_clock, size=(8, 0)):
         self.cache, self.queue = Cache(), workers.new_queue(*size, clock)
+        self.cache.kueue = server.kueue
         self.handlers = Handlers(self.cache, self.queue.add, clock, server_clock)
         self.setbacks, self.results = Setbacks(clock), []
         self.reconciler = Reconciler(

@@ -31,7 +31,8 @@ spec:
             {{- range $flag, $value := dict
               "DRY_RUN" .dryRun "NAMESPACE" (join "," .namespaces) "DISABLE_RULE" (join "," .disabledRules)
               "ABANDONED_AFTER" .abandonedAfter "HEAD_START" .headStart "MANAGED_ONLY" .managedOnly
-              "WORKERS" .workers "QPS" .qps "LOG_LEVEL" .logLevel "LEASE" $name }}
+              "WORKERS" .workers "QPS" .qps "LOG_LEVEL" .logLevel "LEASE" $name
+              "KUEUE_DEPLOYMENT" .kueueDeployment }}
             {{- if not (has (toString $value) (list "" "<nil>")) }}
             - name: PODFINALIZER_{{ $flag }}
               value: {{ $value | toString | quote }}

@@ -81,7 +81,9 @@ class Backlog:
     def demand(self, workload: Workload) -> Demand:
         twin = self._twins.get(self._shape(workload), workload)
         queue = self.queues.cluster_queue_of(workload)
-        return demand(workload, twin, queue, self.queues.flavors, self._uncounted)
+        return demand(
+            workload, twin, queue, self.queues.flavors, self._uncounted, self.survey.kueue
+        )
 
     def line(self, cluster_queue: str) -> Sequence[Workload]:
         return self._lines.get(cluster_queue, ())

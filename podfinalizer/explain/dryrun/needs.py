@@ -10,6 +10,7 @@ from podfinalizer.core import quota
 from podfinalizer.core.model import Refusal, Workload
 from podfinalizer.core.queues import ClusterQueue, Flavor
 from podfinalizer.core.templates import Template
+from podfinalizer.core.versions import KueueVersion
 from podfinalizer.explain.dryrun.fit import Need
 
 _KUEUE_SAYS = {
@@ -40,6 +41,7 @@ def demand(
     queue: ClusterQueue | None,
     flavors: Mapping[str, Flavor],
     uncounted: Collection[str],
+    kueue: KueueVersion,
 ) -> Demand:
     """Kueue looks at the `twin` for all that equal it. It is seen to ignore the `uncounted`."""
     counted = defaultdict[str, dict[str, Decimal]](dict)
@@ -58,7 +60,7 @@ def demand(
         ignored = (name for name in uncounted if not (queue and queue.covers(name)))
         amounts = {name: amounts[name] for name in sorted(amounts.keys() - ignored)}
         amounts = dict(_amounts_said(role, refusals)) | amounts
-        need = Need(role.role, amounts, dict(_refused(role, queue, flavors, refusals)))
+        need = Need(role.role, amounts, dict(_refused(role, queue, flavors, refusals, kueue)))
         key = f"group {role.set_group}" if role.set_group else role.role
         needs[key] = _joined(needs[key], need) if key in needs else need
     known = bool(counted) or all(each.requests is not None for each in templates)
@@ -91,6 +93,7 @@ def _refused(
     queue: ClusterQueue | None,
     flavors: Mapping[str, Flavor],
     refusals: Sequence[Refusal],
+    kueue: KueueVersion,
 ) -> Iterator[tuple[str, str]]:
     """By the objects where they are at hand, and else by Kueue's message."""
     names = [name for group in queue.groups for name in group.flavors] if queue else []
@@ -108,5 +111,25 @@ def _refused(
             yield name, "takes only pods that ask for a topology"
         elif taint := role.untolerated(flavor.taints, flavor.tolerations):
             yield name, f"has the taint {taint}, which the pods do not tolerate"
-        elif key := role.unselected(flavor.labels):
+        elif key := role.unselected(flavor.labels, flavor.labels):
             yield name, f"has the node label {key}={flavor.labels[key]}, which the pods rule out"
+    if queue is None or kueue.matches_each_flavor_alone:
+        return
+    refused_by_kueue = {r.flavor for r in refusals if (r.role, r.kind) == (role.role, "affinity")}
+    lacking = dict(_lacking_a_label(role, queue, at_hand))
+    # With no version, a refusal that only an older Kueue would make shows that it is one.
+    if kueue.matches_each_flavor_alone is False or not refused_by_kueue.isdisjoint(lacking):
+        yield from lacking.items()
+
+
+def _lacking_a_label(
+    role: Template, queue: ClusterQueue, flavors: Mapping[str, Flavor]
+) -> Iterator[tuple[str, str]]:
+    """An older Kueue holds each flavor to the labels of all the flavors in its resource group."""
+    for group in queue.groups:
+        members = [flavors[name] for name in group.flavors if name in flavors]
+        keys = {key for flavor in members for key in flavor.labels}
+        for flavor in members:
+            key = role.unselected(flavor.labels, keys)
+            if key and key not in flavor.labels:
+                yield flavor.name, f"lacks the node label {key}, which this Kueue needs it to have"

@@ -32,6 +32,8 @@ from podfinalizer.explain.wording import (
 
 _BY_KUEUE = "DeactivatedDueTo"
 _MOST_ROLES = 8  # in older Kueues
+# v1beta2 and v1beta1 spell this field differently. Clearing a field that is absent changes nothing.
+_TIME_USED = ("accumulatedPastExecutionTimeSeconds", "accumulatedPastExexcutionTimeSeconds")
 
 
 def _is_unknown(census: Census) -> Finding | None:
@@ -44,6 +46,13 @@ def _is_unknown(census: Census) -> Finding | None:
 
 
 def _workload_unknown(census: Census, commands: Commands) -> Advice:
+    if census.group.may_be_counted_elsewhere:
+        return Advice(
+            "A pod names one group in its annotation pod-group-name, and another in its label."
+            " The label's group has a Workload. Kueue goes by the label before 0.18, and is not"
+            " known to be that new.",
+            "give new pods one group name. `podfinalizer release` frees the old ones.",
+        )
     if census.group.looked_up:
         why = "Its Workload holds a field that cannot be read, so no pod can be judged."
         command = commands.kubectl("get", WORKLOADS, census.group.key.group, "-o", "yaml")
@@ -279,8 +288,7 @@ def _deactivated(census: Census, commands: Commands) -> Advice:
     status, steps, edits = [*workload_of(census), "--subresource=status"], [], []
     if "MaximumExecutionTimeExceeded" in reason:
         why += " The time that it has used must be cleared, or Kueue deactivates it again at once."
-        cleared = {"status": {"accumulatedPastExecutionTimeSeconds": None}}
-        steps.append(commands.patch(status, cleared))
+        steps.append(commands.patch(status, {"status": dict.fromkeys(_TIME_USED)}))
         cure = "if it may run for as long again,"
     # From the end of the list, so that a removal moves no entry that is still to be edited.
     for index, each in reversed(list(enumerate(census.progress.conditions))):

@@ -46,7 +46,8 @@ def test_each_gets_its_diagnosis(explain, path):
     found = json.loads(explain("-f", path, "--no-workloads", "-ojson").stdout)["diagnoses"]
 
     def is_about(each):
-        names = filter(None, (each["group"], each["pod"], *each["workloads"]))
+        owner = (each["owner"] or "").rpartition("/")[2]
+        names = filter(None, (each["group"], each["pod"], owner, *each["workloads"]))
         return any(name.startswith(answer["about"]) for name in names)
 
     found = list(filter(is_about, found)) if "about" in answer else found

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from podfinalizer.core import plan
 from podfinalizer.core.model import Namespace
+from podfinalizer.core.versions import KueueVersion
 from podfinalizer.kube.backoff import LONGEST_BACKOFF
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.kube.watch import InSync, Interrupted, Listed, Listing
@@ -560,3 +561,44 @@ def test_a_pod_that_only_a_list_shows_waits_for_its_event():
     rig = Rig(workload(3), withdrawn("a"), head_start=0)
     rig.server["b"] = withdrawn("b")
     assert rig.drain() == ["a"]
+
+
+@pytest.mark.parametrize(("version", "sent"), [((0, 19, 2), ["a"]), ((0, 16, 9), [])])
+def test_a_release_that_rests_on_kueues_version_reads_the_version_again(version, sent):
+    success = succeeded("a", deleted_at=NOW, of_statefulset=True)
+    rig = Rig(workload(2, "a b"), success, failed("b", deleted_at=NOW, of_statefulset=True))
+    rig.kueue = KueueVersion(version)  # the cache still has 0.19.2
+    assert rig.drain() == sent
+
+
+@pytest.mark.parametrize(
+    ("led", "other_owner", "sent"),
+    [
+        ("ml", running("b"), ["a"]),
+        ("ml", stopping("b", serving=True), []),
+        ("", stopping("b", serving=True), []),
+        ("elsewhere", stopping("b", serving=True), ["a"]),
+    ],
+)
+def test_beside_another_controller_an_owner_goes_only_if_a_live_pod_owns_the_workload_too(
+    led, other_owner, sent
+):
+    rig = Rig(workload(2, "a b"), exited("a"), other_owner)
+    rig.wiring.cache.led_by_others = frozenset({led})
+    assert rig.drain() == sent
+    assert rig.wiring.results[-1].outcome.left_to_controller == (() if sent else ("a",))
+
+
+def test_beside_another_controller_the_cache_is_no_proof_that_an_owner_is_live():
+    rig = rollout(exited("a"))
+    rig.wiring.cache.led_by_others = frozenset({"ml"})
+    rig.server["live"] = exited("live")
+    assert rig.drain() == []
+
+
+def test_the_workload_of_a_pods_other_group_name_is_read_directly():
+    rig = Rig(head_start=0)
+    rig.kueue = rig.wiring.cache.kueue = KueueVersion((0, 16, 9))
+    rig.server["other"] = replace(workload(1, "a"), name="other")
+    rig.put(succeeded("a", deleted_at=NOW, labelled_group="other"))
+    assert (rig.drain(), rig.reads) == ([], ["g", "other"])

@@ -10,6 +10,7 @@ from podfinalizer.core.queues import UNLIMITED, ClusterQueue, Cohort, FlavorQuot
 from podfinalizer.explain.dryrun.tree import Tree
 from podfinalizer.kueue import decode
 from tests.support.worlds import (
+    AFFINITY,
     API,
     BUSY,
     GPU,
@@ -326,3 +327,29 @@ def test_it_says_who_preempted_it(ask):
     said = "Preempted to accommodate a workload (UID: urgent, JobUID: x) due to prioritization"
     items[1]["status"]["conditions"] = [condition("Evicted", True, "Preempted", said)]
     assert "Kueue preempted it for the pod ml/urgent." in first(ask, items)["why"]
+
+
+@pytest.mark.parametrize(
+    ("tag", "said", "diagnosis"),
+    [
+        ("v0.16.9", None, "inadmissible"),
+        ("v0.18.1", None, "inadmissible"),
+        ("v0.18.2", ROLE + AFFINITY, "queued"),
+        ("main", None, "queued"),
+        ("main", ROLE + AFFINITY, "inadmissible"),
+    ],
+)
+def test_an_older_kueue_refuses_a_flavor_that_lacks_a_label_of_another(ask, tag, said, diagnosis):
+    manager = {"name": "manager", "image": f"example.com/kueue:{tag}"}
+    deployment = {
+        "kind": "Deployment",
+        "metadata": {"name": "kueue-controller-manager", "namespace": "kueue-system"},
+        "spec": {"template": {"metadata": {}, "spec": {"containers": [manager]}}},
+    }
+    items = with_pod_spec(waiting(said=said), nodeSelector={"gpu": "9"})
+    items += local() + cluster(quotas={"a": 8, "b": 8}) + flavor(**LABELLED) + flavor("b")
+    items[3]["status"]["flavorsReservation"][0] = {
+        "name": "b",
+        "resources": [{"name": GPU, "total": 8}],
+    }
+    assert first(ask, [*items, deployment])["name"] == diagnosis

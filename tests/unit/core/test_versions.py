@@ -1,0 +1,116 @@
+"""A release that is safe only beside some versions of Kueue needs proof of the version."""
+
+import math
+
+import pytest
+
+from podfinalizer.core.grounds import Fact
+from podfinalizer.core.model import GroupKey
+from podfinalizer.core.policy import Policy
+from podfinalizer.core.timers import blocks_end_by
+from podfinalizer.core.verdicts import decide
+from podfinalizer.core.versions import KueueVersion
+from tests.support.builders import (
+    NOW,
+    controller,
+    exited,
+    failed,
+    group,
+    running,
+    succeeded,
+    workload,
+)
+
+
+def verdict(version, pod, *others, **facts):
+    number = version and tuple(map(int, version.split(".")))
+    its_group = group(pod, *others, kueue=KueueVersion(number), **facts)
+    return next(found for found in decide(its_group, Policy(), NOW) if found.pod is pod)
+
+
+def wait_names(found):
+    return [wait.name for wait, _ in found.waits]
+
+
+@pytest.mark.parametrize("needs_name", [{"of_statefulset": True}, {"same_name": True}])
+@pytest.mark.parametrize(
+    ("version", "is_released"),
+    [
+        *((old, False) for old in (None, "0.14.8", "0.16.9", "0.17.6", "0.18.0", "0.18.2")),
+        *((new, True) for new in ("0.17.7", "0.17.10", "0.18.3", "0.19.0", "0.20.0")),
+    ],
+)
+def test_a_vacant_place_frees_a_success_only_if_kueue_admits_no_short_group(
+    version, is_released, needs_name
+):
+    success, failure = succeeded("a", deleted_at=NOW, **needs_name), failed("b", **needs_name)
+    found = verdict(version, success, failure, workload=workload(2))
+    assert found.releases == is_released
+    assert (Fact.KUEUE_VERSION in found.grounds.reads) == is_released
+
+
+@pytest.mark.parametrize(
+    ("version", "awaits_replacement", "waits", "blocked_for"),
+    [
+        ("0.18.6", False, [], 0),
+        ("0.19.2", False, [], 0),
+        ("0.19.2", True, [], 0),
+        ("0.18.7", False, ["replacement"], math.inf),
+        ("0.19.3", False, ["replacement"], math.inf),
+        (None, False, ["kueue"], 0),
+        (None, True, ["replacement", "kueue"], math.inf),
+    ],
+)
+def test_an_exited_last_owner_stays_if_kueue_would_replace_it(
+    version, awaits_replacement, waits, blocked_for
+):
+    pod = exited("a", started=True, controller="replicaset/r")
+    its_workload = workload(1, "a", awaits_replacement=awaits_replacement)
+    found = verdict(version, pod, workload=its_workload, controllers=(controller(),))
+    assert wait_names(found) == waits
+    assert blocks_end_by(found.waits, NOW) - NOW == blocked_for
+    assert (Fact.KUEUE_VERSION in found.grounds.reads) == (not waits)
+
+
+@pytest.mark.parametrize(("version", "seconds"), [("0.19.2", 0), ("0.20.0", 300)])
+def test_a_launcher_gets_time_to_replace_an_exited_pod_if_kueue_would_give_it_time(
+    version, seconds
+):
+    found = verdict(version, exited("a", started=True), workload=workload(2, "a"))
+    assert blocks_end_by(found.waits, NOW) - NOW == seconds
+
+
+@pytest.mark.parametrize("version", [None, "0.19.2", "0.20.0"])
+def test_an_exited_pod_whose_name_is_needed_leaves_no_room_beside_any_kueue(version):
+    its_workload = workload(1, "a", awaits_replacement=True)
+    pod = exited("a", started=True, of_statefulset=True)
+    assert wait_names(verdict(version, pod, workload=its_workload)) == []
+
+
+@pytest.mark.parametrize(
+    ("version", "eviction", "waits"),
+    [("0.19.2", "Preempted", []), ("0.20.0", "Preempted", ["kueue"]), ("0.20.0", None, [])],
+)
+def test_a_kueue_that_releases_evicted_serving_pods_goes_first(version, eviction, waits):
+    its_workload = workload(2, "a b", eviction=eviction)
+    assert wait_names(verdict(version, exited("a"), running("b"), workload=its_workload)) == waits
+
+
+@pytest.mark.parametrize(
+    ("version", "its_workload", "labels_workload", "reason"),
+    [
+        (None, None, workload(), "workload-unknown"),
+        ((0, 17, 8), None, workload(), "workload-unknown"),
+        ((0, 17, 8), workload(1, "other"), workload(), "workload-unknown"),
+        (None, workload(1, "a"), workload(), "counted"),
+        ((0, 18, 0), None, workload(), "no-workload"),
+        (None, None, None, "no-workload"),
+    ],
+)
+def test_a_pod_with_two_group_names_is_held_while_kueue_may_count_it_by_its_label(
+    version, its_workload, labels_workload, reason
+):
+    pod = succeeded("a", deleted_at=NOW, labelled_group="other")
+    its_group = group(pod, workload=its_workload, kueue=KueueVersion(version))
+    its_group = its_group.with_labelled_groups({GroupKey("ml", "other"): labels_workload}.get)
+    assert [found.reason for found in decide(its_group, Policy(), NOW)] == [reason]
