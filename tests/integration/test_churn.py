@@ -21,18 +21,19 @@ def test_an_hours_churn_leaves_memory_threads_and_sockets_flat(stage, run):
             stage.kubelet.set_status(stage.namespace, name, {"phase": "Succeeded"})
             stage.delete(name)
 
+    def count(part):
+        return len(list((process / part).iterdir()))
+
     def churn(numbers):
         each(live_and_die, numbers)
         wait_for(lambda: controller.metric("cache_objects") == 0, "the caches to empty", 180)
-        threads, files = (len(list((process / part).iterdir())) for part in ("task", "fd"))
-        return memory(controller, "VmRSS"), threads, files
+        return memory(controller, "VmRSS"), count("task"), count("fd")
 
     groups = range(PODS_AN_HOUR // GROUP_SIZE)
-    warm = churn(groups[:150])
-    bytes_more, threads_more, files_more = (
-        a - b for a, b in zip(churn(groups[150:]), warm, strict=True)
-    )
+    warm_bytes, warm_threads, warm_files = churn(groups[:150])
+    bytes_more = churn(groups[150:])[0] - warm_bytes
     controller.await_metric("releases_total", PODS_AN_HOUR)
     assert bytes_more < 2 << 20  # the backlog of Events may fill; the simulation checks exactly
-    assert threads_more <= 1  # the scrape's own may linger
-    assert files_more <= WORKERS  # the pool opens connections as it first needs them
+    wait_for(lambda: count("task") <= warm_threads, "the threads of scrapes and helpers to end")
+    # The pool opens connections as it first needs them.
+    wait_for(lambda: count("fd") <= warm_files + WORKERS, "the scrapes' sockets to be closed")

@@ -1,11 +1,14 @@
 """Faults of the API server itself, on a control plane of their own."""
 
+import threading
+
 import pytest
 
 from podfinalizer.sandbox import wait_for
 from podfinalizer.sandbox.control_plane import WORKLOAD_CRD, ControlPlane, stop, workload_crd
 from tests.support.command import podfinalizer
 from tests.support.faults import add_bystanders, assert_unharmed
+from tests.support.proxy import Exchange
 
 CRDS = "customresourcedefinitions"
 
@@ -25,19 +28,25 @@ def remove_workload_api(plane):
     wait_for(lambda: not plane.client.get(CRDS, "", WORKLOAD_CRD), "the CRD to go")
 
 
-def test_the_api_server_is_down_at_start_and_then_killed_under_load(plane, stage, run):
+def test_the_api_server_is_down_at_start_and_then_killed_under_load(plane, stage, run, proxy):
     bystanders, names = add_bystanders(stage), [f"pod-{number}" for number in range(100)]
     stage.add_stuck(*names)
+    # The tenth patch waits, with the rest behind it, until the server has been killed again.
+    was_killed = threading.Event()
+    proxy.inject(Exchange.forward, times=9, verb="patch")
+    proxy.inject(lambda exchange: was_killed.wait(60) and exchange.forward(), verb="patch")
     kill_api_server(plane)
     try:
         assert podfinalizer("--once", KUBECONFIG=plane.kubeconfig).returncode == 1
-        controller = run("--qps=20")
+        controller = run("--qps=20", kubeconfig=proxy.kubeconfig)
         assert "API server is up" in controller.await_log("cannot list or watch")["cure"]
         assert (controller.get("/healthz")[0], controller.get("/readyz")[0]) == (200, 503)
     finally:
         plane.start_api_server()
     controller.await_log("released")
+    proxy.await_requests(10, verb="patch")
     kill_api_server(plane)
+    was_killed.set()
     assert len(controller.released()) < len(names)
     plane.start_api_server()
     stage.await_released(*names)

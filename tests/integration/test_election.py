@@ -1,7 +1,6 @@
 import pytest
 
-from podfinalizer.sandbox import wait_for
-from tests.support.command import podfinalizer, tuned
+from tests.support.command import MODULE, STOPS_PATIENTLY, environment, podfinalizer, tuned
 
 
 @pytest.fixture
@@ -13,7 +12,7 @@ def flags(stage):
 @pytest.fixture
 def pair(run, proxy, flags):
     """A leader behind the proxy, and a standby."""
-    leader = run(*flags, kubeconfig=proxy.kubeconfig).await_ready()
+    leader = run(*flags, kubeconfig=proxy.kubeconfig, program=STOPS_PATIENTLY).await_ready()
     leader.await_log("leading")
     return leader, run(*flags).await_ready()
 
@@ -35,11 +34,15 @@ def test_only_the_leader_writes_and_sigterm_hands_the_lease_over(stage, pair):
     standby.await_log("released", pod="b")
 
 
-def test_a_leader_cut_off_from_the_lease_stops_first_and_lives_to_lead_again(stage, pair, proxy):
-    leader, standby = pair
+def test_a_leader_cut_off_from_the_lease_stops_first_and_lives_to_lead_again(
+    stage, run, proxy, flags
+):
+    leader = run(*flags, kubeconfig=proxy.kubeconfig).await_ready()
+    leader.await_log("leading")
+    standby = run(*flags).await_ready()
     proxy.inject(lambda exchange: proxy.closing.wait(), resource="leases")
-    wait_for(lambda: leader.metric("leader") == 0, "the leader to step down")
-    assert not standby.logged("leading")
+    standby.await_log("leading")
+    assert leader.metric("leader") == 0
     stage.add_stuck("a")
     standby.await_log("released", pod="a")
     assert proxy.seen(verb="patch") == []
@@ -83,14 +86,42 @@ def test_a_run_that_takes_no_lease_stands_by_for_its_holder(stage, run):
     assert laptop.released() == [("later", "single-pod")]
 
 
-def test_a_lost_reply_to_a_renewal_does_not_make_the_holder_stand_by(stage, run, proxy, flags):
-    def lose_the_reply(exchange):
-        with exchange.upstream():
-            exchange.hang_up()
+@pytest.mark.parametrize("once_flags", [(), ("--leader-elect", "--lease={}/own"), ("--dry-run",)])
+def test_once_leaves_to_a_controller_the_owners_that_no_live_pod_backs(
+    stage, run, flags, once_flags
+):
+    run(*flags, "--disable-rule=serving-gone").await_log("leading")
+    stage.add_free_lease("own")
+    stage.add_group("a", "b", group="all-gone")
+    stage.exit("a", "b")
+    stage.add_stuck("c", group="runs")
+    arguments = ["--once", "--head-start=0", "-n", stage.namespace]
+    arguments += [flag.format(stage.namespace) for flag in once_flags]
+    swept = podfinalizer(*arguments, KUBECONFIG=stage.plane.kubeconfig)
+    summary, *named = swept.stdout.splitlines()
+    assert swept.returncode == 0
+    assert "1 pod (1 serving-gone), held 2 pods (2 left to the controller)" in summary
+    assert [line.split()[0] for line in named] == [f"{stage.namespace}/{pod}" for pod in "ab"]
+    assert stage.held() - {"c"} == {"a", "b", "runs-live"}
+    assert ("c" in stage.held()) == ("--dry-run" in once_flags)
 
-    leader = run(*flags, kubeconfig=proxy.kubeconfig)
-    leader.await_log("leading")
-    proxy.inject(lose_the_reply, times=1, verb="update")
-    leader.await_log("cannot take or renew the Lease")
-    proxy.await_requests(len(proxy.seen(verb="update")) + 3, verb="update")
-    assert (leader.metric("leader"), leader.logged("lost the Lease, standing by")) == (1, [])
+
+def test_once_does_not_take_a_failed_read_of_leases_for_no_controller(stage, proxy):
+    stage.add_group("a", "b")
+    stage.exit("a", "b")
+    proxy.inject(lambda exchange: exchange.answer(500), when=lambda it: "/leases" in it.path)
+    swept = podfinalizer(
+        "--once", "--head-start=0", "-n", stage.namespace, KUBECONFIG=proxy.kubeconfig
+    )
+    assert (swept.returncode, stage.held()) == (1, {"a", "b"})
+    assert "cannot tell whether a controller is at work" in swept.stderr
+
+
+def test_once_minds_neither_its_own_lease_nor_a_leader_of_other_namespaces(stage, launch, flags):
+    stage.add_free_lease("elsewhere")
+    other = [*MODULE, "-nelsewhere", "--leader-elect", f"--lease={stage.namespace}/elsewhere"]
+    launch(other, environment(KUBECONFIG=stage.plane.kubeconfig)).await_log("leading")
+    stage.add_group("a", "b")
+    stage.exit("a", "b")
+    swept = podfinalizer("--once", "-n", stage.namespace, *flags, KUBECONFIG=stage.plane.kubeconfig)
+    assert (swept.returncode, stage.held()) == (0, set())

@@ -15,6 +15,8 @@ from tests.support.proxy import Exchange
 from tests.support.stage import Stage
 
 HASTY = tuned(kube__backoff__FIRST_BACKOFF=0.01, commands__sweep__RETRY_FOR=3)
+# A fault that passes is outlasted, however slow the machine.
+PERSISTENT = tuned(kube__backoff__FIRST_BACKOFF=0.01, commands__sweep__RETRY_FOR=3600)
 FAULTS = (lambda e: e.answer(503), lambda e: e.answer(429), Exchange.hang_up)
 COMMANDS = {
     "explain": ["explain", "failed"],
@@ -46,7 +48,8 @@ def test_each_request_fails_in_turn(stage, plane, proxy, command, lasting):
         proxy.heal()
         proxy.inject(fault, None if lasting else 1, when=fails)
         flags = (*COMMANDS[command], "-n", scene.namespace)
-        result = podfinalizer(*flags, program=HASTY, KUBECONFIG=proxy.kubeconfig)
+        program = HASTY if lasting else PERSISTENT
+        result = podfinalizer(*flags, program=program, KUBECONFIG=proxy.kubeconfig)
         assert "Traceback" not in result.stderr
         return result, scene.held()
 
@@ -97,7 +100,8 @@ def test_a_sweep_finishes_a_group_whose_read_failed_or_counts_what_it_leaves(sta
     proxy.inject(lambda exchange: exchange.answer(500), times, verb="get", name="g")
     proxy.inject(lambda exchange: proxy.cut_watches() or exchange.forward(), 1, verb="patch")
     flags = ("--once", "--qps=10", "-n", stage.namespace)
-    result = podfinalizer(*flags, program=HASTY, KUBECONFIG=proxy.kubeconfig)
+    program = PERSISTENT if times else HASTY
+    result = podfinalizer(*flags, program=program, KUBECONFIG=proxy.kubeconfig)
     left = 0 if times else 30
     assert (result.returncode, len(stage.held())) == (bool(left), left + 2)
     assert f"Released {31 - left} pod" in result.stdout

@@ -9,6 +9,7 @@ import pytest
 from podfinalizer.core.model import FINALIZER
 from podfinalizer.kube.watch import PAGE_SIZE
 from podfinalizer.sandbox import wait_for
+from tests.support.command import NEVER_TIMES_OUT
 from tests.support.faults import add_bystanders, assert_unharmed
 from tests.support.proxy import status
 from tests.support.stage import ALL_RULES, EVENT_RULE, POD_RULE, each, token_for
@@ -20,8 +21,8 @@ def start(stage, run, proxy):
     """Starts the controller behind the proxy, beside pods that it must leave alone."""
     bystanders, started = add_bystanders(stage), []
 
-    def start(*flags):
-        started.append(run(*flags, kubeconfig=proxy.kubeconfig))
+    def start(*flags, **options):
+        started.append(run(*flags, kubeconfig=proxy.kubeconfig, **options))
         return started[-1]
 
     yield start
@@ -161,13 +162,38 @@ def test_a_patch_whose_reply_is_lost_does_not_cost_a_deactivated_workload(stage,
     assert stage.workload()
 
 
-def test_while_a_webhook_is_down_retries_are_few_and_the_log_names_it(stage, start, proxy):
+@pytest.mark.parametrize(
+    ("code", "is_applied", "event"),
+    [(502, True, "sent, but the outcome is not known"), (403, False, "not released")],
+)
+def test_the_log_names_every_pod_that_was_sent_a_patch(
+    stage, start, proxy, code, is_applied, event
+):
+    def fail(exchange):
+        if is_applied:
+            with exchange.upstream() as reply:
+                reply.read()
+        exchange.answer(code)
+
+    names = {f"pod-{number}" for number in range(24)}
+    stage.add_stuck(*names)
+    proxy.inject(fail, verb="patch")
+    controller = start()
+
+    def named():
+        return {line["pod"] for line in controller.logged(event, code=code, rule="serving-gone")}
+
+    wait_for(lambda: named() == names, "a line for each pod")
+    assert names.isdisjoint(stage.held()) == is_applied
+    assert controller.released() == []
+
+
+def test_while_a_webhook_is_down_the_log_names_it(stage, start, proxy):
     names = [f"pod-{number}" for number in range(30)]
     stage.add_stuck(*names)
     with webhook(stage, "pod-0"):
         controller = start("--qps=0", "--workers=2")
-        retries = proxy.await_requests(len(names) + 8, verb="patch")[len(names) :]
-        assert sum(gaps(retries)) >= 2
+        proxy.await_requests(len(names) + 1, verb="patch")
         assert NAME in controller.await_log("cannot release a pod")["cure"]
     stage.await_released(*names)
 
@@ -237,7 +263,7 @@ def test_events_that_hang_or_fail_delay_no_release(stage, start, proxy):
     proxy.inject(lambda exchange: exchange.answer(500), times=1, resource="events")
     proxy.inject(lambda exchange: proxy.closing.wait(), resource="events")
     stage.add_stuck("a", "b")
-    controller = start("--workers=1")
+    controller = start("--workers=1", program=NEVER_TIMES_OUT)
     proxy.await_requests(2, resource="events")
     stage.add_stuck("c", group="later")
     stage.await_released("c")

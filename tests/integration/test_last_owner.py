@@ -50,7 +50,8 @@ def test_it_stays_while_its_owner_wants_pods(stage, run, proxy, resource):
 
 def test_once_goes_on_until_the_last_owner_has_an_heir(stage, run, proxy):
     stage.add_orphans("replicasets")
-    sweep = run("--once", "--head-start=100ms", kubeconfig=proxy.kubeconfig, program=OFTEN)
+    patient = tuned(core__plan__ASK_AGAIN=0.2, commands__sweep__WAIT_FOR_BLOCK=3600)
+    sweep = run("--once", "--head-start=100ms", kubeconfig=proxy.kubeconfig, program=patient)
     stage.await_released("g-0")
     proxy.await_requests(
         len(proxy.seen(resource="replicasets")) + 5, verb="get", resource="replicasets"
@@ -65,7 +66,7 @@ def test_once_goes_on_until_the_last_owner_has_an_heir(stage, run, proxy):
 
 def test_once_goes_on_while_its_own_patches_make_more_pods_due(stage, run):
     stage.add_stuck("a")
-    sweep = run("--once", "--head-start=20s")
+    sweep = run("--once", "--head-start=1h")
     sweep.await_log("released", pod="a")
     stage.add_pod("b")
     stage.exit("b")

@@ -2,7 +2,15 @@
 
 import pytest
 
+from podfinalizer.kube import lease
+from podfinalizer.kube.api import Api
+from podfinalizer.kube.errors import ApiError
 from podfinalizer.kube.lease import Election
+
+
+@pytest.fixture(autouse=True)
+def no_timeout(monkeypatch):
+    monkeypatch.setattr(lease, "_TIMEOUT", 60.0)
 
 
 @pytest.fixture
@@ -62,3 +70,20 @@ def test_a_deleted_lease_never_makes_two_leaders(stage, pair, replica, now, next
         taker.contend()
         assert sum(each.leading for each in {*pair, taker}) <= 1
     assert taker.leading
+
+
+def test_a_lost_reply_to_a_renewal_does_not_make_the_holder_stand_by(stage, proxy, now, changes):
+    def lose_the_reply(exchange):
+        with exchange.upstream():
+            exchange.hang_up()
+
+    stage.add_free_lease("l")
+    api = Api(str(proxy.kubeconfig), None, 1)
+    leader = Election(api, stage.namespace, "l", lambda: changes.append("leader"), lambda: now[0])
+    leader.contend()
+    proxy.inject(lose_the_reply, times=1, verb="update")
+    with pytest.raises(ApiError):
+        leader.contend()
+    for now[0] in range(1004, 1020, 4):
+        leader.contend()
+        assert (leader.leading, changes) == (True, ["leader"])

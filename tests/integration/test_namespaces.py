@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from podfinalizer.sandbox import wait_for
-from tests.support.command import podfinalizer, tuned
+from tests.support.command import NEVER_TIMES_OUT, STOPS_PATIENTLY, podfinalizer, tuned
 from tests.support.stage import ALL_RULES, NAMESPACE_RULE, Stage
 from tests.support.webhook import webhook
 
@@ -72,7 +72,8 @@ def test_the_record_says_why_and_what_it_cost(stage, run):
     for name in "ab":
         stage.kubelet.stop(stage.namespace, name)
     rehearsal = run("--head-start=0", "--dry-run").await_log("would release", pod="b")
-    controller = run("--head-start=0", "--disable-rule=drained", "--abandoned-after=1m")
+    flags = ("--head-start=0", "--disable-rule=drained", "--abandoned-after=1m")
+    controller = run(*flags, program=STOPS_PATIENTLY)
     policy = {"disabled_rules": "drained", "abandoned_after_seconds": 60, "head_start_seconds": 0}
     controller.await_log("starting", **policy)
     about = {"phase": "Succeeded", "eviction": "WorkloadEvictedDueToPreempted"}
@@ -105,7 +106,7 @@ def test_one_namespaces_webhook_keeps_no_other_waiting(stage, plane, run, obstac
         return {"allowed": False, "status": later}
 
     with webhook(stage, "probe", review):
-        controller = run("-n", other.namespace)
+        controller = run("-n", other.namespace, program=NEVER_TIMES_OUT)
         wait_for(lambda: len(asked) >= (8 if obstacle == "slow" else 1), "the first patches")
         other.add_single("urgent")
         other.await_released("urgent", timeout=30)  # which is less than it was told to wait

@@ -7,7 +7,7 @@ import pytest
 from podfinalizer.core.model import FINALIZER
 from podfinalizer.sandbox import wait_for
 from podfinalizer.sandbox.objects import KUEUE
-from tests.support.command import podfinalizer
+from tests.support.command import NEVER_TIMES_OUT, podfinalizer, tuned
 from tests.support.stage import POD_RULE, Stage
 from tests.support.webhook import refusing, webhook
 
@@ -43,6 +43,7 @@ def test_a_release_is_one_patch_one_line_and_one_event(stage, run, proxy):
     about = {"pod": "a", "uid": pod["metadata"]["uid"], "group": "g", "rule": "serving-gone"}
     assert about.items() <= line.items()
     named = [(r["verb"], r["name"]) for r in proxy.requests if r["name"] or r["verb"] == "create"]
+    named = [request for request in named if request != ("get", "kueue-controller-manager")]
     assert named == [("get", "g"), ("patch", "a"), ("create", "")]
 
 
@@ -192,9 +193,8 @@ def test_managed_only_leaves_the_filtering_to_the_server(stage):
 def test_one_groups_pods_are_patched_in_parallel_past_a_hanging_one(stage, run, proxy):
     stage.add_stuck("a", "b", "c")
     proxy.inject(lambda exchange: proxy.closing.wait(), verb="patch", name="a")
-    controller = run("--workers=2", kubeconfig=proxy.kubeconfig)
+    run("--workers=2", kubeconfig=proxy.kubeconfig, program=NEVER_TIMES_OUT)
     stage.await_released("b", "c")
-    assert controller.metric("release_failures_total") == 0  # so it has not waited for a timeout
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
@@ -204,20 +204,12 @@ def test_a_signal_ends_it_while_a_patch_hangs_and_the_lease_is_left_to_run_out(
     stage.add_stuck("a", "b")
     for hanging in ({"name": "b"}, {"resource": "events"}):
         proxy.inject(lambda exchange: proxy.closing.wait(), **hanging)
-    controller = run("--leader-elect", f"--lease={stage.namespace}/l", kubeconfig=proxy.kubeconfig)
+    flags = ("--leader-elect", f"--lease={stage.namespace}/l")
+    waits_for_its_log = tuned(kube__api___READ_TIMEOUT=3600, cli__run___LOG_PATIENCE=60)
+    controller = run(*flags, kubeconfig=proxy.kubeconfig, program=waits_for_its_log)
     proxy.await_requests(1, verb="patch", name="b")
     proxy.await_requests(1, resource="events")
     controller.process.send_signal(stop)
     assert controller.process.wait(timeout=10) == 0  # the grace period of Kueue's pod
     assert controller.await_log("sent, but stopped before the answer")["pod"] == "b"
     assert stage.client.get("leases", stage.namespace, "l")["spec"]["holderIdentity"]
-
-
-def test_a_drain_in_one_namespace_keeps_no_other_waiting(stage, plane, run):
-    other = Stage(plane, f"{stage.namespace}-other")
-    stage.add_single(*(f"pod-{number}" for number in range(200)))
-    controller = run("--qps=5", "-n", other.namespace)
-    controller.await_log("released")
-    other.add_single("urgent")
-    controller.await_log("released", pod="urgent")
-    assert len(stage.held()) > 100

@@ -6,6 +6,7 @@ import shlex
 import socket
 import subprocess
 import sys
+import time
 import urllib.request
 from pathlib import Path
 
@@ -91,28 +92,37 @@ def test_a_stalled_leader_gives_up_the_lease_and_fails_healthz_until_it_moves(st
     leader.await_log("leading")
     stage.add_single("a", "b")
     leader.await_log("lost the Lease, standing by")
-    assert (leader.get("/healthz")[0], leader.metric("leader")) == (500, 0)
+    wait_for(lambda: (leader.get("/healthz")[0], leader.metric("leader")) == (500, 0), "the stall")
     proxy.heal()
     stage.await_released("a", "b")
-    assert leader.get("/healthz")[0] == 200
+    wait_for(lambda: leader.get("/healthz")[0] == 200, "it to be healthy again")
 
 
 def test_a_leader_that_cannot_see_pods_gives_up_the_lease(stage, run, proxy):
-    proxy.inject(lambda exchange: exchange.answer(500), resource="pods")
     stage.add_free_lease("l")
-    impatient = tuned(controller__manager__STALLED_AFTER=1)
+    impatient = tuned(controller__manager__STALLED_AFTER=4, kube__watch__WATCH_SECONDS=1)
     flags = ("--leader-elect", f"--lease={stage.namespace}/l")
     leader = run(*flags, kubeconfig=proxy.kubeconfig, program=impatient)
+    leader.await_log("leading")
+    proxy.inject(lambda exchange: exchange.answer(500), resource="pods")
     leader.await_log("lost the Lease, standing by")
     assert leader.get("/healthz")[0] == 200  # a restart would not mend it
 
 
 def test_a_low_rate_is_no_stall(stage, run):
     stage.add_single("a", "b", "c")
-    controller = run("--qps=0.4", program=tuned(controller__manager__STALLED_AFTER=1))
+    controller = run("--qps=0.001", program=tuned(controller__manager__STALLED_AFTER=1))
+    controller.await_log("released")
+    long_after = time.monotonic() + 2
     health = set()
-    wait_for(lambda: health.add(controller.get("/healthz")[0]) or not stage.held(), "the releases")
-    assert health == {200}
+
+    def has_waited_long():
+        is_late = time.monotonic() > long_after
+        health.add(controller.get("/healthz")[0])
+        return is_late
+
+    wait_for(has_waited_long, "twice the time of a stall")
+    assert (health, len(stage.held())) == ({200}, 2)
 
 
 def test_a_port_that_is_taken_stops_no_release_and_is_tried_again(stage, run):
@@ -129,8 +139,8 @@ def test_no_host_means_ipv4_and_ipv6(run):
     assert [get(f"{host}:{port}", "/healthz") for host in ("127.0.0.1", "[::1]")] == ["ok\n"] * 2
 
 
-def test_slow_clients_take_few_threads_and_files_and_are_cut_off(stage, run):
-    program = ("prlimit", "--nofile=128", *tuned(monitoring__server__DEADLINE=3))
+def test_slow_clients_take_few_threads_and_files(stage, run):
+    program = ("prlimit", "--nofile=128", *tuned(monitoring__server__DEADLINE=3600))
     controller = run(program=program).await_ready()
     address = ("127.0.0.1", controller.await_log("listening")["port"])
     with contextlib.ExitStack() as stack:
@@ -138,7 +148,14 @@ def test_slow_clients_take_few_threads_and_files_and_are_cut_off(stage, run):
             client = stack.enter_context(socket.create_connection(address, timeout=30))
             client.sendall(b"GET /metrics HTTP/1.1\r\nX: ")
         assert controller.get("/healthz")[0] == 200
-        assert len(list(Path(f"/proc/{controller.process.pid}/task").iterdir())) < 60
+        threads = Path(f"/proc/{controller.process.pid}/task")
+        wait_for(lambda: len(list(threads.iterdir())) < 60, "the threads of old clients to end")
         stage.add_single("a")
         stage.await_released("a")
+
+
+def test_a_slow_client_is_cut_off(run):
+    port = run(program=tuned(monitoring__server__DEADLINE=1)).await_log("listening")["port"]
+    with socket.create_connection(("127.0.0.1", port), timeout=60) as client:
+        client.sendall(b"GET /metrics HTTP/1.1\r\nX: ")
         assert client.recv(1) == b""

@@ -8,6 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from podfinalizer.controller.workers import TURN
+from podfinalizer.kueue.freshness import LIFETIME
 from tests.simulation.timed import Pace, Timed
 from tests.support.builders import NOW, exited, failed, running, withdrawn, workload
 
@@ -173,3 +174,42 @@ def test_a_large_groups_hanging_patches_hold_up_only_its_own_namespace(namespace
     timed.clock.sleep(1)
     timed.put(placed(exited("single"), namespace, ""))
     assert timed.run({"single"}, 100)["single"] < (8.5 if namespace == "ml" else 1.5)
+
+
+def test_many_workers_behind_a_low_rate_read_each_workload_once():
+    """All the turns together outlast a plan, so a worker that read before its turn reads twice."""
+    timed = Timed(Pace(qps=4), workers=256)
+    due = {uid for n in range(70) for uid in add(timed, "rollout", "ml", f"g{n}")}
+    assert LIFETIME < max(timed.run(due, 100).values()) < 100
+    assert list(timed.workload_reads.values()) == [1] * 70
+
+
+@pytest.mark.parametrize("group", ["", "g"], ids=["single pods", "one group"])
+def test_new_work_goes_before_retries_and_they_are_few(group):
+    timed, names = Timed(Pace(qps=100)), [f"p{number}" for number in range(100)]
+    objects = [workload(101, " ".join(["z", *names])), running("z")] if group else []
+    for found in [*objects, *map(exited, names)]:
+        timed.put(placed(found, "ml", group))
+    timed.refused.update({group + name: math.inf for name in names})
+    timed.clock.sleep(10)
+    timed.put(placed(exited("good"), "ml", ""))
+    assert timed.run({"good"}, 20)["good"] < 10.5
+    retried_at = [moment for moment, uid in timed.patches if uid != "good"][len(names) :]
+    assert retried_at[7] - retried_at[0] > 2
+    assert len(retried_at) < 30
+
+
+def test_a_drain_in_one_namespace_keeps_no_other_waiting():
+    timed = Timed(Pace(qps=5), workers=8)
+    for number in range(200):
+        timed.put(placed(exited(f"p{number}"), "draining", ""))
+    timed.clock.sleep(1)
+    timed.put(placed(exited("urgent"), "other", ""))
+    assert timed.run({"urgent"}, 100)["urgent"] < 3
+
+
+def test_a_pod_that_no_kubelet_has_started_goes_within_ten_seconds():
+    timed = Timed(Pace())
+    for found in (workload(2, "a z"), exited("a", in_grace_period=True), running("z")):
+        timed.put(found)
+    assert timed.run({"a"}, 400)["a"] < 10

@@ -23,11 +23,18 @@ _UNVERIFIED = ssl._create_unverified_context()
 
 def tuned(**constants):
     """The command with some of its patience cut short, as in `kube__watch__WATCH_SECONDS=2`."""
-    lines = []
+    lines = ["from importlib import import_module"]
     for name, value in constants.items():
         module, _, constant = f"podfinalizer.{name.replace('__', '.')}".rpartition(".")
-        lines.append(f"import {module} as m; assert m.{constant}; m.{constant} = {value}")
+        lines.append(f"m = import_module({module!r}); assert m.{constant}; m.{constant} = {value}")
     return sys.executable, "-c", "\n".join([*lines, "import podfinalizer.__main__"])
+
+
+# For a test whose result must not depend on how fast the machine is.
+NEVER_TIMES_OUT = tuned(kube__api___READ_TIMEOUT=3600)
+STOPS_PATIENTLY = tuned(
+    cli__run___PATIENCE=240, cli__run___LOG_PATIENCE=60, kube__lease___TIMEOUT=60
+)
 
 
 def skewed(seconds):

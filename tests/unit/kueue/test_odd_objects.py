@@ -4,7 +4,7 @@ import json
 from copy import deepcopy
 
 import msgspec
-from hypothesis import given, seed, settings
+from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
 from podfinalizer.core.policy import Policy
@@ -45,7 +45,9 @@ def places(value, depth=0):
 
 
 @seed(1)
-@settings(max_examples=400, database=None, deadline=None)
+@settings(
+    max_examples=400, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
 @given(
     st.sampled_from(DUMPS), st.lists(st.tuples(st.integers(0, 999), odd), min_size=1, max_size=4)
 )
