@@ -8,6 +8,7 @@ import dataclasses
 import json
 import os
 import shutil
+import threading
 from collections import Counter
 from pathlib import Path
 
@@ -22,6 +23,10 @@ from tests.support.command import ROOT
 
 def _campaign(arenas, lives, pitfall_tries, ways, at_once):
     """Prints what it finds. Gives whether there was no harm, and no wrong advice."""
+
+    seats = threading.Semaphore(2 * at_once)
+    for place in arenas:
+        place.seats = seats
 
     def play(place, batch):
         ours = "podfinalizer"
@@ -62,7 +67,11 @@ def _seeds(text):
     "--seeds", type=_seeds, metavar="1-100,250", help="Default: 1-100, or none with --pitfalls."
 )
 @click.option("--way", "ways", type=click.Choice(WAYS), multiple=True, default=WAYS[:1])
-@click.option("--at-once", type=click.IntRange(1), help="In each cluster: 15, or 6 on the node.")
+@click.option(
+    "--at-once",
+    type=click.IntRange(1),
+    help="In each cluster: 15, or 6 on the node. Twice that in all.",
+)
 @click.option("--clusters", type=click.IntRange(1), default=2, help="Sandboxes, side by side.")
 @click.option("--fix", type=json.loads, default="{}", help='Fields of each life: {"size": 3}.')
 @click.option("--out", type=Path, default=ROOT / "build/campaign", help="For logs and objects.")

@@ -73,6 +73,7 @@ class Arena:
         self._controllers = _CONTROLLERS
         self._collector = None  # a process of its own, while it alone is late
         self._restarted_at, self.pasted, self.gathered = {}, Counter(), None
+        self.seats = None  # a semaphore for the lives that are being played
 
     def open(self, binary, config, tag):
         self.kueue.install(binary, config, tag)

@@ -13,6 +13,7 @@ from tests.campaign.play import Play
 
 LARGEST_BATCH = 200
 _numbers = itertools.count()
+_seating = threading.Lock()
 
 
 def play_one(arena, life, asks):
@@ -79,17 +80,35 @@ def play_batch(arena, lives, way, at_once, asks=False):
     removes, times_out, _, late = needs(lives[0])
     arena.prepare(way, f"{events.READY_TIMEOUT}s" if times_out else "1h", late)
     # An outage begins once all the lives of a wave have started.
-    waves = -(-len(lives) // (2 * at_once)) if late in OUTAGES else 1
+    together = removes or late in OUTAGES
+    waves = -(-len(lives) // (2 * at_once)) if together else 1
     for wave in (lives[at::waves] for at in range(waves)):
         arena.gathered = threading.Barrier(len(wave))
-        together = removes or late in OUTAGES
+        if together:
+            _take_seats(arena, len(wave))
         with ThreadPoolExecutor(len(wave) if together else at_once) as pool:
             playing = []
             for life in wave:
-                playing.append(pool.submit(play_one, arena, life, asks))
+                playing.append(pool.submit(_play_seated, arena, life, asks, has_a_seat=together))
                 time.sleep(0.3)  # not all in step
         endings += [each.result() for each in playing]
     return endings
+
+
+def _take_seats(arena, count):
+    """The arenas share their seats, which limits the load however many arenas there are."""
+    with _seating:  # two waves that each held some seats would wait for each other
+        for _ in range(count):
+            arena.seats.acquire()
+
+
+def _play_seated(arena, life, asks, has_a_seat):
+    if not has_a_seat:
+        _take_seats(arena, 1)
+    try:
+        return play_one(arena, life, asks)
+    finally:
+        arena.seats.release()
 
 
 def harms_among(arena, endings, at_once):

@@ -1,7 +1,8 @@
 """What keeps a group from starting, and how a person mends it once `explain` has named it.
 
 Each sets its scene, yields the diagnosis and the words that must name it, and then mends it. A
-diagnosis that ends in ! is trouble, and one that does not is a wait.
+diagnosis that ends in ! is trouble, and one that does not is a wait. A scene that is no obstacle to
+this Kueue yields nothing, and then the group must run with no alarm.
 """
 
 import json
@@ -132,24 +133,30 @@ def _replicas(play):
     return play.client.get("statefulsets", play.namespace, "a")["status"]["replicas"]
 
 
-def _resize(play, *counts):
+def _scale_through_zero(play, count):
+    """Gives whether the Workload has outlived the old pods. An older Kueue lets it go with them."""
+
+    def scale(replicas):
+        return play.do(play.change, "statefulsets", "a", {"spec": {"replicas": replicas}})
+
     play.start()
     play.until(play.judge.runs_whole, 120)
-    for count in counts:
-        play.do(play.change, "statefulsets", "a", {"spec": {"replicas": count}})
-        if not count:
-            play.until(lambda: not (play.pods() or _replicas(play)), 60)
-    play.life = play.judge.life = replace(play.life, size=counts[-1])
+    scale(0)
+    play.until(lambda: not (play.pods() or _replicas(play)), 60)
+    has_outlived = not play.until(lambda: not play.workloads(), 10)
+    assert play.until(lambda: scale(count), 30), "Kueue refuses to scale it up"
+    play.life = play.judge.life = replace(play.life, size=count)
+    return has_outlived
 
 
 def statefulset_grown(play):
-    _resize(play, 0, play.life.size + 1)
-    yield "finished-workload!", "--replicas=0"
+    if _scale_through_zero(play, play.life.size + 1):
+        yield "finished-workload!", "--replicas=0"
 
 
 def statefulset_shrunk(play):
-    _resize(play, 0, play.life.size - 1)
-    yield "role-mismatch!", "delete workloads"
+    if _scale_through_zero(play, play.life.size - 1):
+        yield "role-mismatch!", "delete workloads"
 
 
 def too_large(play):

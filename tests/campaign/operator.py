@@ -189,7 +189,9 @@ def _paste(play, command):
 def overcome(play):
     """Meets the life's obstacle. Gives what is wrong with the advice."""
     scene = obstacles.meet(play)
-    expected, words = next(scene)
+    expected, words = next(scene, (None, None))
+    if expected is None:
+        return false_alarms(play) if play.until(play.judge.is_well, 90) else {"not-mended"}
     name, is_trouble = expected.rstrip("!"), expected.endswith("!")
     play.until(lambda: any(name in each.diagnoses for each in glance(play, 3600)), 60)
     play.until(lambda: False, _PATIENCE * (5 if name == "not-starting" else 1) + 1)

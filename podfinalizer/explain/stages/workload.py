@@ -175,7 +175,8 @@ def _not_queued(census: Census, commands: Commands) -> Advice:
         why += f" The pods disagree on their {what}: {listed(sorted(values))}."
         return Advice(why, "create the odd ones again, with the same value as the others.")
     if (roles := len({each.traits.role for each in census.live})) > _MOST_ROLES:
-        why += f" The pods are of {roles} kinds, and a Workload takes 18, or 8 in older Kueues."
+        why += f" The pods are of {roles} kinds, and a Workload takes 18, or 8 to 10 before"
+        why += " Kueue 0.19."
         cure = "create them again with fewer differences in resources, selectors and tolerations."
         return Advice(why + said, cure)
     if running := [each.name for each in census.live if each.phase == "Running"]:
