@@ -21,7 +21,7 @@ from tests.campaign.lives import life_of
 from tests.support.command import ROOT
 
 
-def _campaign(arenas, lives, pitfall_tries, ways, at_once):
+def _campaign(arenas, lives, pitfall_tries, ways, at_once, extras=()):
     """Prints what it finds. Gives whether there was no harm, and no wrong advice."""
 
     seats = threading.Semaphore(2 * at_once)
@@ -34,7 +34,8 @@ def _campaign(arenas, lives, pitfall_tries, ways, at_once):
         return endings, batches.harms_among(place, endings.get(ours, ()), at_once)
 
     # The pitfalls go first, since one of them waits for minutes.
-    played = batches.in_batches(arenas, [*list(pitfalls.STORY_OF) * pitfall_tries, *lives], play)
+    lives = [*list(pitfalls.STORY_OF) * pitfall_tries, *lives]
+    played, extras_passed = batches.in_batches(arenas, lives, play, extras)
     endings = {way: [each for batch, _ in played for each in batch[way]] for way in ways}
     avoided = not pitfall_tries or pitfalls.report(endings, arenas[0].kueue.tag)
     for way in ways:
@@ -54,7 +55,21 @@ def _campaign(arenas, lives, pitfall_tries, ways, at_once):
     for ending in wrong:
         print(f"ADVICE: {' '.join(sorted(ending.misadvice))} in {ending.life}")
     print(f"{len(harms)} harms, {len(wrong)} lives ill advised.")
-    return avoided and not (harms or wrong)
+    return avoided and all(extras_passed) and not (harms or wrong)
+
+
+def _extras(clean_arena, world_seeds, at_once):
+    """The worlds get an arena that no life has used, since `explain` sees the whole cluster."""
+
+    def tell_worlds(place):
+        with batches.seated(place, at_once):
+            return futures.tell([clean_arena], world_seeds, at_once)
+
+    def tell_stories(place):
+        with batches.seated(place, at_once):
+            return stories.tell(place)
+
+    return tell_worlds, tell_stories
 
 
 def _seeds(text):
@@ -77,13 +92,27 @@ def _seeds(text):
 @click.option("--out", type=Path, default=ROOT / "build/campaign", help="For logs and objects.")
 @click.option("--stories", "tells", is_flag=True, help="Instead: which stories need podfinalizer.")
 @click.option("--pitfalls", "tries", type=click.IntRange(0), default=0, help="Each so many times.")
+@click.option("--full", type=_seeds, metavar="SEEDS", help="Also the stories, and these worlds.")
 @click.option("--owners", "times", is_flag=True, help="Instead: time what follows an owner's fate.")
 @click.option("--multikueue", "two", is_flag=True, help="Instead: a manager and a worker cluster.")
 @click.option("--worlds", is_flag=True, help="Instead: judge `explain` on random queues.")
 @click.option("--incidents", "cures", is_flag=True, help="Instead: follow the cures of a few Jobs.")
 @click.option("--upgrade-to", nargs=3, metavar="BIN CONFIG TAG", help="Under all lives at once.")
 def main(
-    seeds, ways, at_once, clusters, fix, out, tells, tries, times, two, worlds, cures, upgrade_to
+    seeds,
+    ways,
+    at_once,
+    clusters,
+    fix,
+    out,
+    tells,
+    tries,
+    full,
+    times,
+    two,
+    worlds,
+    cures,
+    upgrade_to,
 ):
     """Play seeded random lives of pod groups beside the Kueue in KUEUE_BIN and KUEUE_CONFIG.
 
@@ -120,6 +149,10 @@ def main(
             passed = incidents.tell(*arenas)
         elif worlds:
             passed = futures.tell(arenas, seeds, at_once)
+        elif full:
+            clean_arena = stack.enter_context(arena(kind, binary, config, tag, out / "worlds"))
+            extras = _extras(clean_arena, full, at_once)
+            passed = _campaign(arenas, lives, tries, ways, at_once, extras)
         else:
             passed = _campaign(arenas, lives, tries, ways, at_once)
     print(f"Stories and objects are in {out}.")

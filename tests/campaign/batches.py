@@ -1,17 +1,19 @@
 """Plays many lives at once, and plays again those that may show a harm."""
 
+import contextlib
 import itertools
 import queue
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from podfinalizer.sandbox import SandboxError
 from tests.campaign import events, harms, operator
 from tests.campaign.arena import OUTAGES
 from tests.campaign.play import Play
 
-LARGEST_BATCH = 200
+LARGEST_BATCH = 120
 _numbers = itertools.count()
 _seating = threading.Lock()
 
@@ -137,8 +139,11 @@ def harms_among(arena, endings, at_once):
     return found
 
 
-def in_batches(arenas, lives, play):
-    """Gives `play(arena, batch)` for each batch. Each arena takes the next when it is free."""
+def in_batches(arenas, lives, play, extras=()):
+    """Gives `play(arena, batch)` for each batch, and `extra(arena)` for each extra.
+
+    Each arena takes the next of these when it is free, so the extras fill the idle end of a run.
+    """
     batches, free = [], queue.SimpleQueue()
     for _, group in itertools.groupby(sorted(lives, key=needs, reverse=True), needs):
         alike = list(group)
@@ -147,12 +152,23 @@ def in_batches(arenas, lives, play):
     for arena in arenas:
         free.put(arena)
 
-    def in_a_free_arena(batch):
+    def in_a_free_arena(job):
         arena = free.get()
         try:
-            return play(arena, batch)
+            return job(arena)
         finally:
             free.put(arena)
 
+    jobs = [partial(play, batch=batch) for batch in sorted(batches, key=len, reverse=True)]
     with ThreadPoolExecutor(len(arenas)) as pool:
-        return list(pool.map(in_a_free_arena, sorted(batches, key=len, reverse=True)))
+        results = list(pool.map(in_a_free_arena, [*jobs, *extras]))
+    return results[: len(jobs)], results[len(jobs) :]
+
+
+@contextlib.contextmanager
+def seated(arena, count):
+    _take_seats(arena, count)
+    try:
+        yield
+    finally:
+        arena.seats.release(count)
