@@ -60,14 +60,27 @@ class Decision:
         return at_work and self.facts.unretriable and stopping
 
     @cached_property
+    def lasting_successes(self) -> set[str]:
+        """The UIDs of the successes that stay even with a place vacant, as Kueue may admit them."""
+        if self.group.kueue.admits_only_whole_groups or not (
+            self.workload and self.workload.active
+        ):
+            return set()
+        held = filter(self.group.carries_finalizer, self.group.pods)
+        return {pod.uid for pod in held if pod.counts_as_success}
+
+    @cached_property
     def has_successes_to_forget(self) -> bool:
         """One is on its way out, or Kueue counts more of them than will stay."""
-        pods, reclaimed = self.group.pods, self.workload.reclaimed if self.workload else ()
-        if any(pod.deleting and pod.counts_as_success for pod in pods):
-            return True
-        # A StatefulSet deletes its own.
-        stay = Counter(p.traits.role for p in pods if p.succeeded and not p.traits.of_statefulset)
-        return any(count > stay[role] for role, count in reclaimed)
+        staying = Counter[str]()
+        for pod in self.group.pods:
+            lasts = pod.uid in self.lasting_successes
+            if pod.deleting and pod.counts_as_success and not lasts:
+                return True
+            if pod.succeeded and (lasts or not pod.traits.of_statefulset):  # which deletes its own
+                staying[pod.traits.role] += 1
+        reclaimed = self.workload.reclaimed if self.workload else ()
+        return any(count > staying[role] for role, count in reclaimed)
 
     @cached_property
     def has_replaced_pods(self) -> bool:
@@ -185,14 +198,22 @@ def _room_stays(pod: Pod, decision: Decision) -> Grounds:
     return RULES["abandoned"].grounds(pod, decision.facts) if abandoned else UNCHANGED_GROUP
 
 
-def _would_let_kueue_readmit(pod: Pod, decision: Decision) -> bool:
+def _keeps_a_stopped_group_short(pod: Pod, decision: Decision) -> bool:
     group, workload = decision.group, decision.workload
     if workload is None or not workload.in_use or group.namespace_deleting:
         return False
     stopped = workload.evicted or not workload.holds_quota
-    return (
-        stopped and pod.failed and needs_its_name(pod, group) and decision.has_successes_to_forget
-    )
+    return stopped and pod.failed and needs_its_name(pod, group)
+
+
+def _would_let_kueue_readmit(pod: Pod, decision: Decision) -> bool:
+    return _keeps_a_stopped_group_short(pod, decision) and decision.has_successes_to_forget
+
+
+def _successes_really_last(pod: Pod, decision: Decision) -> Grounds:
+    """If Kueue turns out to be new enough, the successes can go, and this pod must wait."""
+    skips_the_wait = _keeps_a_stopped_group_short(pod, decision) and decision.lasting_successes
+    return KUEUE_VERSION if skips_the_wait else ITSELF
 
 
 def _successes(pod: Pod, decision: Decision) -> Block:
@@ -258,7 +279,7 @@ WAITS = (
         waits_for="adoption",
         applies=_would_let_kueue_readmit,
         blocks=(_successes,),
-        rests_on=lambda pod, decision: ITSELF,
+        rests_on=_successes_really_last,
         cost=Cost.READMISSION,
         why="Once this pod is replaced, Kueue admits the group, and its Succeeded pods must stay.",
     ),

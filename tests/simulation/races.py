@@ -35,7 +35,9 @@ def assert_no_haste(world, release, seen):
     if is_dead(pod) and _crowded(pod, seen, workload):
         assert waited >= _KUEUE_NEEDS, "Kueue's own release, by name, could strip the successor"
     stopped = workload.in_use and (workload.eviction or not workload.holds_quota)
-    if pod.phase == "Failed" and stopped and waited < _A_READMISSION_NEEDS:
+    # An older Kueue readmits an active group whether or not this pod keeps its place vacant.
+    is_kept_out = world.kueue.number == (0, 19, 2) or not workload.active
+    if pod.phase == "Failed" and stopped and is_kept_out and waited < _A_READMISSION_NEEDS:
         successes = [p for p in others if p.phase == "Succeeded" and not p.traits.serving]
         remembered = workload.reclaimed or any(map(deleted, successes))
         assert not remembered, "Kueue would readmit the group with its successes, and for good"

@@ -70,7 +70,8 @@ def _group_of_one(census: Census, commands: Commands) -> Advice:
     )
     cure = (
         "drop the group name: remove pod-group-name and the other pod-group-* annotations from the"
-        " template, and keep queue-name. Kueue then queues the pod by itself, and it starts once."
+        " template, and keep queue-name. Kueue then queues the pod by itself. From Kueue 0.18 it"
+        " starts once; an older Kueue can still restart it while the garbage collector is late."
     )
     return Advice(why, cure)
 

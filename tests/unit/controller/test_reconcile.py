@@ -563,7 +563,7 @@ def test_a_pod_that_only_a_list_shows_waits_for_its_event():
     assert rig.drain() == ["a"]
 
 
-@pytest.mark.parametrize(("version", "sent"), [((0, 19, 2), ["a"]), ((0, 16, 9), [])])
+@pytest.mark.parametrize(("version", "sent"), [((0, 19, 2), ["a"]), ((0, 16, 9), ["b"])])
 def test_a_release_that_rests_on_kueues_version_reads_the_version_again(version, sent):
     success = succeeded("a", deleted_at=NOW, of_statefulset=True)
     rig = Rig(workload(2, "a b"), success, failed("b", deleted_at=NOW, of_statefulset=True))

@@ -50,6 +50,24 @@ def test_a_vacant_place_frees_a_success_only_if_kueue_admits_no_short_group(
 
 
 @pytest.mark.parametrize(
+    ("version", "changes", "does_wait"),
+    [
+        ("0.19.2", {}, True),
+        ("0.16.9", {}, False),
+        (None, {}, False),
+        (None, {"active": False}, True),
+        (None, {"reclaimed": (("main", 2),)}, True),
+    ],
+)
+def test_a_failed_pod_waits_for_no_success_that_is_going_to_stay(version, changes, does_wait):
+    of_db = {"deleted_at": NOW, "of_statefulset": True}
+    its_workload = workload(3, **{"reclaimed": (("main", 1),)} | changes)
+    found = verdict(version, failed("a", **of_db), succeeded("b", **of_db), workload=its_workload)
+    assert ("readmission" in wait_names(found)) == does_wait
+    assert does_wait or Fact.KUEUE_VERSION in found.grounds.reads
+
+
+@pytest.mark.parametrize(
     ("version", "awaits_replacement", "waits", "blocked_for"),
     [
         ("0.18.6", False, [], 0),
