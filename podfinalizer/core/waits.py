@@ -83,13 +83,24 @@ class Decision:
         return any(count > staying[role] for role, count in reclaimed)
 
     @cached_property
-    def has_replaced_pods(self) -> bool:
-        """Kueue is about to release a pod as replaced. A second controller can bring that about."""
-        return any(
-            any(map(self.group.is_inactive_to_kueue, pods))
-            and (spare > 0 or len({pod.traits.controller for pod in pods}) > 1)
+    def _pods_in_crowded_roles(self) -> list[Pod]:
+        """Such a role has too many pods, or a second controller that can bring that about."""
+        return [
+            pod
             for _, pods, spare in self.facts.roles
-        )
+            if spare > 0 or len({pod.traits.controller for pod in pods}) > 1
+            for pod in pods
+        ]
+
+    @cached_property
+    def has_replaced_pods(self) -> bool:
+        """Kueue is about to release a pod as replaced."""
+        return any(map(self.group.is_inactive_to_kueue, self._pods_in_crowded_roles))
+
+    @cached_property
+    def has_replaced_exited_pods(self) -> bool:
+        """A Kueue that replaces exited pods would be about to release one."""
+        return any(pod.exited for pod in self._pods_in_crowded_roles)
 
 
 class Wait(Struct, frozen=True):
@@ -232,12 +243,16 @@ def _kueue_may_release_too(pod: Pod, decision: Decision) -> bool:
 
 
 def _kueue_may_act_on_its_exit(pod: Pod, decision: Decision) -> bool:
-    """A Kueue that replaces exited pods also releases an evicted serving group's pods itself."""
-    replaces = decision.group.kueue.replaces_exited_pods
-    if replaces is None:  # it gets the time to say so, before the Workload is given up
+    """Newer Kueues release a serving pod themselves, once it is evicted or replaced."""
+    is_newer = decision.group.kueue.replaces_exited_pods
+    if is_newer is False or not pod.traits.serving:
+        return False
+    if is_newer is None and not needs_its_name(pod, decision.group):
+        # A late patch of Kueue's could hit no successor. But before the Workload is given up,
+        # Kueue gets the time to say that it awaits a replacement.
         return _is_an_exited_last_owner(pod, decision)
     evicted = decision.workload is not None and decision.workload.evicted
-    return replaces and evicted and pod.traits.serving
+    return evicted or decision.has_replaced_exited_pods
 
 
 def _is_an_exited_last_owner(pod: Pod, decision: Decision) -> bool:

@@ -114,6 +114,19 @@ def test_a_kueue_that_releases_evicted_serving_pods_goes_first(version, eviction
     assert wait_names(verdict(version, exited("a"), running("b"), workload=its_workload)) == waits
 
 
+@pytest.mark.parametrize(("version", "waits"), [("0.19.2", []), (None, ["kueue"])])
+@pytest.mark.parametrize(
+    ("eviction", "other_controller"), [("Preempted", "statefulset/db"), (None, "replicaset/web")]
+)
+def test_a_name_is_not_freed_under_the_hands_of_a_kueue_that_may_be_newer(
+    version, waits, eviction, other_controller
+):
+    pod = exited("a", of_statefulset=True, controller="statefulset/db")
+    other = running("b", controller=other_controller)
+    its_workload = workload(2, "a b", eviction=eviction)
+    assert wait_names(verdict(version, pod, other, workload=its_workload)) == waits
+
+
 @pytest.mark.parametrize(
     ("version", "its_workload", "labels_workload", "reason"),
     [
