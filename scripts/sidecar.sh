@@ -42,9 +42,6 @@ EOF
 # keeps the others. The sidecar itself judges the names and the values.
 settings() {
   local given setting value
-  if [[ $namespace/$name != kueue-system/kueue-controller-manager ]]; then
-    echo "{name: PODFINALIZER_KUEUE_DEPLOYMENT, value: '$namespace/$name'},"
-  fi
   for given in "$@"; do
     [[ $given =~ ^(IMAGE|TIMEOUT|MEMORY_LIMIT|PYTHON|KUBECONFIG|KUEUE_.*)$ ]] && continue
     setting=PODFINALIZER_${given#PODFINALIZER_} value=${!given:-}
@@ -56,6 +53,9 @@ settings() {
       echo "{name: $setting, \$patch: delete},"
     fi
   done
+  if [[ $namespace/$name != kueue-system/kueue-controller-manager ]]; then
+    echo "{name: PODFINALIZER_KUEUE_DEPLOYMENT, value: '$namespace/$name'},"
+  fi
 }
 
 # With minReadySeconds, Kueue's old pod serves until the new one has been up for that long.

@@ -62,9 +62,8 @@ class Decision:
     @cached_property
     def lasting_successes(self) -> set[str]:
         """The UIDs of the successes that stay even with a place vacant, as Kueue may admit them."""
-        if self.group.kueue.admits_only_whole_groups or not (
-            self.workload and self.workload.active
-        ):
+        is_active = self.workload is not None and self.workload.active
+        if self.group.kueue.admits_only_whole_groups or not is_active:
             return set()
         held = filter(self.group.carries_finalizer, self.group.pods)
         return {pod.uid for pod in held if pod.counts_as_success}

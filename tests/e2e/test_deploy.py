@@ -161,6 +161,7 @@ def test_a_setting_is_kept_until_it_is_given_again_and_a_bad_one_never_stops_kue
         assert (result := kueue.make("deploy", f"IMAGE={install.IMAGE}", *given))[0] == 0, result
         assert (result := kueue.make("deploy", "ABANDONED_AFTER=1h", "QPS="))[0] == 0, result
         kept = {"DRY_RUN": "true", "DISABLE_RULE": "drained", "ABANDONED_AFTER": "1h"}
+        kept["KUEUE_DEPLOYMENT"] = f"{NAMESPACE}/{NAME}"
         assert sidecar() == ({f"PODFINALIZER_{k}": v for k, v in kept.items()}, {"memory": "320Mi"})
 
         before = kueue.state()

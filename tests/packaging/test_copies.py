@@ -125,6 +125,7 @@ def test_the_schema_refuses_a_mistake(value):
 def test_each_value_reaches_the_controller(plane, launch):
     values = "dryRun=true namespaces={a,b} disabledRules={drained,evicted} abandonedAfter=1m"
     values += " headStart=2s managedOnly=true workers=3 qps=0 nodeSelector.pool=system"
+    values += " kueueDeployment=queues/batch"
     objects = chart(*values.split())
     assert pod_of(objects)["spec"]["nodeSelector"] == {"pool": "system"}
     variables = {each["name"]: each["value"] for each in container(objects)["env"]}
@@ -133,6 +134,7 @@ def test_each_value_reaches_the_controller(plane, launch):
     expected |= {"abandoned_after_seconds": 60, "head_start_seconds": 2, "managed_only": True}
     controller.await_log("starting", **expected, workers=3, qps=0)
     assert controller.entries()[0]["event"] == "starting"  # no variable was unknown
+    assert "queues/batch" in controller.await_log("Kueue's version is not known")["cause"]
 
 
 def test_the_component_fits_a_helm_release_of_another_name(tmp_path):
