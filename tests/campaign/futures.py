@@ -49,10 +49,9 @@ class Future:
                 self.client.delete(resource, namespace, each)
 
     def create(self, resource, namespace, body):
-        if self.arena.kueue.version == "v1beta1" and "cohortName" in body.get("spec", ()):
-            spec = dict(body["spec"])
-            spec["cohort"] = spec.pop("cohortName")
-            body = body | {"spec": spec}
+        if self.arena.kueue.version == "v1beta1":
+            text = json.dumps(body).replace('"cohortName"', '"cohort"')
+            body = json.loads(text.replace('"MayStopSearch"', '"Borrow"'))
         self.made.append((resource, namespace, name(self.client.create(resource, namespace, body))))
 
     def submit(self):
@@ -168,7 +167,7 @@ def play(arena, seed, is_alone=False):
     with Future(arena, world_of(seed, "a" * is_alone)) as future:
         try:
             said, faults = _judge(future, seed, is_alone)
-        except (SandboxError, AssertionError) as error:
+        except (SandboxError, AssertionError, ApiError) as error:
             said, faults = {}, [f"not played: {error!r}"]
             _save(future, seed, faults=faults, said=said, items=[])
     usual = ("queued", "inadmissible", "blocked")
