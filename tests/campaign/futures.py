@@ -6,6 +6,7 @@ was in trouble. Then the cures are followed, and Kueue must admit the rest.
 
 import contextlib
 import json
+import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +23,39 @@ _PATIENCE = 8  # in place of two minutes
 _QUIET = 3  # Kueue looks at parked Workloads again a second after a change
 _LONGEST_WAIT = 30  # for an admission that `explain` has promised
 _MOST_CURES = 12
-_NEEDS_A_RESTART = "its cure is to restart Kueue, which must wait until no other world is played"
+
+
+class Restarts:
+    """Restarts Kueue only once every world in play has asked for that, so it disturbs none."""
+
+    def __init__(self, arena):
+        self._arena, self._changed = arena, threading.Condition()
+        self._playing = self._asking = self._done = 0
+
+    @contextlib.contextmanager
+    def playing(self):
+        with self._changed:
+            self._playing += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._playing -= 1
+                self._restart_if_all_ask()
+
+    def ask(self):
+        with self._changed:
+            self._asking, before = self._asking + 1, self._done
+            self._restart_if_all_ask()
+            self._changed.wait_for(lambda: self._done > before)
+
+    def _restart_if_all_ask(self):
+        if self._asking and self._asking == self._playing:
+            try:
+                self._arena.prepare("alone")
+            finally:
+                self._asking, self._done = 0, self._done + 1
+                self._changed.notify_all()
 
 
 class Future:
@@ -162,11 +195,11 @@ class Future:
         return done
 
 
-def play(arena, seed, is_alone=False):
+def play(arena, seed, restarts):
     """Gives what was said, and what was wrong."""
-    with Future(arena, world_of(seed, "a" * is_alone)) as future:
+    with restarts.playing(), Future(arena, world_of(seed)) as future:
         try:
-            said, faults = _judge(future, seed, is_alone)
+            said, faults = _judge(future, seed, restarts)
         except (SandboxError, AssertionError, ApiError) as error:
             said, faults = {}, [f"not played: {error!r}"]
             _save(future, seed, faults=faults, said=said, items=[])
@@ -178,7 +211,7 @@ def play(arena, seed, is_alone=False):
     return Counter(each["name"] for each in said.values()), faults
 
 
-def _judge(future, seed, is_alone):
+def _judge(future, seed, restarts):
     future.submit()
     future.rest(quiet=_PATIENCE + 1)
     waiting, dump = future.waiting(), future.dump()
@@ -192,7 +225,7 @@ def _judge(future, seed, is_alone):
     started = future.admitted | future.given_up
     faults += [f"false alarm on {key}" for key in troubled & waiting & started]
     faults += [f"false all clear on {key}" for key in waiting - troubled - started]
-    faults += _cure(future, seed, is_alone) if not faults else []
+    faults += _cure(future, seed, restarts) if not faults else []
     if faults:
         _save(future, seed, faults=faults, said=said, items=dump)
     return said, faults
@@ -203,7 +236,7 @@ def _save(future, seed, **report):
     (future.arena.directory.parent / f"world-{seed}.json").write_text(text)
 
 
-def _cure(future, seed, is_alone):
+def _cure(future, seed, restarts):
     """One cure can uncover the next obstacle, so it asks again."""
     paused = set()
     for _ in range(_MOST_CURES):
@@ -221,9 +254,7 @@ def _cure(future, seed, is_alone):
             future.drain(promised=left)  # it is asked as if an hour had passed
             if not left & future.waiting():
                 continue
-            if not is_alone:
-                return [_NEEDS_A_RESTART]
-            future.arena.prepare("alone")
+            restarts.ask()
             future.arena.pasted["kueue-stalled", "restart Kueue"] += 1
             future.drain(promised=left)
         advice = [each for each in advice if each.name != "kueue-stalled"]
@@ -250,10 +281,12 @@ def tell(arenas, seeds, at_once):
 
     def in_one(arena, its_seeds):
         prepare(arena)
+        restarts, playing = Restarts(arena), []
         with ThreadPoolExecutor(at_once) as pool:
-            playing = [(pool.submit(play, arena, seed), time.sleep(1))[0] for seed in its_seeds]
-        played = zip(its_seeds, (each.result() for each in playing), strict=True)
-        return [play(arena, n, True) if _NEEDS_A_RESTART in it[1] else it for n, it in played]
+            for seed in its_seeds:
+                playing.append(pool.submit(play, arena, seed, restarts))
+                time.sleep(1)
+        return [each.result() for each in playing]
 
     shares = [seeds[at :: len(arenas)] for at in range(len(arenas))]
     with ThreadPoolExecutor(len(arenas)) as pool:

@@ -28,8 +28,8 @@ class World:
     work: list
 
 
-def world_of(seed, suffix=""):
-    dice, name = Random(f"world {seed}"), f"w{seed}{suffix}"
+def world_of(seed):
+    dice, name = Random(f"world {seed}"), f"w{seed}"
     flavors = [_flavor(dice, f"{name}-f{n}", n) for n in range(dice.randint(1, 3))]
     names = [_name(each) for each in flavors]
     cohorts = _cohorts(dice, name, names)
