@@ -108,7 +108,8 @@ def test_each_granted_verb_is_needed(rule, verb, stage, run, tmp_path):
         assert controller.get("/metrics", token)[0] == 503
 
     def refusals():
-        return [entry["cause"] for entry in controller.entries() if entry.get("code") == 403]
+        warnings = (entry for entry in controller.entries() if entry["level"] == "warning")
+        return [entry["cause"] for entry in warnings if entry.get("code") == 403]
 
     [cause] = wait_for(refusals, "a refusal")
     assert f'cannot {verb} resource "{rule["resources"][0]}"' in cause
