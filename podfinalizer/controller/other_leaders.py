@@ -33,7 +33,7 @@ class LeaderPoller:
         self._own_identity = own_identity
         self._cache = cache
         self._on_change = on_change
-        # None is forgotten, since a Lease is free for a moment while it is handed over.
+        # No leader is forgotten, since a Lease is free for a moment while it is handed over.
         self._seen: set[Leader] = set()
         cache.led_by_others = _EVERYWHERE  # until the Leases have been read
 

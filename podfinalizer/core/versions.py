@@ -1,6 +1,6 @@
 """What differs between versions of Kueue. docs/kueue-versions.md lists every such assumption.
 
-Each property gives the answer that is safe on all versions when the version is not known.
+With no known version, a property is False if that is safe on all versions, and otherwise None.
 """
 
 from msgspec import Struct
