@@ -9,7 +9,7 @@ from enum import StrEnum
 from msgspec import Struct
 from msgspec.structs import replace
 
-from podfinalizer.core.grounds import EVERY_POD, ITSELF, Grounds
+from podfinalizer.core.grounds import EVERY_POD, ITSELF, KUEUE_VERSION, Grounds
 from podfinalizer.core.model import Group, Pod
 from podfinalizer.core.policy import Policy, is_harmless
 from podfinalizer.core.rules import RULES, Facts, MayCost, Rule
@@ -126,6 +126,8 @@ def _has_lost_its_maker(pod: Pod, group: Group) -> bool:
 
 def _release(pod: Pod, rule: Rule, decision: Decision, grounds: Grounds = ITSELF) -> Verdict:
     grounds |= rule.grounds(pod, decision.facts)
+    if decision.trusts_the_annotation:
+        grounds |= KUEUE_VERSION
     waits = []
     for wait in WAITS:
         grounds |= wait.rests_on(pod, decision)

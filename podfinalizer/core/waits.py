@@ -45,6 +45,12 @@ class Decision:
         self.released, self.last_owner = released, last_owner
 
     @cached_property
+    def trusts_the_annotation(self) -> bool:
+        """A pod's label names another group, and only Kueue's version says that this is ignored."""
+        has_two_names = any(pod.traits.labelled_group for pod in self.group.pods)
+        return has_two_names and self.group.kueue.reads_group_annotation
+
+    @cached_property
     def last_final_delete(self) -> float:
         return max(map(_final_delete_by, self.group.pods))
 
@@ -250,8 +256,12 @@ def _kueue_may_act_on_its_exit(pod: Pod, decision: Decision) -> bool:
         # A late patch of Kueue's could hit no successor. But before the Workload is given up,
         # Kueue gets the time to say that it awaits a replacement.
         return _is_an_exited_last_owner(pod, decision)
+    return _a_newer_kueue_would_release(pod, decision)
+
+
+def _a_newer_kueue_would_release(pod: Pod, decision: Decision) -> bool:
     evicted = decision.workload is not None and decision.workload.evicted
-    return evicted or decision.has_replaced_exited_pods
+    return pod.traits.serving and (evicted or decision.has_replaced_exited_pods)
 
 
 def _is_an_exited_last_owner(pod: Pod, decision: Decision) -> bool:
@@ -260,9 +270,12 @@ def _is_an_exited_last_owner(pod: Pod, decision: Decision) -> bool:
 
 
 def _version_stays(pod: Pod, decision: Decision) -> Grounds:
-    """Only proof of an older Kueue lets an exited last owner go without waiting for a new pod."""
-    is_older = decision.group.kueue.replaces_exited_pods is False
-    return KUEUE_VERSION if is_older and _is_an_exited_last_owner(pod, decision) else ITSELF
+    """Only proof of an older Kueue lets a pod skip a wait that a newer Kueue would need."""
+    if decision.group.kueue.replaces_exited_pods is not False:
+        return ITSELF
+    if _is_an_exited_last_owner(pod, decision) or _a_newer_kueue_would_release(pod, decision):
+        return KUEUE_VERSION
+    return ITSELF
 
 
 def _running_pods(pod: Pod, decision: Decision) -> Block | None:

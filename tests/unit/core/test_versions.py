@@ -3,6 +3,7 @@
 import math
 
 import pytest
+from msgspec.structs import replace
 
 from podfinalizer.core.grounds import Fact
 from podfinalizer.core.model import GroupKey
@@ -20,6 +21,7 @@ from tests.support.builders import (
     succeeded,
     workload,
 )
+from tests.support.rig import Rig
 
 
 def verdict(version, pod, *others, **facts):
@@ -145,3 +147,35 @@ def test_a_pod_with_two_group_names_is_held_while_kueue_may_count_it_by_its_labe
     its_group = group(pod, workload=its_workload, kueue=KueueVersion(version))
     its_group = its_group.with_labelled_groups({GroupKey("ml", "other"): labels_workload}.get)
     assert [found.reason for found in decide(its_group, Policy(), NOW)] == [reason]
+
+
+@pytest.mark.parametrize(
+    ("pod", "other", "eviction"),
+    [
+        (exited("a"), running("b"), "Preempted"),
+        (exited("a", controller="statefulset/db"), running("b", controller="replicaset/r"), None),
+    ],
+    ids=["evicted", "replaced"],
+)
+def test_a_wait_is_skipped_only_on_a_fresh_read_of_the_version(pod, other, eviction):
+    its_workload = workload(2, "a b", eviction=eviction)
+    assert wait_names(verdict("0.20.0", pod, other, workload=its_workload)) == ["kueue"]
+    found = verdict("0.19.2", pod, other, workload=its_workload)
+    assert wait_names(found) == []
+    assert Fact.KUEUE_VERSION in found.grounds.reads
+
+
+def test_an_annotation_is_trusted_only_on_a_fresh_read_of_the_version():
+    pod = succeeded("a", deleted_at=NOW, labelled_group="other")
+    rig = Rig(pod, replace(workload(), name="other"), head_start=0)
+    rig.kueue = KueueVersion((0, 16, 9))  # the cache still has a newer one
+    assert rig.drain() == []
+    rig.kueue = rig.wiring.cache.kueue
+    rig.wiring.handlers.queue_all()
+    assert rig.drain() == ["a"]
+
+
+def test_a_release_that_is_alike_on_every_kueue_reads_no_version():
+    found = verdict("0.19.2", exited("a"), running("b"), workload=workload(2, "a b"))
+    assert found.releases
+    assert Fact.KUEUE_VERSION not in found.grounds.reads
