@@ -197,15 +197,16 @@ def connect(
     return api
 
 
-def warn_of_a_leader(api: "Api", settings: Settings) -> None:
+def warn_of_a_leader(api: "Api", settings: Settings, namespace: str) -> None:
     from podfinalizer.cli.logs import log
     from podfinalizer.kube.errors import ApiError, log_failure
-    from podfinalizer.kube.lease import holders
+    from podfinalizer.kube.lease import every_holder
 
     risk = "this acts under its own flags, and together they may release a last owner unseen"
     try:
-        for holder in holders(api, *settings.lease):
-            log.warning("a controller is at work too", cause=str(holder), cost=risk)
+        for holder in every_holder(api, *settings.lease):
+            if not holder.covers or namespace in holder.covers:
+                log.warning("a controller is at work too", cause=str(holder), cost=risk)
     except ApiError as error:
         if error.code != 403:  # few people may read Leases, and `check` says so
             log_failure("cannot tell whether another controller is at work", error)

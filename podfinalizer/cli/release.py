@@ -87,7 +87,7 @@ def release(
     for unread in dict.fromkeys(offer.unread for offer in offers if offer.unread):
         page.warn(unread)
     if offers and not settings.dry_run:
-        options.warn_of_a_leader(cluster.api, settings)
+        options.warn_of_a_leader(cluster.api, settings, namespace)
         if yes or click.confirm(f"Release {counted(len(offers), 'pod')}?", err=True):
             for offer, problem in manual.carry_out(cluster, offers, user):
                 if problem:

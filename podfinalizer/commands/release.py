@@ -121,7 +121,7 @@ def _send(cluster: Cluster, its: Release, send_by: float) -> str | None:
             return "it has gone since it was shown"
     except ApiError as error:
         try:  # only the reply may have been lost
-            if not error.may_pass or error.webhook or is_still_held(cluster, its.pod):
+            if error.was_not_applied or is_still_held(cluster, its.pod):
                 return f"{error}; {error.cure}"
         except ApiError as also:
             return f"cannot tell whether the patch has landed: {error}; and then: {also}"

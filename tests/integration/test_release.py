@@ -158,10 +158,19 @@ def test_check_names_the_leader_and_what_acts_beside_it_warns(stage, run):
 
 
 @pytest.mark.usefixtures("group")
-def test_after_a_lost_reply_it_looks_whether_the_pod_has_gone(stage, proxy):
+def test_it_warns_of_a_leader_under_another_lease(stage, run):
+    stage.add_free_lease(stage.namespace)
+    controller = run("--leader-elect", f"--lease={stage.namespace}/{stage.namespace}")
+    identity = controller.await_log("leading")["identity"]
+    assert f"{identity} holds the Lease" in release(stage, "failed", "--yes").stderr
+
+
+@pytest.mark.usefixtures("group")
+@pytest.mark.parametrize("code", [None, 408, 499, 502])
+def test_after_a_lost_reply_it_looks_whether_the_pod_has_gone(stage, proxy, code):
     def lose_the_reply(exchange):
         with exchange.upstream():
-            exchange.hang_up()
+            exchange.answer(code) if code else exchange.hang_up()
 
     proxy.inject(lose_the_reply, verb="patch", name="failed")
     proxy.inject(lambda exchange: exchange.hang_up(), verb="patch", name="done")
