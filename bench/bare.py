@@ -10,8 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import msgspec
 
 from bench.floor import Floor
-from podfinalizer.core.grounds import ITSELF
-from podfinalizer.core.model import Pod
+from podfinalizer.core.preconditions import NO_PRECONDITIONS
 from podfinalizer.core.releases import Release
 from podfinalizer.kube import config
 from podfinalizer.kube.api import JSON, STRATEGIC_MERGE, Api, path
@@ -19,6 +18,7 @@ from podfinalizer.kube.transport import Pool
 from podfinalizer.kueue import wire
 from podfinalizer.kueue.cluster import CORE, release_patch
 from podfinalizer.monitoring import events
+from podfinalizer.objects.pods import Pod
 
 CONNECTIONS = 8  # as many as podfinalizer has workers by default
 
@@ -56,7 +56,7 @@ def bare_client(namespace):
     pool = Pool(server.route, server.host, CONNECTIONS)
     pods = _pods(Floor(os.environ["KUBECONFIG"]), namespace, watching=True)
     patches = [(path(CORE, namespace, "pods", p.name), encode(release_patch(p))) for p in pods]
-    told = (events.released(Release(pod, "evicted", ITSELF)) for pod in pods)
+    told = (events.released(Release(pod, "evicted", NO_PRECONDITIONS)) for pod in pods)
     records = [encode(events.body(each, time.time())) for each in told]
     target = path(events.ROOT, namespace, "events")
 

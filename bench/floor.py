@@ -5,10 +5,10 @@ import json
 import threading
 from urllib.parse import urlsplit
 
-from podfinalizer.core.model import Pod
 from podfinalizer.kube import config
 from podfinalizer.kube.api import STRATEGIC_MERGE
 from podfinalizer.kueue.cluster import release_patch
+from podfinalizer.objects.pods import Pod
 
 
 class Floor:

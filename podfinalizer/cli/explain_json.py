@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 from podfinalizer.cli import page
 from podfinalizer.commands.explain import Look
-from podfinalizer.core import quota
-from podfinalizer.core.model import stuck_for
 from podfinalizer.core.timers import first_look
 from podfinalizer.core.verdicts import Verdict
 from podfinalizer.explain.advice import Adviser
 from podfinalizer.explain.diagnosis import State
 from podfinalizer.explain.report import Report, total_asked_for, total_booked
 from podfinalizer.explain.wording import Advice, Commands
+from podfinalizer.objects import quota
+from podfinalizer.objects.pods import stuck_for
 
 Entry = dict[str, object]
 
@@ -117,4 +117,4 @@ def _whole(seconds: float | None) -> int | None:
 
 
 def _quota(amounts: quota.Quota) -> dict[str, str]:
-    return {name: quota.quantity(name, amount) for name, amount in amounts.items()}
+    return {name: quota.format_quantity(name, amount) for name, amount in amounts.items()}

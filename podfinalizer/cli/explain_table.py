@@ -7,8 +7,6 @@ from msgspec.structs import replace
 
 from podfinalizer.cli import page
 from podfinalizer.commands.focus import Focus
-from podfinalizer.core import quota
-from podfinalizer.core.model import PodEvent, stuck_for
 from podfinalizer.core.verdicts import Hold, Verdict
 from podfinalizer.explain.advice import Adviser
 from podfinalizer.explain.diagnosis import State
@@ -17,6 +15,9 @@ from podfinalizer.explain.report import Report, total_asked_for, total_booked
 from podfinalizer.explain.stages import DIAGNOSES
 from podfinalizer.explain.waiting import asked_as
 from podfinalizer.explain.wording import Advice, Commands
+from podfinalizer.objects import quota
+from podfinalizer.objects.events import PodEvent
+from podfinalizer.objects.pods import stuck_for
 from podfinalizer.text import age, counted, printable
 
 _BESIDE_NAME = len("    Terminating  STUCK  held: awaiting-replacement")
@@ -61,7 +62,7 @@ def show_briefly(reports: Sequence[Report]) -> None:
     ):
         key, cause = report.group.key, next(iter(report.diagnoses), "")
         lasted = _age(report.lasted(cause) if cause else None)
-        amounts = quota.spelled(report.booked or report.asked_for) or "-"
+        amounts = quota.format_quota(report.booked or report.asked_for) or "-"
         rows.append((key.namespace, _name(report), report.state, cause or "-", lasted, amounts))
     widths = [min(63, max(len(printable(row[column])) for row in rows)) for column in range(5)]
     for *cells, amounts in rows:
@@ -98,7 +99,7 @@ def _group(report: Report, commands: Commands, rows: Sequence[Verdict], focus: F
         queues = (
             f"queue {report.workloads[0].queue or '(none)'}, ClusterQueue {report.cluster_queue}"
         )
-        page.say(f"Books {quota.spelled(booked)} ({queues})", indent=2, hang=2)
+        page.say(f"Books {quota.format_quota(booked)} ({queues})", indent=2, hang=2)
     said: set[object] = set()
     for name in report.diagnoses:
         advice, color = report.advice(name, commands), "red" if name in report.troubles else None
@@ -203,10 +204,10 @@ def _group_totals(reports: Sequence[Report], focus: Focus, whole: bool) -> None:
         page.say(f"No group {'or Workload ' * others}is in trouble.", color="bold")
     for resource, amount in total_booked(reports).items():
         holders = _how_many([each for each in troubled if resource in each.booked], "stuck ")
-        page.say(f"{quota.spelled({resource: amount})} held by {holders}", color="bold")
+        page.say(f"{quota.format_quota({resource: amount})} held by {holders}", color="bold")
     waiting = [report for report in reports if report.state is State.WAITING]
     if waiting and not (focus.is_by_name and len(reports) == 1):
-        asked = quota.spelled(total_asked_for(waiting))
+        asked = quota.format_quota(total_asked_for(waiting))
         verb = "is" if len(waiting) == 1 else "are"
         page.say(f"{_how_many(waiting)} {verb} waiting{asked and f', for {asked}'}.", color="bold")
         if not focus.is_by_name:

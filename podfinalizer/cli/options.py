@@ -13,7 +13,7 @@ from podfinalizer.cli import environment, page
 from podfinalizer.controller.settings import SPARE_WORKERS, Settings
 from podfinalizer.core.policy import Policy, duration
 from podfinalizer.core.rules import RULES
-from podfinalizer.core.versions import KUEUE_DEPLOYMENT
+from podfinalizer.objects.versions import KUEUE_DEPLOYMENT
 
 if TYPE_CHECKING:
     from podfinalizer.cli.spool import Spool

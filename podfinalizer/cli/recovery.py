@@ -124,7 +124,7 @@ def _say_why(stop: Stop, flags: Flags) -> None:
     metrics.MEMORY_NEEDED.set(stop.memory_needed)
     memory.publish(memory.Cgroup().limit())
     # A probe's restart would not help against too little memory.
-    health = stop.kind == "memory", f"{event}: {stop.cause}"
+    health = server.Health(stop.kind == "memory", f"{event}: {stop.cause}")
 
     def connect() -> Api:
         if flags.unreadable & {"kubeconfig", "context"}:  # the default may be another cluster

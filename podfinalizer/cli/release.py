@@ -73,7 +73,8 @@ def release(
         pods = cluster.read_all(cluster.pods(namespace))
         if not pods:
             names.insist_on_namespaces(cluster, [namespace])
-        chosen, problems, not_found = manual.choose(pods, namespace, wanted, groups)
+        selection = manual.choose(pods, namespace, wanted, groups)
+        chosen, problems, not_found = selection.pods, selection.refused, selection.not_found
         may_patch = partial(can_i, cluster.api, "patch", "", "pods", namespace)
         if settings.dry_run and chosen and not may_patch():
             forbidden = (pod.name for pod in chosen if not may_patch(pod.name))

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from podfinalizer.controller.settings import Settings
-from podfinalizer.core.model import Group, GroupKey, Pod, Workload
+from podfinalizer.core.group import Group
 from podfinalizer.core.policy import Policy
 from podfinalizer.core.verdicts import Verdict, decide
 from podfinalizer.explain.census import PATIENCE
@@ -19,9 +19,11 @@ from podfinalizer.kube.identity import can_i, who_am_i
 from podfinalizer.kube.lease import every_holder
 from podfinalizer.kube.retry_policies import AFRESH
 from podfinalizer.kueue import decode
-from podfinalizer.kueue.cache import ALL_NAMESPACES
 from podfinalizer.kueue.cluster import Cluster
 from podfinalizer.kueue.wire import KUEUE
+from podfinalizer.objects.pods import GroupKey, Pod
+from podfinalizer.objects.scopes import ALL_NAMESPACES
+from podfinalizer.objects.workloads import Workload
 
 _SAMPLE = 3  # of the pods that are due, in each namespace
 _MOST_KEPT = 4000  # of stuck pods; each further namespace gets a smaller part

@@ -14,10 +14,11 @@ from podfinalizer.commands import names
 from podfinalizer.commands.errors import BadInput, Failed
 from podfinalizer.commands.focus import Focus, names_of
 from podfinalizer.controller.settings import Settings
-from podfinalizer.core.model import Group, PodEvent
-from podfinalizer.core.survey import Gap, Survey
+from podfinalizer.core.group import Group
 from podfinalizer.explain import census
 from podfinalizer.kueue import dump
+from podfinalizer.kueue.survey import Gap, Survey
+from podfinalizer.objects.events import PodEvent
 
 if TYPE_CHECKING:  # a dump is explained without importing the client
     from podfinalizer.kube.api import Api
@@ -103,7 +104,7 @@ def at_cluster(api: "Api", settings: Settings, focus: Focus, may_narrow: bool) -
     chosen, releases, missing = list(look.chosen), [], []
     with sources.noting(gaps, "the owner of a pod"):
         for at, group in enumerate(chosen):
-            chosen[at] = sources.with_makers(cluster, group, settings.policy, look.now)
+            chosen[at] = sources.with_controllers(cluster, group, settings.policy, look.now)
     if focus.pod:
         with sources.noting(gaps, "Events", unless_forbidden=True):  # few troubles hang on them
             releases = list(sources.past_releases(cluster, namespaces, focus.pod))

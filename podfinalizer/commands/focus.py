@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from podfinalizer.commands.names import owner_name
-from podfinalizer.core.model import Group
+from podfinalizer.core.group import Group
 
 
 class Focus(Struct, frozen=True, kw_only=True):

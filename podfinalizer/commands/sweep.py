@@ -9,9 +9,9 @@ from msgspec import Struct
 
 from podfinalizer.controller.manager import Controller
 from podfinalizer.controller.reconcile import Result
-from podfinalizer.core.model import GroupKey
 from podfinalizer.core.plan import Outcome
 from podfinalizer.kube.errors import ApiError
+from podfinalizer.objects.pods import GroupKey
 
 _LOOK_AGAIN = 0.05
 _PATIENCE = 60.0  # for the patches in flight
@@ -56,14 +56,20 @@ class _Tally:
         return {key for key in keys if key in self.controller.queue} | self.unfinished(keys)
 
     def unfinished(self, keys: set[GroupKey]) -> set[GroupKey]:
-        return {key for key in keys if key in self.controller.handlers and not self._rests(key)}
+        return {
+            key
+            for key in keys
+            if self.controller.handlers.has_candidates(key) and not self._rests(key)
+        }
 
     def in_motion(self, keys: set[GroupKey]) -> set[GroupKey]:
         """Those in which our last patch, or the end of a block, may yet make another pod due."""
         settings, now = self.controller.settings, time.monotonic()
 
         def moves(key: GroupKey) -> bool:
-            outcome = self.outcomes.get(key) if key in self.controller.handlers else None
+            outcome = (
+                self.outcomes.get(key) if self.controller.handlers.has_candidates(key) else None
+            )
             blocks = (
                 self._blocked_since[key, each] for each in (outcome.blocked if outcome else ())
             )
@@ -108,11 +114,13 @@ def sweep(controller: Controller, show_progress: Callable[[int, int], None]) -> 
         remaining = tally.unsettled(remaining) | tally.in_motion(remaining)
         show_progress(total - len(remaining), total)
         hopeless = tally.failing | controller.blocked().keys()
-        gives_up_at = max(tally.retry_at, controller.landed_at) + RETRY_FOR
+        gives_up_at = max(tally.retry_at, controller.writer.landed_at) + RETRY_FOR
         if remaining <= hopeless and time.monotonic() > gives_up_at:
             break
     controller.stop(_PATIENCE)
-    outcomes = {key: each for key, each in tally.outcomes.items() if key in controller.handlers}
+    outcomes = {
+        key: each for key, each in tally.outcomes.items() if controller.handlers.has_candidates(key)
+    }
     held = Counter[str]()
     for outcome in outcomes.values():
         held += outcome.held
@@ -149,7 +157,7 @@ def _await_readiness(controller: Controller) -> str:
                 cure = f"; {error.cure}" if isinstance(error, ApiError) else ""
                 return f"cannot read {informer.resource.name}: {error}{cure}"
         if controller.outgrown_limit:
-            return f"out of memory: {controller.lack_of_memory()[0]}"
+            return f"out of memory: {controller.lack_of_memory().text}"
         if controller.stalled:
             return "the sweep has stalled: no request is coming to an end"
         if controller.has_seen_the_cluster and controller.leading:

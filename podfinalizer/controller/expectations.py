@@ -11,7 +11,7 @@ IN_DOUBT_FOR = 120.0
 
 
 class Attempt(Struct, frozen=True, gc=False):
-    """In flight, if it has neither landed nor failed. One that failed may have landed too."""
+    """A request. It is in flight until it has landed or failed. A failed one may have landed."""
 
     landed: bool = False
     failed: bool = False
@@ -23,6 +23,7 @@ class Attempt(Struct, frozen=True, gc=False):
         return self.retry_at + IN_DOUBT_FOR
 
     def after(self, error: Exception, now: float) -> "Attempt":
+        """Return this attempt after one more failure."""
         pause = backoff(self.failures + 1, getattr(error, "retry_after", 0.0))
         return Attempt(failed=True, failures=self.failures + 1, retry_at=now + pause)
 
@@ -41,7 +42,8 @@ class Expectations:
         return {uid: self._attempts[uid] for uid in uids if uid in self._attempts}
 
     def sending(self, uid: str) -> None:
-        self._attempts[uid] = Attempt(failures=self._attempts.get(uid, Attempt()).failures)
+        before = self._attempts.get(uid, Attempt())
+        self._attempts[uid] = Attempt(failures=before.failures)
 
     def answered(self, uid: str, now: float, error: Exception | None) -> None:
         if before := self._attempts.get(uid):  # the watch may have been faster than the reply

@@ -9,7 +9,8 @@ from podfinalizer.kube.api import Api
 from podfinalizer.kube.errors import ApiError, log_failure
 from podfinalizer.kube.lease import Leader, every_holder
 from podfinalizer.kube.retry_policies import BRIEFLY
-from podfinalizer.kueue.cache import ALL_NAMESPACES, Cache
+from podfinalizer.kueue.cache import Cache
+from podfinalizer.objects.scopes import ALL_NAMESPACES
 
 PERIOD = 2.0
 _EVERYWHERE = frozenset({ALL_NAMESPACES})

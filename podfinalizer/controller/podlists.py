@@ -1,21 +1,26 @@
-"""Lists a namespace's pods once for all the groups that wait for them.
+"""Lists a namespace's pods once for all the groups that wait for a list.
 
 An annotation can name a group, so no selector finds its pods. A list serves only the groups that
-asked before it began, and each of them once, so it is as current as a list of their own.
+asked before it began, and each of them once. So it is as current as a list of their own.
 """
 
 import math
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from podfinalizer.core.model import Group, GroupKey, Pod
+from podfinalizer.core.group import Group
 from podfinalizer.kueue.freshness import good_until
+from podfinalizer.objects.pods import GroupKey, Pod
 
-_GATHER = 0.1  # seconds for others to ask too
+_GATHER = 0.1  # seconds in which other groups can ask too
 _BETWEEN_LISTS = 1.0
 
-Answer = tuple[tuple[Pod, ...], float]  # a group's pods, and until when a release may rest on them
+
+class ListedPods(NamedTuple):
+    pods: tuple[Pod, ...]  # of one group
+    good_until: float  # no release may depend on them after this
 
 
 @dataclass
@@ -23,58 +28,73 @@ class _Namespace:
     asking: set[GroupKey] = field(default_factory=set)
     lister: GroupKey | None = None  # the group whose worker is listing for all
     next_list_at: float = -math.inf
-    answers: dict[GroupKey, Answer] = field(default_factory=dict)
+    answers: dict[GroupKey, ListedPods] = field(default_factory=dict)
 
 
 class PodLists:
     def __init__(self, enqueue: Callable[[GroupKey], None], clock: Callable[[], float]) -> None:
-        """The end of a list is an event like any other, and queues the groups that wait for it."""
-        self._enqueue, self._clock, self._lock = enqueue, clock, threading.Lock()
+        """When a list ends, `enqueue` is called for each group that waits for it."""
+        self._enqueue = enqueue
+        self._clock = clock
+        self._lock = threading.Lock()
         self.namespaces: dict[str, _Namespace] = {}
 
     def ask(self, key: GroupKey) -> float | None:
-        """When to ask again. None if the group has its answer, or is to read the next list."""
+        """Return when to ask again, or None if the group may call `current_pods` now."""
         with self._lock:
-            state, now = self.namespaces.setdefault(key.namespace, _Namespace()), self._clock()
-            if key in state.answers and now < state.answers[key][1]:
+            state = self.namespaces.setdefault(key.namespace, _Namespace())
+            now = self._clock()
+            if key in state.answers and now < state.answers[key].good_until:
                 return None
             state.answers.pop(key, None)
             if not state.asking:
                 state.next_list_at = max(state.next_list_at, now + _GATHER)
             is_new = key not in state.asking
             state.asking.add(key)
-            if state.lister or is_new or now < state.next_list_at:
-                return math.inf if state.lister else state.next_list_at
+            if state.lister:
+                return math.inf  # the end of that list queues this group
+            if is_new or now < state.next_list_at:
+                return state.next_list_at
             state.lister = key
             return None
 
-    def current_pods(self, group: Group, list_pods: Callable[[], Iterable[Pod]]) -> Answer:
+    def current_pods(self, group: Group, list_pods: Callable[[], Iterable[Pod]]) -> ListedPods:
+        """Return the group's pods from another group's list, or else from a new list."""
         with self._lock:
             state = self.namespaces.get(group.key.namespace, _Namespace())
-            # Another's list began before the snapshot, so it must show all that the cache does.
-            if (answer := state.answers.pop(group.key, None)) and set(answer[0]) == set(group.pods):
+            answer = state.answers.pop(group.key, None)
+            # Another group's list began before our snapshot, so it must show all that we have seen.
+            if answer and set(answer.pods) == set(group.pods):
                 return answer
             served = state.asking if state.lister == group.key else [group.key]
-            found: dict[GroupKey, list[Pod]] = {key: [] for key in served}
+            members: dict[GroupKey, list[Pod]] = {key: [] for key in served}
+
         asked_at = self._clock()
         for pod in list_pods():
-            found.get(pod.key, []).append(pod)
-        until, own = good_until(asked_at, self._clock()), found.pop(group.key)
+            if pod.key in members:
+                members[pod.key].append(pod)
+        until = good_until(asked_at, self._clock())
+
+        own = ListedPods(tuple(members.pop(group.key)), until)
         with self._lock:
-            state.answers |= {k: (tuple(found[k]), until) for k in found.keys() & state.asking}
+            for key in members.keys() & state.asking:
+                state.answers[key] = ListedPods(tuple(members[key]), until)
         self.leave(group.key)
-        return tuple(own), until
+        return own
 
     def leave(self, key: GroupKey) -> None:
-        """The group needs no list any more. If it was the one to read it, the others go on."""
+        """Note that the group needs no list any more. If it was to list, queue the other groups."""
         with self._lock:
-            if state := self.namespaces.get(key.namespace):
-                state.asking.discard(key)
-                state.answers.pop(key, None)
-                if state.lister == key:
-                    state.lister, state.next_list_at = None, self._clock() + _BETWEEN_LISTS
-                    for each in state.asking:
-                        self._enqueue(each)
-                    state.asking -= state.answers.keys()
-                if not (state.asking or state.answers or state.lister):
-                    del self.namespaces[key.namespace]
+            state = self.namespaces.get(key.namespace)
+            if state is None:
+                return
+            state.asking.discard(key)
+            state.answers.pop(key, None)
+            if state.lister == key:
+                state.lister = None
+                state.next_list_at = self._clock() + _BETWEEN_LISTS
+                for waiting in state.asking:
+                    self._enqueue(waiting)
+                state.asking -= state.answers.keys()
+            if not (state.asking or state.answers or state.lister):
+                del self.namespaces[key.namespace]

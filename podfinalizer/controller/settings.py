@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from podfinalizer.core.policy import Policy
-from podfinalizer.core.versions import KUEUE_DEPLOYMENT
+from podfinalizer.objects.versions import KUEUE_DEPLOYMENT
 
 # Beyond --workers. Each serves a namespace that has no request in flight while the others are busy.
 SPARE_WORKERS = 8

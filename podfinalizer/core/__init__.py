@@ -1,1 +1,4 @@
-"""The model, the rules and what follows from them. No I/O, no clock and no thread."""
+"""What a release depends on: the rules, the waits, the policy and the preconditions.
+
+Nothing here has I/O, a clock or a thread. Start with `rules`.
+"""

@@ -1,4 +1,4 @@
-"""The names of what a release on a person's word can cost."""
+"""The names of what a release can cost, when a person asks for it."""
 
 from enum import StrEnum
 

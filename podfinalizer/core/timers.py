@@ -2,50 +2,76 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
 
-from podfinalizer.core.waits import Block, Wait
+from podfinalizer.core.waits.wait import Block, Wait
 
-Waits = Sequence[tuple[Wait, Sequence[Block]]]
+
+class ActiveWait(NamedTuple):
+    """A wait that applies to a pod, with those of its blocks that apply."""
+
+    wait: Wait
+    blocks: Sequence[Block]
 
 
 class Timer(Struct, frozen=True):
-    """One pod's waiting so far. Its times are by the caller's steady clock."""
+    """How long one pod has waited so far. The times are by the caller's steady clock."""
 
-    began: Mapping[object, float] = {}  # of each wait and block that still applies
+    wait_began: Mapping[str, float] = {}  # by the name of each wait that still applies
+    block_began: Mapping[tuple[str, float], float] = {}  # by the key of each such block
     unblocked_at: float = math.inf
-    ends_at: float = math.inf  # of the block, or else of the head start
+    ends_at: float = math.inf  # the end of the present block, or else of the head start
     wait: Wait | None = None
     block: Block | None = None
 
 
-def advance(before: Timer, waits: Waits, head_start: float, now: float, server_now: float) -> Timer:
-    blocks = [(wait, block) for wait, its in waits for block in its]
-    began: dict[object, float] = {wait.name: before.began.get(wait.name, now) for wait, _ in waits}
-    began |= {b.key: before.began[b.key] for _, b in blocks if b.key in before.began}
+def blocks_of(waits: Sequence[ActiveWait]) -> list[Block]:
+    return [block for active in waits for block in active.blocks]
+
+
+def advance(
+    before: Timer, waits: Sequence[ActiveWait], head_start: float, now: float, server_now: float
+) -> Timer:
+    """Return a pod's timer, given its timer at the last decision and the waits that apply now."""
     unblocked_at = min(before.unblocked_at, now)
-    for wait, block in blocks:
-        # A block begins when its turn comes, so that it does not use up the time of a later one.
-        since = began.setdefault(block.key, now)
-        ends_at = since + block.lasts if block.until is None else now + block.until - server_now
-        if ends_at > now:
-            return Timer(began, math.inf, ends_at, wait, block)
-        unblocked_at = max(unblocked_at, ends_at)
     if not waits:
-        return Timer(began, unblocked_at, unblocked_at)
-    latest = max((wait for wait, _ in waits), key=lambda wait: began[wait.name])
-    return Timer(began, unblocked_at, max(unblocked_at, began[latest.name]) + head_start, latest)
+        return Timer(unblocked_at=unblocked_at, ends_at=unblocked_at)
+
+    wait_began = {wait.name: before.wait_began.get(wait.name, now) for wait, _ in waits}
+    block_began = {
+        block.key: before.block_began[block.key]
+        for block in blocks_of(waits)
+        if block.key in before.block_began
+    }
+    for wait, blocks in waits:
+        for block in blocks:
+            # A block begins when its turn comes, so that it uses up no time of a later block.
+            began = block_began.setdefault(block.key, now)
+            ends_at = began + block.lasts if block.until is None else now + block.until - server_now
+            if ends_at > now:
+                return Timer(wait_began, block_began, math.inf, ends_at, wait, block)
+            unblocked_at = max(unblocked_at, ends_at)
+
+    latest_wait = max((wait for wait, _ in waits), key=lambda wait: wait_began[wait.name])
+    ends_at = max(unblocked_at, wait_began[latest_wait.name]) + head_start
+    return Timer(wait_began, block_began, unblocked_at, ends_at, latest_wait)
 
 
-def first_look(waits: Waits, server_now: float) -> Timer:
-    """As a controller that has just started would see it."""
+def first_look(waits: Sequence[ActiveWait], server_now: float) -> Timer:
+    """Return the timer as a controller that has just started would see it."""
     return advance(Timer(), waits, 0.0, server_now, server_now)
 
 
-def blocks_end_by(waits: Waits, since: float) -> float:
-    """The latest that the blocks can end, by the server's clock, if the first began then."""
-    for block in (block for _, blocks in waits for block in blocks):
-        lasts = math.inf if block.may_last_longer else block.lasts
-        since = since + lasts if block.until is None else max(since, block.until)
-    return since
+def blocks_end_by(waits: Sequence[ActiveWait], since: float) -> float:
+    """Return the latest server time at which the blocks end, if the first began at `since`."""
+    ends_at = since
+    for block in blocks_of(waits):
+        if block.until is not None:
+            ends_at = max(ends_at, block.until)
+        elif block.may_last_longer:
+            ends_at = math.inf
+        else:
+            ends_at += block.lasts
+    return ends_at

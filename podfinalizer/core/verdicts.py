@@ -1,20 +1,31 @@
 """Gives each pod of a group its verdict: a rule's release with its waits, or a hold.
 
-Everything here is pure: no I/O, and no clock. When to act on a verdict is up to `plan`.
+`plan` says when to act on a verdict.
 """
 
-from collections.abc import Collection
+from collections.abc import Sequence
 from enum import StrEnum
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from podfinalizer.core.grounds import EVERY_POD, ITSELF, KUEUE_VERSION, Grounds
-from podfinalizer.core.model import Group, Pod
-from podfinalizer.core.policy import Policy, is_harmless
-from podfinalizer.core.rules import RULES, Facts, MayCost, Rule
-from podfinalizer.core.timers import Waits
-from podfinalizer.core.waits import WAITS, Decision
+from podfinalizer.core import reclaim
+from podfinalizer.core.group import Group
+from podfinalizer.core.last_owner import last_owner
+from podfinalizer.core.policy import Policy
+from podfinalizer.core.preconditions import (
+    EVERY_POD,
+    KUEUE_VERSION,
+    NO_PRECONDITIONS,
+    Preconditions,
+)
+from podfinalizer.core.rule import MayCost, Rule, first_disabled_match, first_match
+from podfinalizer.core.rules import RULES, abandoned, is_abandoned
+from podfinalizer.core.state import GroupState, once_per_group
+from podfinalizer.core.timers import ActiveWait, blocks_of
+from podfinalizer.core.waits import WAITS
+from podfinalizer.core.waits.wait import Decision
+from podfinalizer.objects.pods import Pod
 
 
 class Hold(StrEnum):
@@ -32,116 +43,112 @@ class Hold(StrEnum):
 class Verdict(Struct, frozen=True, gc=False):
     pod: Pod
     hold: Hold | None = None
-    rule: Rule | None = None  # with a hold, the rule that it overrules
-    grounds: Grounds = ITSELF
+    rule: Rule | None = None  # beside a hold, this is the rule that the hold overrules
+    preconditions: Preconditions = NO_PRECONDITIONS
     last_owner: bool = False
-    waits: Waits = ()
-    asks_controller: bool = False  # what its maker wants could end a hold
+    waits: Sequence[ActiveWait] = ()
+    asks_controller: bool = False  # reading the pod's owner could end its hold
 
     @property
     def releases(self) -> bool:
         return self.hold is None
 
     @property
-    def hangs_on_its_maker(self) -> bool:
-        blocks = (block for _, blocks in self.waits for block in blocks)
-        return self.asks_controller or any(block.asks_controller for block in blocks)
+    def depends_on_its_controller(self) -> bool:
+        return self.asks_controller or any(block.asks_controller for block in blocks_of(self.waits))
 
     @property
     def reason(self) -> str:
+        """The name of the hold, or else of the rule."""
         return self.hold or (self.rule.name if self.rule else "")
 
 
 def decide(group: Group, policy: Policy, now: float) -> list[Verdict]:
-    """Gives a verdict on each pod that carries the finalizer, in order of name."""
-    facts = Facts(group, policy, now)
+    """Return a verdict for each pod that carries the finalizer, in the order of their names."""
+    state = GroupState(group, policy, now)
     pods = sorted(filter(group.carries_finalizer, group.pods), key=lambda pod: pod.name)
-    released = {pod.uid: rule for pod in pods if (rule := facts.first_match(pod, RULES.values()))}
-    decision = Decision(facts, released, last := last_owner(group, released))
-    may_be_last = {last.uid} if last else set()
-    if last and facts.workload and not group.surely_carries_finalizer(last):
-        may_be_last = facts.workload.owners  # every owner's patch may have landed
+    rule_by_uid = {}
+    for pod in pods:
+        if rule := first_match(pod, state, RULES.values()):
+            rule_by_uid[pod.uid] = rule
+    decision = Decision(state, rule_by_uid, last_owner(group, rule_by_uid))
+    may_be_last = _possible_last_owners(decision)
 
-    def verdict(pod: Pod) -> Verdict:
-        if pod.uid not in released:
-            found = _hold(pod, facts)
+    verdicts = []
+    for pod in pods:
+        if pod.uid not in rule_by_uid:
+            verdicts.append(_hold(pod, state))
+        elif pod.uid in may_be_last:
+            verdicts.append(_judge_a_last_owner(pod, rule_by_uid[pod.uid], decision))
         else:
-            judge = _as_last_owner if pod.uid in may_be_last else _release
-            found = judge(pod, released[pod.uid], decision)
-        return replace(found, asks_controller=True) if facts.may_be_unwanted else found
-
-    return list(map(verdict, pods))
-
-
-def last_owner(group: Group, released: Collection[str]) -> Pod | None:
-    """The pod whose release would leave the Workload to the garbage collector."""
-    workload = group.workload if released else None
-    if workload is None or not workload.needs_an_owner or group.namespace_deleting:
-        return None
-    uids = workload.owners
-    owners = [pod for pod in group.pods if pod.uid in uids]
-    sure = group.surely_carries_finalizer
-    if any(sure(pod) and pod.uid not in released for pod in owners):
-        return None
-
-    def least_in_the_way(pod: Pod) -> tuple[bool, bool, bool, bool, int, str]:
-        return (
-            sure(pod),  # holding a pod whose patch may have landed would hold nothing
-            not pod.counts_as_success,
-            not pod.traits.of_statefulset,
-            is_harmless(pod, group),
-            len(pod.name),  # with the name, the highest ordinal
-            pod.name,
-        )
-
-    return max((pod for pod in owners if pod.uid in released), key=least_in_the_way, default=None)
+            verdicts.append(_release(pod, rule_by_uid[pod.uid], decision))
+    if reclaim.may_be_unwanted(state):
+        return [replace(verdict, asks_controller=True) for verdict in verdicts]
+    return verdicts
 
 
-def must_keep_workload(rule: Rule, active: bool) -> bool:
-    return rule.may_cost < (MayCost.WORKLOAD if active else MayCost.DEACTIVATED_WORKLOAD)
+def _possible_last_owners(decision: Decision) -> set[str]:
+    workload = decision.state.workload
+    if decision.last_owner is None or workload is None:
+        return set()
+    if decision.state.group.surely_carries_finalizer(decision.last_owner):
+        return {decision.last_owner.uid}
+    return workload.owners  # every owner's patch may have landed, so any owner may be the last
 
 
-def _as_last_owner(pod: Pod, rule: Rule, decision: Decision) -> Verdict:
-    group, workload = decision.group, decision.workload
-    if workload is None or not must_keep_workload(rule, workload.active):
+def _judge_a_last_owner(pod: Pod, rule: Rule, decision: Decision) -> Verdict:
+    state = decision.state
+    if state.workload is None or rule.may_give_up(state.workload):
         return _release(pod, rule, decision)
     if rule.may_cost is MayCost.NOTHING:
         return Verdict(pod, Hold.LAST_OWNER, rule, last_owner=True)
-    # Only the deactivation holds it, and that is worth nothing once nobody wants the group.
-    if abandoned := decision.facts.first_match(pod, [RULES["abandoned"]]):
+    # Only the deactivation holds the pod, and that is worth nothing once nobody wants the group.
+    if is_abandoned(pod, state):
         return _release(pod, abandoned, decision)
-    asks = bool(pod.traits.controller) and not any(each.live for each in group.pods)
-    if asks and _has_lost_its_maker(pod, group):
+    has_live_pods = any(other.live for other in state.group.pods)
+    asks_controller = bool(pod.traits.controller) and not has_live_pods
+    if asks_controller and _has_lost_its_owner(pod, state.group):
         return _release(pod, rule, decision, EVERY_POD)
-    return Verdict(pod, Hold.LAST_OWNER, rule, last_owner=True, asks_controller=asks)
+    return Verdict(pod, Hold.LAST_OWNER, rule, last_owner=True, asks_controller=asks_controller)
 
 
-def _has_lost_its_maker(pod: Pod, group: Group) -> bool:
-    controller, maker = group.controller_of(pod), group.maker_of(pod)
-    if controller is None or maker is None:
+def _has_lost_its_owner(pod: Pod, group: Group) -> bool:
+    controller = group.controller_of(pod)
+    replacing_owner = group.replacing_owner_of(pod)
+    if controller is None or replacing_owner is None or controller.exists:
         return False
     # A Deployment also deletes the ReplicaSets of its past revisions.
-    return not controller.exists and not (maker.readable and maker.exists)
+    return not (replacing_owner.readable and replacing_owner.exists)
 
 
-def _release(pod: Pod, rule: Rule, decision: Decision, grounds: Grounds = ITSELF) -> Verdict:
-    grounds |= rule.grounds(pod, decision.facts)
-    if decision.trusts_the_annotation:
-        grounds |= KUEUE_VERSION
+def _release(
+    pod: Pod, rule: Rule, decision: Decision, preconditions: Preconditions = NO_PRECONDITIONS
+) -> Verdict:
+    preconditions |= rule.preconditions(pod, decision.state)
+    if _trusts_the_annotation(decision.state):
+        preconditions |= KUEUE_VERSION
     waits = []
     for wait in WAITS:
-        grounds |= wait.rests_on(pod, decision)
+        preconditions |= wait.depends_on(pod, decision)
         if wait.applies(pod, decision):
-            waits.append((wait, [found for each in wait.blocks if (found := each(pod, decision))]))
-    return Verdict(pod, None, rule, grounds, pod is decision.last_owner, waits)
+            blocks = (find_block(pod, decision) for find_block in wait.blocks)
+            waits.append(ActiveWait(wait, [block for block in blocks if block]))
+    return Verdict(pod, None, rule, preconditions, pod is decision.last_owner, waits)
 
 
-def _hold(pod: Pod, facts: Facts) -> Verdict:
+@once_per_group
+def _trusts_the_annotation(state: GroupState) -> bool:
+    """Return True if a pod's label names another group, and this Kueue ignores that label."""
+    has_two_names = any(pod.traits.labelled_group for pod in state.group.pods)
+    return has_two_names and state.group.kueue.reads_group_annotation
+
+
+def _hold(pod: Pod, state: GroupState) -> Verdict:
     if pod.live:
         return Verdict(pod, Hold.LIVE)
-    if not facts.group.workload_known:
+    if not state.group.workload_known:
         return Verdict(pod, Hold.WORKLOAD_UNKNOWN)
-    if rule := facts.first_match(pod, RULES.values(), disabled=True):
+    if rule := first_disabled_match(pod, state, RULES.values()):
         return Verdict(pod, Hold.DISABLED, rule)
     if pod.deleting and not pod.gone:
         return Verdict(pod, Hold.STOPPING)
@@ -149,6 +156,7 @@ def _hold(pod: Pod, facts: Facts) -> Verdict:
         return Verdict(pod, Hold.REMOTE_COPY)
     if pod.group and pod.inactive:
         return Verdict(pod, Hold.AWAITING_REPLACEMENT)
-    if pod.succeeded and (pod.traits.serving or (pod.group and facts.workload is None)):
+    nothing_counts_it = pod.traits.serving or (pod.group and state.workload is None)
+    if pod.succeeded and nothing_counts_it:
         return Verdict(pod, Hold.UNDELETED)
     return Verdict(pod, Hold.COUNTED)

@@ -5,15 +5,15 @@ from functools import cached_property
 
 from podfinalizer.core import manual
 from podfinalizer.core.costs import Cost
-from podfinalizer.core.model import Pod
-from podfinalizer.core.rules import Facts
+from podfinalizer.core.last_owner import last_owner
+from podfinalizer.core.state import GroupState
 from podfinalizer.core.timers import first_look
-from podfinalizer.core.verdicts import Hold, Verdict, last_owner
-from podfinalizer.core.waits import Decision
+from podfinalizer.core.verdicts import Hold, Verdict
 from podfinalizer.explain import costs
 from podfinalizer.explain.report import Report
 from podfinalizer.explain.stages import DIAGNOSES
 from podfinalizer.explain.wording import Advice, Commands, end_the_group
+from podfinalizer.objects.pods import Pod
 from podfinalizer.text import counted
 
 
@@ -76,8 +76,8 @@ class Adviser:
         return f" First it waits {awaits} (the wait `{timer.wait.name}`). {timer.wait.why}"
 
     @cached_property
-    def _decision(self) -> Decision:
-        return Decision(Facts(self.census.group, self.census.policy, self.census.now))
+    def _decision(self) -> GroupState:
+        return GroupState(self.census.group, self.census.policy, self.census.now)
 
     @cached_property
     def _ending(self) -> Advice:

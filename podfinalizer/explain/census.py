@@ -7,12 +7,15 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from podfinalizer.core.model import Group, Owner, Pod, Progress
+from podfinalizer.core.group import Group
 from podfinalizer.core.policy import Policy
 from podfinalizer.core.verdicts import Verdict
 from podfinalizer.explain.dryrun.backlog import Backlog
 from podfinalizer.explain.dryrun.outlook import Cause, DryRun, Outlook
 from podfinalizer.explain.rollouts import Rollouts
+from podfinalizer.objects.owners import Owner
+from podfinalizer.objects.pods import Pod
+from podfinalizer.objects.workloads import Progress
 
 PATIENCE = 120.0  # for what Kueue, or podfinalizer, does within seconds when all is well
 
@@ -288,7 +291,7 @@ def is_a_statefulset_of_one(group: Group) -> bool:
 
 
 def runs(pod: Pod) -> bool:
-    return pod.live and pod.phase == "Running" and not pod.hindrance
+    return pod.live and pod.phase == "Running" and not pod.start_problem
 
 
 def fills_its_place(pod: Pod) -> bool:

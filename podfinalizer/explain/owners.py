@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 
-from podfinalizer.core.model import Owner
 from podfinalizer.explain.census import Census, Share, fills_its_place
 from podfinalizer.explain.wording import NEEDS_THE_CONTROLLER, Advice, Commands, listed, workload_of
+from podfinalizer.objects.owners import Owner
 
 SERVING = "kueue.x-k8s.io/pod-group-serving"
 

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from decimal import Decimal
 
-from podfinalizer.core import quota
-from podfinalizer.core.model import Workload
-from podfinalizer.core.queues import ClusterQueue
 from podfinalizer.explain.dryrun.backlog import MOST_HOLDERS, Backlog, Holder, title
 from podfinalizer.explain.dryrun.fit import Shortfall
+from podfinalizer.objects import quota
+from podfinalizer.objects.queues import ClusterQueue
+from podfinalizer.objects.workloads import Workload
 
 _PREEMPTOR = re.compile(r"Preempted to accommodate a workload \(UID: ([-\w]+)")
 
@@ -69,14 +69,14 @@ def _not_enough(
     resource, nominal = short.slot[1], queue.quotas[short.slot].nominal
     freed = sum((each.amount for each in (*own, *borrowers)), Decimal())
     if short.has + freed < short.needs:
-        most = quota.spelled({resource: freed})
+        most = quota.format_quota({resource: freed})
         return f"It preempts nothing, since all that it may preempt would free only {most}."
     must_borrow = used - sum(each.amount for each in own) + short.needs > nominal
     # Within its own queue it may preempt and still borrow, unless it is larger than the quota.
     barred = short.needs > nominal or short.has + sum(each.amount for each in own) < short.needs
     if must_borrow and barred and queue.preemption.borrow_within_cohort == "Never":
         return (
-            f"It would have to borrow, beyond the queue's own {quota.spelled({resource: nominal})},"
+            f"It would have to borrow, beyond the queue's own {quota.format_quota({resource: nominal})},"
             " and the ClusterQueue has preemption.borrowWithinCohort.policy: Never."
         )
     return ""

@@ -5,10 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from podfinalizer.core import quota
-from podfinalizer.core.model import Group, Workload, stuck_for
+from podfinalizer.core.group import Group
 from podfinalizer.core.policy import Policy, abandoned_at
-from podfinalizer.core.survey import Survey
 from podfinalizer.core.verdicts import Verdict, decide
 from podfinalizer.explain.census import Census, Surroundings, plainly_runs
 from podfinalizer.explain.diagnosis import Diagnosis, Finding, Severity, State
@@ -16,6 +14,10 @@ from podfinalizer.explain.dryrun.backlog import Backlog
 from podfinalizer.explain.stages import DIAGNOSES, STAGES
 from podfinalizer.explain.stages.start import UNEXPLAINED
 from podfinalizer.explain.wording import Advice, Commands
+from podfinalizer.kueue.survey import Survey
+from podfinalizer.objects import quota
+from podfinalizer.objects.pods import stuck_for
+from podfinalizer.objects.workloads import Workload
 
 UNSEEN = Surroundings(Backlog(Survey([])))
 
@@ -118,7 +120,7 @@ class Report(Struct, frozen=True):
     def booked(self) -> quota.Quota:
         """Empty unless the group is in trouble."""
         workloads = self.workloads if self.workloads and self.troubles else ()
-        return quota.total(amount for each in workloads for amount in quota.booked(each).items())
+        return quota.total(amount for each in workloads for amount in quota.reserved(each).items())
 
 
 def total_booked(reports: Iterable[Report]) -> quota.Quota:

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache, cached_property
 
-from podfinalizer.core.model import Owner, Pod
-from podfinalizer.core.queues import Slot
 from podfinalizer.explain.dryrun.backlog import Backlog
+from podfinalizer.objects.owners import Owner
+from podfinalizer.objects.pods import Pod
+from podfinalizer.objects.queues import FlavorResource
 
 
 class Rollouts:
@@ -36,7 +37,7 @@ class Rollouts:
         rolling = (key for key, its in pods.items() if len({p.traits.controller for p in its}) > 1)
         return {key: sum(not pod.gated for pod in pods[key]) for key in rolling}
 
-    def _book_all_of(self, cluster_queue: str, slot: Slot) -> bool:
+    def _book_all_of(self, cluster_queue: str, slot: FlavorResource) -> bool:
         holders = self._backlog.all_holders(cluster_queue, slot)
         groups = (self._backlog.group_of(each.workload) for each in holders)
         stuck = all(group and any(map(self._is_in_a_wait, group.pods)) for group in groups)

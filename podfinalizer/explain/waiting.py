@@ -3,9 +3,6 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from podfinalizer.core import quota
-from podfinalizer.core.model import Workload
-from podfinalizer.core.queues import ClusterQueue
 from podfinalizer.explain import preemption
 from podfinalizer.explain.census import Census
 from podfinalizer.explain.dryrun import wording
@@ -14,6 +11,9 @@ from podfinalizer.explain.dryrun.fit import Misfit, Shortfall
 from podfinalizer.explain.dryrun.obstacles import pinning
 from podfinalizer.explain.dryrun.outlook import Cause, Outlook
 from podfinalizer.explain.wording import Advice, Commands, describe, kueue_says
+from podfinalizer.objects import quota
+from podfinalizer.objects.queues import ClusterQueue
+from podfinalizer.objects.workloads import Workload
 from podfinalizer.text import age, counted
 
 _MOST_FLAVORS = 2  # whose holders are named
@@ -153,7 +153,7 @@ def _booked_by(
         return "Whatever books that quota could not be read.", []
 
     def notes(holder: Holder) -> Iterator[str]:
-        yield quota.quantity(resource, holder.amount)
+        yield quota.format_quantity(resource, holder.amount)
         if (its := backlog.queues.cluster[holder.workload.cluster_queue]) is not queue:
             yield f"{'borrowed by' if backlog.borrows(its, short.slot) else 'in'} queue {its.name}"
 

@@ -7,10 +7,10 @@ from collections.abc import Collection, Iterable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from podfinalizer.core.model import Workload
-from podfinalizer.core.versions import KUEUE_DEPLOYMENT
 from podfinalizer.explain.census import Census
 from podfinalizer.kueue.refusals import POD_SET
+from podfinalizer.objects.versions import KUEUE_DEPLOYMENT
+from podfinalizer.objects.workloads import Workload
 from podfinalizer.text import counted
 
 # From Kubernetes 1.35 the short name can mean another resource.

@@ -1,7 +1,7 @@
 """The objects that one informer has seen, by name and by an index. It consumes watch events."""
 
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
@@ -61,6 +61,12 @@ class Store(Generic[T]):
         """Each namespace, with the names of its objects."""
         with self.lock:
             return [(namespace, list(inner)) for namespace, inner in self._objects.items()]
+
+    def values(self) -> Iterator[T]:
+        for namespace, names in self.names():
+            for name in names:
+                if (value := self.get((namespace, name))) is not None:
+                    yield value
 
     def index_keys(self, namespace: str) -> list[Hashable]:
         with self.lock:

@@ -6,12 +6,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from podfinalizer.core.model import Group, GroupKey, Namespace, Pod, Workload, group_of
-from podfinalizer.core.versions import UNKNOWN_KUEUE
+from podfinalizer.core.group import Group, group_of
 from podfinalizer.kube.store import Store
 from podfinalizer.kueue import packing
-
-ALL_NAMESPACES = ""
+from podfinalizer.objects.namespaces import Namespace
+from podfinalizer.objects.pods import GroupKey, Pod
+from podfinalizer.objects.scopes import ALL_NAMESPACES
+from podfinalizer.objects.versions import UNKNOWN_KUEUE
+from podfinalizer.objects.workloads import Workload
 
 
 class Scope:

@@ -8,8 +8,6 @@ from typing import Any, TypeVar
 
 from msgspec import Raw, Struct
 
-from podfinalizer.core.model import FINALIZER, GroupKey, Namespace, Owner, Pod, Workload
-from podfinalizer.core.versions import KUEUE_DEPLOYMENT
 from podfinalizer.kube.api import STRATEGIC_MERGE, Api, Query, parse, path
 from podfinalizer.kube.errors import ApiError, log_failure
 from podfinalizer.kube.informer import Resource
@@ -18,6 +16,11 @@ from podfinalizer.kube.watch import Decoder, snapshot
 from podfinalizer.kueue import decode, deployment
 from podfinalizer.kueue.deployment import FoundKueue
 from podfinalizer.kueue.wire import KUEUE
+from podfinalizer.objects.namespaces import Namespace
+from podfinalizer.objects.owners import Owner
+from podfinalizer.objects.pods import FINALIZER, GroupKey, Pod
+from podfinalizer.objects.versions import KUEUE_DEPLOYMENT
+from podfinalizer.objects.workloads import Workload
 
 T = TypeVar("T")
 

@@ -7,9 +7,10 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from podfinalizer.core.model import IN_USE, Condition, Progress, Request
 from podfinalizer.kube import parsing
 from podfinalizer.kueue import refusals, wire
+from podfinalizer.objects.conditions import Condition
+from podfinalizer.objects.workloads import IN_USE, Progress, Request
 from podfinalizer.text import clipped
 
 Reported = tuple[wire.Condition, ...] | None
@@ -42,7 +43,7 @@ def kept(it: wire.Condition) -> Condition:
     return Condition(clipped(it.type), it.status == "True", reason, message, since(it))
 
 
-def hindrance(status: wire.PodStatus, whole: bool) -> str:
+def start_problem(status: wire.PodStatus, whole: bool) -> str:
     longest = _LONGEST_MESSAGE if whole else _LONGEST_CACHED
     if unscheduled := find(status.conditions, "PodScheduled", "False"):
         return clipped(unscheduled.message or unscheduled.reason or "", longest)

@@ -12,23 +12,17 @@ from collections.abc import Sequence
 from msgspec import Raw
 from msgspec.structs import replace
 
-from podfinalizer.core.model import (
-    FINALIZER,
-    Namespace,
-    Node,
-    Owner,
-    Pod,
-    PodEvent,
-    Progress,
-    Traits,
-    Usage,
-    Workload,
-)
 from podfinalizer.core.policy import duration
 from podfinalizer.kube import parsing
 from podfinalizer.kube.parsing import Identity, identity_of
 from podfinalizer.kueue import conditions, exits, wire
 from podfinalizer.kueue.templates import templates
+from podfinalizer.objects.events import PodEvent
+from podfinalizer.objects.namespaces import Namespace
+from podfinalizer.objects.nodes import Node
+from podfinalizer.objects.owners import Owner
+from podfinalizer.objects.pods import FINALIZER, Pod, Traits
+from podfinalizer.objects.workloads import Progress, ResourceUsage, Workload
 from podfinalizer.text import LONGEST_NAME, clipped
 
 Source = Raw | bytes
@@ -231,7 +225,7 @@ def _pod(raw: wire.Pod, group: str, whole: bool) -> Pod:
         complaint=complaint,
         other_gates=_other_gates(gates)[: 8 if whole else 3] if live and gates else (),
         unready=live and unready is not None,
-        hindrance=conditions.hindrance(status, whole) if waits and not gates else "",
+        start_problem=conditions.start_problem(status, whole) if waits and not gates else "",
         ended_at=conditions.since(unready) if terminated else None,
     )
 
@@ -338,12 +332,14 @@ def _with_details(found: Workload, raw: wire.Workload) -> Workload:
 
 def _usage(
     assignment: wire.Assignment, size: int | None, reclaimed: int, whole: bool
-) -> list[Usage]:
+) -> list[ResourceUsage]:
     admitted = wire.count(assignment.count) or size or 1
     flavors = assignment.flavors or {} if whole else {}
-    still_booked = min(admitted, max(0, (size or admitted) - reclaimed))
+    still_reserved = min(admitted, max(0, (size or admitted) - reclaimed))
     return [
-        Usage(_text(name), _text(str(quantity)), admitted, still_booked, str(flavors.get(name, "")))
+        ResourceUsage(
+            _text(name), _text(str(quantity)), admitted, still_reserved, str(flavors.get(name, ""))
+        )
         for name, quantity in (assignment.resource_usage or {}).items()
         if isinstance(quantity, str | int | float)
     ]

@@ -4,8 +4,8 @@ import re
 
 from msgspec import Raw, Struct, field
 
-from podfinalizer.core.versions import UNKNOWN_KUEUE, KueueVersion
 from podfinalizer.kube import parsing
+from podfinalizer.objects.versions import UNKNOWN_KUEUE, KueueVersion
 from podfinalizer.text import clipped
 
 # A digest overrides the tag beside it, and a suffix can mean any commit. So neither is proof.

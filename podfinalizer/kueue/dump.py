@@ -11,12 +11,14 @@ import yaml
 from msgspec import Raw, Struct, field
 from msgspec.structs import replace
 
-from podfinalizer.core.model import Owner, Pod, Workload
-from podfinalizer.core.queues import ClusterQueue, LocalQueue
-from podfinalizer.core.survey import Found, Gap, Survey
-from podfinalizer.core.versions import KUEUE_DEPLOYMENT, UNKNOWN_KUEUE
 from podfinalizer.kube import parsing
 from podfinalizer.kueue import decode, deployment, queues, wire, yaml_items
+from podfinalizer.kueue.survey import Found, Gap, Survey
+from podfinalizer.objects.owners import Owner
+from podfinalizer.objects.pods import Pod
+from podfinalizer.objects.queues import ClusterQueue, LocalQueue
+from podfinalizer.objects.versions import KUEUE_DEPLOYMENT, UNKNOWN_KUEUE
+from podfinalizer.objects.workloads import Workload
 
 SIZE_LIMIT = 4 << 30  # 28 KB for each of 150,000 pods
 

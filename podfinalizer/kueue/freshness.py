@@ -3,8 +3,11 @@
 from collections.abc import Callable, Iterable
 from typing import Protocol
 
-from podfinalizer.core.model import GroupKey, Namespace, Owner, Pod, Workload
 from podfinalizer.kueue.deployment import FoundKueue
+from podfinalizer.objects.namespaces import Namespace
+from podfinalizer.objects.owners import Owner
+from podfinalizer.objects.pods import GroupKey, Pod
+from podfinalizer.objects.workloads import Workload
 
 LIFETIME = 10.0
 

@@ -11,9 +11,11 @@ from typing import Any
 from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
-from podfinalizer.core.model import Condition, Pod, Progress, Request, Traits, Usage, Workload
 from podfinalizer.kube.store import Packing
 from podfinalizer.kube.watch import Name
+from podfinalizer.objects.conditions import Condition
+from podfinalizer.objects.pods import Pod, Traits
+from podfinalizer.objects.workloads import Progress, Request, ResourceUsage, Workload
 
 _RECENT = 1024
 
@@ -42,7 +44,7 @@ def _examples() -> bytes:
     progress = Progress(
         conditions, in_use_index=0, requests=tuple(Request("", r, "1") for r in resources)
     )
-    usage = tuple(Usage(each, "1") for each in resources)
+    usage = tuple(ResourceUsage(each, "1") for each in resources)
     traits = Traits(controller="replicaset/", parent="deployment/statefulset/", managed=True)
     pods = (
         Pod("", "", "", "", traits, phase)

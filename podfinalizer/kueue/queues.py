@@ -7,25 +7,25 @@ from itertools import product
 
 from msgspec import Raw, Struct, field
 
-from podfinalizer.core import quota
-from podfinalizer.core.model import Condition
-from podfinalizer.core.queues import (
+from podfinalizer.kube import parsing
+from podfinalizer.kube.parsing import Identity
+from podfinalizer.kueue import conditions, wire
+from podfinalizer.kueue.templates import Selector
+from podfinalizer.objects import quota
+from podfinalizer.objects.conditions import Condition
+from podfinalizer.objects.queues import (
     UNLIMITED,
     ClusterQueue,
     Cohort,
     Flavor,
     FlavorQuota,
+    FlavorResource,
     LocalQueue,
     Preemption,
-    Queue,
+    QueueObject,
     ResourceGroup,
-    Slot,
 )
-from podfinalizer.core.templates import Requirement, Taint, Toleration
-from podfinalizer.kube import parsing
-from podfinalizer.kube.parsing import Identity
-from podfinalizer.kueue import conditions, wire
-from podfinalizer.kueue.templates import Selector
+from podfinalizer.objects.templates import Requirement, Taint, Toleration
 
 KINDS = ("LocalQueue", "ClusterQueue", "Cohort", "ResourceFlavor")
 _Quantity = str | int | float | None
@@ -102,7 +102,7 @@ class _Queue(Struct):
     status: _Status = field(default_factory=_Status)
 
 
-def decode(kind: str, source: Raw | bytes) -> tuple[Identity, Queue]:
+def decode(kind: str, source: Raw | bytes) -> tuple[Identity, QueueObject]:
     """Raises ValueError: half of a queue would prove things that are not so."""
     raw = parsing.decode(source, _Queue)
     meta, spec, status = raw.metadata, raw.spec, raw.status
@@ -132,7 +132,7 @@ def decode(kind: str, source: Raw | bytes) -> tuple[Identity, Queue]:
         active=_active(status),
         strict=spec.queueing_strategy == "StrictFIFO",
         by_usage=(spec.admission_scope or _Scope()).admission_mode.startswith("UsageBased"),
-        shuns_borrowing=(spec.flavor_fungibility or _Fungibility()).when_can_borrow
+        avoids_borrowing=(spec.flavor_fungibility or _Fungibility()).when_can_borrow
         == "TryNextFlavor",
         namespaces=_requirements(spec.namespace_selector),
         preemption=_preemption(spec.preemption or _Preemption()),
@@ -153,24 +153,31 @@ def _preemption(it: _Preemption) -> Preemption:
     return Preemption(it.within_cluster_queue, it.reclaim_within_cohort, while_borrowing)
 
 
-def _every_slot(flavors: tuple[_Flavor, ...] | None) -> dict[Slot, _Amounts]:
+def _every_slot(flavors: tuple[_Flavor, ...] | None) -> dict[FlavorResource, _Amounts]:
     """Kueue has each flavor of a group list the same resources. One that is left out is 0."""
     given = dict(_slots(flavors))
-    return {(f, r): given.get((f, r), _Amounts()) for f, r in product(*_names(given))}
+    return {
+        FlavorResource(f, r): given.get(FlavorResource(f, r), _Amounts())
+        for f, r in product(*_names(given))
+    }
 
 
-def _names(slots: Collection[Slot]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def _names(slots: Collection[FlavorResource]) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The flavors and the resources, in their order."""
     return tuple({flavor: 0 for flavor, _ in slots}), tuple({name: 0 for _, name in slots})
 
 
-def _group(slots: dict[Slot, _Amounts]) -> ResourceGroup:
+def _group(slots: dict[FlavorResource, _Amounts]) -> ResourceGroup:
     flavors, resources = _names(slots)
     return ResourceGroup(resources, flavors)
 
 
-def _slots(flavors: tuple[_Flavor, ...] | None) -> Iterator[tuple[Slot, _Amounts]]:
-    return (((f.name, each.name), each) for f in flavors or () for each in f.resources or ())
+def _slots(flavors: tuple[_Flavor, ...] | None) -> Iterator[tuple[FlavorResource, _Amounts]]:
+    return (
+        (FlavorResource(f.name, each.name), each)
+        for f in flavors or ()
+        for each in f.resources or ()
+    )
 
 
 def _amount(value: _Quantity) -> Decimal:

@@ -7,7 +7,7 @@ only the flavors that the last pass tried.
 import re
 from functools import lru_cache
 
-from podfinalizer.core.model import Refusal
+from podfinalizer.objects.workloads import Refusal
 
 POD_SET = re.compile(r"couldn't assign flavors to pod set ([-\w]+): ")
 _NAME = r"(?P<flavor>[-.\w]+)"

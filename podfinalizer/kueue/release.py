@@ -2,10 +2,10 @@
 
 import structlog
 
-from podfinalizer.core.model import Pod, stuck_for
 from podfinalizer.core.releases import Release
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.kueue.cluster import Cluster
+from podfinalizer.objects.pods import Pod, stuck_for
 
 RELEASED = "FinalizerReleased"  # the reason of its Event
 LAST_OWNER_COST = "the group loses its Workload, and with it its quota and its place in the queue"

@@ -7,18 +7,21 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from podfinalizer.core.model import Group, Node, Owner, PodEvent
+from podfinalizer.core.group import Group
 from podfinalizer.core.policy import Policy
-from podfinalizer.core.survey import Found, Gap, Survey
 from podfinalizer.core.verdicts import decide
 from podfinalizer.kube.api import path
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.kube.informer import Resource
 from podfinalizer.kueue import decode, queues
-from podfinalizer.kueue.cache import ALL_NAMESPACES
 from podfinalizer.kueue.cluster import APPS, CORE, Cluster
 from podfinalizer.kueue.release import RELEASED
+from podfinalizer.kueue.survey import Found, Gap, Survey
 from podfinalizer.kueue.wire import KUEUE
+from podfinalizer.objects.events import PodEvent
+from podfinalizer.objects.nodes import Node
+from podfinalizer.objects.owners import Owner
+from podfinalizer.objects.scopes import ALL_NAMESPACES
 
 MOST_READS = 5  # beyond so many namespaces or Nodes, one list of all is quicker
 _OF_GROUPS = f"{KUEUE}/pod-group-name"
@@ -148,11 +151,11 @@ def look_closer(
     return Survey(objects, gaps=gaps, complete=frozenset(complete))
 
 
-def with_makers(cluster: Cluster, group: Group, policy: Policy, now: float) -> Group:
+def with_controllers(cluster: Cluster, group: Group, policy: Policy, now: float) -> Group:
     """Reads the owners that a verdict hangs on. Raises ApiError."""
     while any(pod.traits.controller and not pod.live for pod in group.pods):
-        asking = (each.pod for each in decide(group, policy, now) if each.hangs_on_its_maker)
-        if not (name := group.unread_maker(asking)):
+        asking = (each.pod for each in decide(group, policy, now) if each.depends_on_its_controller)
+        if not (name := group.next_owner_to_read(asking)):
             break
         group = group.with_owner(cluster.read_owner(group.key.namespace, name))
     return group

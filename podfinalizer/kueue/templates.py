@@ -7,10 +7,10 @@ from typing import Any
 
 from msgspec import Raw, Struct, field
 
-from podfinalizer.core import quota
-from podfinalizer.core.templates import Requirement, Template, Toleration
 from podfinalizer.kube import parsing
 from podfinalizer.kueue import wire
+from podfinalizer.objects import quota
+from podfinalizer.objects.templates import Requirement, Template, Toleration
 from podfinalizer.text import clipped
 
 _Amounts = dict[str, Decimal]

@@ -12,7 +12,7 @@ from podfinalizer.kube import identity
 from podfinalizer.kube.api import Api
 from podfinalizer.kube.config import ConfigError
 from podfinalizer.kube.errors import ApiError, log_failure
-from podfinalizer.kube.throttle import Throttle
+from podfinalizer.kube.rate_limiter import RateLimiter
 
 KEPT_FOR = 60.0
 _THROUGH_AN_OUTAGE = 3600.0  # or the alerts would go blind just when the API server is away
@@ -25,7 +25,7 @@ ALLOWED, UNKNOWN, FORBIDDEN, TOO_MANY, CANNOT_TELL = 200, 401, 403, 429, 503
 class Access:
     def __init__(self, connect: Callable[[], Api]) -> None:
         self._connect = cache(connect)
-        self._strangers = Throttle(1 / BETWEEN_STRANGERS, time.sleep)
+        self._strangers = RateLimiter(1 / BETWEEN_STRANGERS, time.sleep)
         self._lock = threading.Lock()
         # Both by a token's digest.
         self._answers: dict[bytes, tuple[int, float]] = {}  # with their time

@@ -12,13 +12,13 @@ from collections.abc import Callable
 
 from msgspec import Struct, field
 
-from podfinalizer.core.model import FINALIZER, Pod
 from podfinalizer.core.releases import Release
 from podfinalizer.kube.api import Api, micro_time, path
 from podfinalizer.kube.errors import ApiError, log_failure
-from podfinalizer.kube.throttle import Throttle
+from podfinalizer.kube.rate_limiter import RateLimiter
 from podfinalizer.kueue.release import LAST_OWNER_COST, RELEASED
 from podfinalizer.monitoring import metrics
+from podfinalizer.objects.pods import FINALIZER, Pod
 from podfinalizer.text import printable
 
 ROOT = "/apis/events.k8s.io/v1"
@@ -48,7 +48,7 @@ def released(release: Release) -> Event:
 class Recorder:
     def __init__(self, api: Api, qps: float, releasing: Callable[[], bool]) -> None:
         self._api = api
-        self._throttle = Throttle(qps, time.sleep)
+        self._limiter = RateLimiter(qps, time.sleep)
         self._releasing = releasing
         self._backlog: queue.Queue[Event] = queue.Queue(BACKLOG)
 
@@ -65,7 +65,7 @@ class Recorder:
             deadline = time.monotonic() + _LONGEST_WAIT
             while self._releasing() and time.monotonic() < deadline:
                 time.sleep(_LOOK_AGAIN)
-            self._throttle.wait()
+            self._limiter.wait()
             try:
                 send(self._api, event)
             except Exception as error:
@@ -81,7 +81,7 @@ class Recorder:
     def _dropped(self, error: Exception) -> None:
         metrics.EVENTS_DROPPED.inc()
         if isinstance(error, ApiError):
-            self._throttle.pause(error.retry_after)
+            self._limiter.pause(error.retry_after)
         if not (isinstance(error, ApiError) and error.says_namespace_ending()):
             log_failure("cannot record an Event", error, resource="events")
 

@@ -9,12 +9,12 @@ from msgspec import Struct
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from podfinalizer.core.model import GroupKey
 from podfinalizer.core.verdicts import Hold
 from podfinalizer.explain.stages import DIAGNOSES
 from podfinalizer.kube.informer import Informer
 from podfinalizer.monitoring.inspector import Inspector
 from podfinalizer.monitoring.totals import NANO, Series
+from podfinalizer.objects.pods import GroupKey
 
 
 class Readings(Struct, frozen=True):

@@ -13,18 +13,20 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from podfinalizer.core.model import GroupKey, Namespace, Pod, Workload
 from podfinalizer.core.policy import Policy
-from podfinalizer.core.queues import Queues
-from podfinalizer.core.survey import Survey
 from podfinalizer.core.verdicts import Hold
 from podfinalizer.explain.census import Surroundings, plainly_runs
 from podfinalizer.explain.dryrun.backlog import Backlog
 from podfinalizer.explain.report import UNSEEN, Report
 from podfinalizer.kube.schedule import Schedule
 from podfinalizer.kueue.cache import Cache
+from podfinalizer.kueue.survey import Survey
 from podfinalizer.monitoring.notices import Notices
 from podfinalizer.monitoring.totals import WITHOUT_QUOTA, Series, Totals
+from podfinalizer.objects.namespaces import Namespace
+from podfinalizer.objects.pods import GroupKey, Pod
+from podfinalizer.objects.queues import Queues
+from podfinalizer.objects.workloads import Workload
 
 PERIOD = 5.0  # between looks at what has changed, unless a scrape asks sooner
 QUEUES_LAST = 30.0  # they are listed, and only while some group waits for quota

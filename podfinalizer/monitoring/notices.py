@@ -8,12 +8,12 @@ from collections import Counter, OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from podfinalizer.core.model import GroupKey, Pod
 from podfinalizer.explain import census
 from podfinalizer.explain.report import Report
 from podfinalizer.explain.wording import Commands
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.monitoring.events import Event
+from podfinalizer.objects.pods import GroupKey, Pod
 from podfinalizer.text import clipped
 
 IN_TROUBLE, REFUSED = "GroupInTrouble", "ReleaseRefused"

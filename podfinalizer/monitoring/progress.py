@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from podfinalizer.core.model import GroupKey
+from podfinalizer.objects.pods import GroupKey
 
 _FAIR_TRIES = 3
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
-from typing import Any
+from typing import Any, NamedTuple
 
 import structlog
 from msgspec import Struct
@@ -31,8 +31,13 @@ _LONGEST_REQUEST = 16 << 10
 log = structlog.get_logger()
 
 
+class Health(NamedTuple):
+    is_healthy: bool
+    text: str
+
+
 class Routes(Struct, frozen=True):
-    health: Callable[[], tuple[bool, str]]  # whether it is healthy, and in words
+    health: Callable[[], Health]
     ready: Callable[[], bool]
     access: Access | None = None  # with it, all routes are over TLS, and /metrics needs a token
 
@@ -107,8 +112,8 @@ class _Server(ThreadingTCPServer):
     def answer(self, route: str, authorization: str) -> tuple[int, bytes]:
         match route:
             case "/healthz":
-                healthy, how = self._routes.health()
-                return 200 if healthy else 500, f"{how}\n".encode()
+                health = self._routes.health()
+                return 200 if health.is_healthy else 500, f"{health.text}\n".encode()
             case "/readyz":
                 synced = self._routes.ready()
                 return (200, b"ok\n") if synced else (503, b"caches not in sync\n")

@@ -6,9 +6,9 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from podfinalizer.core.model import GroupKey, stuck_for
 from podfinalizer.core.verdicts import Hold
 from podfinalizer.explain.report import Report
+from podfinalizer.objects.pods import GroupKey, stuck_for
 from podfinalizer.text import printable
 
 Series = tuple[str, ...]  # a name, and the values of its labels

@@ -5,7 +5,7 @@ It does only what it is told, and never lifts a finalizer.
 
 import copy
 
-from podfinalizer.core.model import FINALIZER
+from podfinalizer.objects.pods import FINALIZER
 from podfinalizer.sandbox import objects
 from podfinalizer.sandbox.client import Client, Object
 from podfinalizer.sandbox.objects import KUEUE, ROLE, condition

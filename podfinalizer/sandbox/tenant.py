@@ -6,8 +6,8 @@ A stand-in makes a thing happen. For a real one, the same method waits until it 
 from dataclasses import dataclass
 from typing import Protocol
 
-from podfinalizer.core.model import FINALIZER
 from podfinalizer.kueue.release import RELEASED
+from podfinalizer.objects.pods import FINALIZER
 from podfinalizer.sandbox import SandboxError, wait_for
 from podfinalizer.sandbox.client import Client, Object
 from podfinalizer.sandbox.objects import KUEUE, named

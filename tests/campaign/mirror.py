@@ -7,10 +7,10 @@ from functools import partial
 
 import msgspec
 
-from podfinalizer.core.model import FINALIZER
 from podfinalizer.kube.informer import Informer, Resource
 from podfinalizer.kube.parsing import identity_of
 from podfinalizer.kube.store import Store
+from podfinalizer.objects.pods import FINALIZER
 from podfinalizer.sandbox import wait_for
 
 

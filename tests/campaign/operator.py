@@ -11,12 +11,12 @@ import time
 from pathlib import Path
 
 from podfinalizer.core.policy import Policy
-from podfinalizer.core.survey import Survey
 from podfinalizer.explain import census
 from podfinalizer.explain.report import reports_on
 from podfinalizer.explain.wording import HOLD_THE_LAUNCHER
 from podfinalizer.kueue import queues, sources
 from podfinalizer.kueue.cluster import Cluster
+from podfinalizer.kueue.survey import Survey
 from podfinalizer.sandbox.objects import QUEUE
 from tests.campaign import events, obstacles
 from tests.campaign.lives import GRACE

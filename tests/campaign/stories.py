@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from random import Random
 
-from podfinalizer.core.model import FINALIZER
+from podfinalizer.objects.pods import FINALIZER
 from tests.campaign import events
 from tests.campaign.lives import Life
 from tests.campaign.mirror import name, uid

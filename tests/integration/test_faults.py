@@ -6,8 +6,8 @@ import json
 
 import pytest
 
-from podfinalizer.core.model import FINALIZER
 from podfinalizer.kube.watch import PAGE_SIZE
+from podfinalizer.objects.pods import FINALIZER
 from podfinalizer.sandbox import wait_for
 from tests.support.command import NEVER_TIMES_OUT
 from tests.support.faults import add_bystanders, assert_unharmed

@@ -86,7 +86,7 @@ def test_it_works_up_to_its_limit_of_namespaces_and_refuses_one_more(stage, laun
 def test_a_pod_that_no_kubelet_has_started_waits_for_no_kubelet(stage, run):
     pods = [stage.add_pod(name, size=2) for name in "ab"]
     stage.kueue.admit(stage.namespace, "g", pods)
-    run(program=tuned(core__waits__LONGEST_BLOCK=3600)).await_ready()
+    run(program=tuned(core__waits__wait__LONGEST_BLOCK=3600)).await_ready()
     stage.kueue.evict(stage.namespace, "g", ["a"])
     stage.kubelet.set_status(stage.namespace, "a", {"phase": "Succeeded"})
     stage.await_released("a")

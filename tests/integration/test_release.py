@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from podfinalizer.core.model import FINALIZER
+from podfinalizer.objects.pods import FINALIZER
 from tests.support.command import MODULE, environment, podfinalizer
 from tests.support.stage import POD_RULE, WORKLOAD_RULE
 from tests.support.webhook import refusing, webhook

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from podfinalizer.core.model import FINALIZER
+from podfinalizer.objects.pods import FINALIZER
 from podfinalizer.sandbox import wait_for
 from podfinalizer.sandbox.objects import KUEUE
 from tests.support.command import NEVER_TIMES_OUT, podfinalizer, tuned

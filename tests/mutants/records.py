@@ -4,8 +4,9 @@ import ast
 import inspect
 from pathlib import Path
 
-from podfinalizer.core.grounds import ITSELF
-from podfinalizer.core.rules import RULES, MayCost
+from podfinalizer.core.preconditions import NO_PRECONDITIONS
+from podfinalizer.core.rule import MayCost
+from podfinalizer.core.rules import RULES
 from podfinalizer.core.waits import WAITS
 
 UNIT = "tests/unit/core tests/unit/controller/test_reconcile.py tests/unit/cli/test_cases.py"
@@ -20,13 +21,13 @@ def mutants():
             rest = f"WAITS[{number}].blocks[:{at}] + WAITS[{number}].blocks[{at + 1}:]"
             yield set_field("blocks", rest)
         if wait.rests_on.__name__ != "<lambda>":
-            yield set_field("rests_on", "lambda *_: ITSELF")
+            yield set_field("rests_on", "lambda *_: NO_PRECONDITIONS")
         yield from _without_a_condition("core/waits.py", wait.applies, *wait.blocks, wait.rests_on)
     for name, rule in RULES.items():
         set_field = _setter("core/rules.py", f"RULES[{name!r}]", name)
         yield set_field("matches", "lambda *_: False")
-        if rule.rests_on is not ITSELF:
-            yield set_field("rests_on", "ITSELF")
+        if rule.rests_on is not NO_PRECONDITIONS:
+            yield set_field("rests_on", "NO_PRECONDITIONS")
         if rule.may_cost is MayCost.NOTHING and name != "no-workload":  # which has none to cost
             yield set_field("may_cost", "MayCost.WORKLOAD", "tests/simulation")
         yield from _without_a_condition("core/rules.py", rule.matches)

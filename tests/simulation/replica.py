@@ -3,6 +3,7 @@
 Wherever a worker waits, reads or patches, the world, the watches and the other workers move on.
 """
 
+import math
 from collections import deque
 from dataclasses import dataclass, replace
 
@@ -12,7 +13,7 @@ from podfinalizer.core.policy import abandoned_at, needs_its_name
 from podfinalizer.core.releases import Release
 from podfinalizer.core.verdicts import decide
 from podfinalizer.kube.errors import ApiError
-from podfinalizer.kube.throttle import Throttle
+from podfinalizer.kube.rate_limiter import RateLimiter
 from podfinalizer.kube.watch import Changed, InSync, Interrupted, Listed, Listing
 from podfinalizer.kueue.cache import Cache
 from podfinalizer.kueue.deployment import FoundKueue
@@ -61,15 +62,15 @@ class Replica:
         self.unanswered = set()  # the groups whose last read of an owner has failed
         self.knowledge = {}  # by group: what was read of it, unless the cache has seen newer
         self._working_on, self._helpers, self.shared = [], [], {}
-        throttle = Throttle(0, None, clock := lambda: self.world.now + self.skew)
-        throttle.wait = lambda until: self.meanwhile() or True
+        limiter = RateLimiter(0, None, clock := lambda: self.world.now + self.skew)
+        limiter.wait = lambda until: self.meanwhile() or True
         times = clock, lambda: self.world.now
-        self.wiring = Wiring(self, throttle, self.policy, self.head_start, *times, size=(3, 0))
-        self.cache, self.lists = self.wiring.cache, self.wiring.reconciler.lists
+        self.wiring = Wiring(self, limiter, self.policy, self.head_start, *times, size=(3, 0))
+        self.cache, self.lists = self.wiring.cache, self.wiring.lists
         snapshot, current_pods = self.wiring.handlers.snapshot, self.lists.current_pods
 
-        def noting_snapshot(key, may_retry):
-            if taken := snapshot(key, may_retry):
+        def noting_snapshot(key):
+            if taken := snapshot(key):
                 self.decisions[key], self.knowledge[key] = self.judge.note_decision(), {}
                 self.seen[key] = taken.group
             return taken
@@ -212,6 +213,9 @@ class Replica:
             self.wiring.results.clear()
         return key is not None
 
+    def acts_until(self):
+        return math.inf
+
     def renew_credentials(self):
         self.meanwhile()
 
@@ -241,7 +245,7 @@ class Replica:
         self.work()
         self.reads_fail = False
 
-    def write(self, release, send_by, due_since):
+    def write(self, release, send_by):
         try:
             request = self._send(release)
             self.meanwhile()

@@ -5,18 +5,18 @@ from random import Random
 
 import pytest
 
-from podfinalizer.core.model import group_of
+from podfinalizer.core.group import group_of
 from podfinalizer.core.policy import Policy
-from podfinalizer.core.queues import LocalQueue, Queues
-from podfinalizer.core.survey import Survey
 from podfinalizer.explain.census import Surroundings
 from podfinalizer.explain.dryrun.backlog import Backlog
 from podfinalizer.explain.report import Report
 from podfinalizer.kube.watch import Changed, InSync, Interrupted
 from podfinalizer.kueue.cache import Cache
+from podfinalizer.kueue.survey import Survey
 from podfinalizer.monitoring import inspector
 from podfinalizer.monitoring.notices import Notices
 from podfinalizer.monitoring.totals import Totals
+from podfinalizer.objects.queues import LocalQueue, Queues
 from tests.simulation import world
 from tests.simulation.world import Shape, World
 from tests.support.builders import NOW, failed, workload

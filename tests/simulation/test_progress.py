@@ -7,7 +7,7 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
-from podfinalizer.controller.workers import TURN
+from podfinalizer.controller.helpers import PATCHES_IN_A_ROW
 from podfinalizer.kueue.freshness import LIFETIME
 from tests.simulation.timed import Pace, Timed
 from tests.support.builders import NOW, exited, failed, running, withdrawn, workload
@@ -133,7 +133,7 @@ def test_a_large_group_keeps_another_namespace_waiting_for_one_turn(qps):
         timed.put(placed(found, "large", "g"))
     timed.clock.sleep(0.05)
     timed.put(placed(exited("single"), "other", ""))
-    assert timed.run({"single"}, 1000)["single"] <= min(TURN / qps + 0.2, 5 / qps + 1)
+    assert timed.run({"single"}, 1000)["single"] <= min(PATCHES_IN_A_ROW / qps + 0.2, 5 / qps + 1)
 
 
 def test_many_cancelled_groups_drain_at_the_rate_allowed_on_few_lists():

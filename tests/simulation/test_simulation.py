@@ -9,8 +9,8 @@ import pytest
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
-from podfinalizer.controller.handlers import Changes
-from podfinalizer.core.model import Group
+from podfinalizer.controller.changes import Changes
+from podfinalizer.core.group import Group
 from podfinalizer.core.policy import Policy
 from podfinalizer.core.rules import RULES
 from podfinalizer.core.verdicts import decide

@@ -1,6 +1,6 @@
 """The real workers, each on a thread, under a clock that moves only when all of them wait.
 
-So reads, the throttle and an exec plugin take as long as they really would, at no cost.
+So reads, the limiter and an exec plugin take as long as they really would, at no cost.
 """
 
 import heapq
@@ -10,13 +10,13 @@ import threading
 from collections import Counter
 from dataclasses import dataclass
 
-from podfinalizer.core.model import Pod
 from podfinalizer.core.policy import Policy
 from podfinalizer.kube.errors import ApiError
-from podfinalizer.kube.throttle import Throttle
+from podfinalizer.kube.rate_limiter import RateLimiter
 from podfinalizer.kube.watch import Changed, InSync
 from podfinalizer.kueue.deployment import FoundKueue
 from podfinalizer.kueue.freshness import LIFETIME
+from podfinalizer.objects.pods import Pod
 from tests.support.builders import KUEUE, NOW
 from tests.support.wiring import Wiring
 
@@ -87,8 +87,8 @@ class Timed:
         self.patch_takes = {}  # by namespace
         self._read_at, self._renew_at = {}, NOW + 2 * pace.read + 0.001
         now = lambda: self.clock.now  # noqa: E731
-        throttle = Throttle(pace.qps, self.clock.sleep, now)
-        self.wiring = Wiring(self, throttle, Policy(), 5, now, now, size=(workers, pace.qps))
+        limiter = RateLimiter(pace.qps, self.clock.sleep, now)
+        self.wiring = Wiring(self, limiter, Policy(), 5, now, now, size=(workers, pace.qps))
         self.cache = self.wiring.cache
         for store in self.cache.scopes[""].stores.values():
             store.apply(InSync())
@@ -109,6 +109,9 @@ class Timed:
         self.clock.finish()
         assert not self.clock.errors, self.clock.errors
         return {uid: released_at.get(uid, math.inf) - NOW for uid in uids}
+
+    def acts_until(self):
+        return math.inf
 
     def renew_credentials(self):
         if self.pace.renewal and self.clock.now >= self._renew_at:
@@ -163,7 +166,7 @@ class Timed:
 
         return join
 
-    def write(self, release, send_by, due_since):
+    def write(self, release, send_by):
         pod = release.pod
         age = self.clock.now - self._read_at.get(pod.key, self.clock.now)
         assert age <= LIFETIME, f"sent {age:.0f} s after its read"

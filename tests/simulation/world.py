@@ -11,9 +11,12 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from podfinalizer.core.model import FINALIZER, Namespace, Owner, Pod, Traits, Workload
-from podfinalizer.core.versions import KueueVersion
 from podfinalizer.kube.watch import Changed
+from podfinalizer.objects.namespaces import Namespace
+from podfinalizer.objects.owners import Owner
+from podfinalizer.objects.pods import FINALIZER, Pod, Traits
+from podfinalizer.objects.versions import KueueVersion
+from podfinalizer.objects.workloads import Workload
 
 NAMESPACE = "ml"
 OTHER = "example.com/other"

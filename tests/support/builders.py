@@ -1,7 +1,10 @@
 """Short ways to write the model's pods, Workloads and groups. A pod's UID is its name."""
 
-from podfinalizer.core.model import Group, GroupKey, Owner, Pod, Traits, Workload
-from podfinalizer.core.versions import KueueVersion
+from podfinalizer.core.group import Group
+from podfinalizer.objects.owners import Owner
+from podfinalizer.objects.pods import GroupKey, Pod, Traits
+from podfinalizer.objects.versions import KueueVersion
+from podfinalizer.objects.workloads import Workload
 
 KUEUE = KueueVersion((0, 19, 2))
 NOW = 10_000.0

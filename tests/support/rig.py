@@ -6,12 +6,13 @@ Its one worker stops at each patch, until the test asks for the next.
 import math
 import threading
 
-from podfinalizer.core.model import Owner, Pod
 from podfinalizer.core.policy import Policy
 from podfinalizer.kube.errors import ApiError
-from podfinalizer.kube.throttle import Throttle
+from podfinalizer.kube.rate_limiter import RateLimiter
 from podfinalizer.kube.watch import Changed, InSync
 from podfinalizer.kueue.deployment import FoundKueue
+from podfinalizer.objects.owners import Owner
+from podfinalizer.objects.pods import Pod
 from tests.support.builders import KUEUE, NOW, running, workload
 from tests.support.wiring import Wiring
 
@@ -21,7 +22,7 @@ class Rig:
     kueue = KUEUE
 
     def __init__(self, *objects, abandoned_after=None, head_start=5, qps=0):
-        self.now, self.acts_until = NOW, math.inf
+        self.now, self.lease_ends_at = NOW, math.inf
         self.server, self.reads = {}, []
         self.broken, self.pod_read_takes = False, 0
         self.during_reads = []  # each is put after one read of the Workload, before its reply
@@ -30,8 +31,8 @@ class Rig:
         self._in_flight = self._crash = None
         self._workers_turn, self._tests_turn = threading.Semaphore(0), threading.Semaphore(0)
         policy, clock = Policy(abandoned_after=abandoned_after), lambda: self.now
-        throttle = Throttle(qps, self._sleep, clock)
-        self.wiring = Wiring(self, throttle, policy, head_start, clock, clock, size=(1, 0))
+        limiter = RateLimiter(qps, self._sleep, clock)
+        self.wiring = Wiring(self, limiter, policy, head_start, clock, clock, size=(1, 0))
         self.stores = self.wiring.cache.scopes[""].stores
         for store in self.stores.values():
             store.apply(InSync())
@@ -82,10 +83,13 @@ class Rig:
     def find_kueue(self):
         return FoundKueue(self.kueue)
 
+    def acts_until(self):
+        return self.lease_ends_at
+
     def renew_credentials(self):
         pass
 
-    def write(self, release, send_by, due_since):
+    def write(self, release, send_by):
         self._in_flight, self.refuses = release, False
         self._tests_turn.release()
         self._workers_turn.acquire()
@@ -119,7 +123,7 @@ class Rig:
             while True:
                 if (key := self.wiring.queue.poll()) is not None:
                     self.wiring.work(key)
-                elif self.wiring.reconciler.lists.namespaces and self.now < gathered_at:
+                elif self.wiring.lists.namespaces and self.now < gathered_at:
                     self.now += 0.1
                 else:
                     return

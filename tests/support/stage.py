@@ -5,8 +5,8 @@ import itertools
 import json
 from concurrent.futures import ThreadPoolExecutor
 
-from podfinalizer.core.model import FINALIZER
 from podfinalizer.kube.errors import ApiError
+from podfinalizer.objects.pods import FINALIZER
 from podfinalizer.sandbox import objects, wait_for
 from podfinalizer.sandbox.control_plane import workload_crd
 from podfinalizer.sandbox.kubelet import KubeletStandIn

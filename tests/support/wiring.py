@@ -1,12 +1,12 @@
 """The real handlers, queue, reconciler and worker's loop, around a server that a test plays."""
 
-import math
-from functools import partial
-
 from podfinalizer.controller import workers
+from podfinalizer.controller.confirm import Confirmer
 from podfinalizer.controller.handlers import Handlers
+from podfinalizer.controller.helpers import IdleWorkers
 from podfinalizer.controller.podlists import PodLists
 from podfinalizer.controller.reconcile import Reconciler
+from podfinalizer.controller.settings import Settings
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.kueue.cache import Cache
 from podfinalizer.monitoring.progress import Setbacks
@@ -17,25 +17,23 @@ class Bug(BaseException):
 
 
 class Wiring:
-    """`server` has the direct reads, `kueue`, `write`, `renew_credentials` and `start`."""
+    """`server` has the direct reads, `kueue`, `start`, and all that `reconcile.Server` asks for."""
 
-    def __init__(self, server, throttle, policy, head_start, clock, server_clock, size=(8, 0)):
+    def __init__(self, server, limiter, policy, head_start, clock, server_clock, size=(8, 0)):
         self.cache, self.queue = Cache(), workers.new_queue(*size, clock)
         self.cache.kueue = server.kueue
-        self.handlers = Handlers(self.cache, self.queue.add, clock, server_clock)
+        self.handlers = Handlers(self.cache, self.queue, clock, server_clock)
         self.setbacks, self.results = Setbacks(clock), []
+        self.lists = PodLists(self.queue.add, clock)
         self.reconciler = Reconciler(
-            reader=server,
-            write=server.write,
-            renew_credentials=server.renew_credentials,
             handlers=self.handlers,
-            lists=PodLists(self.queue.add, clock),
-            throttle=throttle,
-            in_parallel=partial(workers.in_parallel, self.queue, server.start),
-            is_rate_limited=self.queue.is_rate_limited,
-            acts_until=lambda: getattr(server, "acts_until", math.inf),
-            policy=policy,
-            head_start=head_start,
+            confirmer=Confirmer(server, self.lists, clock),
+            server=server,
+            helpers=IdleWorkers(self.queue, server.start),
+            limiter=limiter,
+            settings=Settings(
+                kubeconfig=None, context=None, namespaces=(), policy=policy, head_start=head_start
+            ),
             clock=clock,
         )
 
@@ -45,7 +43,7 @@ class Wiring:
     def remembers(self):
         """Whatever it keeps of any group, the cache aside."""
         handlers, reconciler, queue = self.handlers, self.reconciler, self.queue
-        kept = (handlers._running, reconciler.memos, reconciler.lists.namespaces, self.setbacks)
+        kept = (handlers._running, reconciler.memos, self.lists.namespaces, self.setbacks)
         return [each for each in (*kept, queue._retries, queue._busy) if each]
 
     def _report(self, key, result):

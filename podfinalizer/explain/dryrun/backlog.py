@@ -10,12 +10,13 @@ from decimal import Decimal
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from podfinalizer.core import quota
-from podfinalizer.core.model import Group, Workload
-from podfinalizer.core.queues import ClusterQueue, Queues, Slot
-from podfinalizer.core.survey import Survey
+from podfinalizer.core.group import Group
 from podfinalizer.explain.dryrun.needs import Demand, demand
 from podfinalizer.explain.dryrun.tree import Node, Tree
+from podfinalizer.kueue.survey import Survey
+from podfinalizer.objects import quota
+from podfinalizer.objects.queues import ClusterQueue, FlavorResource, Queues
+from podfinalizer.objects.workloads import Workload
 
 if TYPE_CHECKING:
     from podfinalizer.explain.diagnosis import Diagnosis
@@ -104,19 +105,21 @@ class Backlog:
         """Some of the Workloads that have quota in it."""
         return self._booking[cluster_queue][:MOST_HOLDERS]
 
-    def all_holders(self, cluster_queue: str, slot: Slot) -> list[Holder]:
+    def all_holders(self, cluster_queue: str, slot: FlavorResource) -> list[Holder]:
         """A dump that was made by hand can leave a Workload's flavors out."""
-        keys = (cluster_queue, slot), (cluster_queue, ("", slot[1]))
+        keys = (cluster_queue, slot), (cluster_queue, FlavorResource("", slot[1]))
         return [each for key in keys for each in self._holding.get(key, ())]
 
-    def _holders(self, cluster_queue: str, slot: Slot) -> list[Holder]:
+    def _holders(self, cluster_queue: str, slot: FlavorResource) -> list[Holder]:
         return _largest(iter(self.all_holders(cluster_queue, slot)))
 
-    def _holders_in_tree(self, root: Node | None, slot: Slot, only_borrowers: bool) -> list[Holder]:
+    def _holders_in_tree(
+        self, root: Node | None, slot: FlavorResource, only_borrowers: bool
+    ) -> list[Holder]:
         queues = (q for q in self.tree_of(root) if not only_borrowers or self.borrows(q, slot))
         return _largest(each for queue in queues for each in self.holders(queue.name, slot))
 
-    def borrows(self, queue: ClusterQueue, slot: Slot) -> bool:
+    def borrows(self, queue: ClusterQueue, slot: FlavorResource) -> bool:
         return (
             slot in queue.quotas and self.today.used(queue.name, slot) > queue.quotas[slot].nominal
         )
@@ -155,12 +158,14 @@ class Backlog:
         return found
 
     @cached_property
-    def _holding(self) -> defaultdict[tuple[str, Slot], list[Holder]]:
+    def _holding(self) -> defaultdict[tuple[str, FlavorResource], list[Holder]]:
         found = defaultdict(list)
         for each in self.workloads:
-            amounts = defaultdict[Slot, Decimal](Decimal)
+            amounts = defaultdict[FlavorResource, Decimal](Decimal)
             for usage in each.usage:
-                amounts[usage.flavor, usage.resource] += quota.bounded(quota.still_booked(usage))
+                amounts[FlavorResource(usage.flavor, usage.resource)] += quota.bounded(
+                    quota.still_reserved(usage)
+                )
             for slot in filter(amounts.get, amounts):
                 found[each.cluster_queue, slot].append(Holder(each, amounts[slot]))
         return found
@@ -181,11 +186,11 @@ class Backlog:
         progress, local = workload.progress, self.queues.local_queue_of(workload)
         requeued = progress.condition("Requeued")
         sits_out = (
-            progress.condition("WaitingForReplacementPods").holds,
+            progress.condition("WaitingForReplacementPods").is_true,
             progress.condition("QuotaReserved").reason == "OnHold",
             progress.gated_by,
             progress.retry_at is not None,
-            requeued.reason and not requeued.holds,
+            requeued.reason and not requeued.is_true,
             local and local.stop_policy,
         )
         return workload.readable and workload.active and not (workload.holds_quota or any(sits_out))

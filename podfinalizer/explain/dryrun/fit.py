@@ -5,9 +5,9 @@ from decimal import Decimal
 
 from msgspec import Struct
 
-from podfinalizer.core.queues import ClusterQueue, ResourceGroup, Slot
+from podfinalizer.objects.queues import ClusterQueue, FlavorResource, ResourceGroup
 
-Available = Callable[[Slot], Decimal]
+Available = Callable[[FlavorResource], Decimal]
 Given = Mapping[str, Sequence["Need"]]  # the roles that each flavor has got so far
 _MOST_PASSES = 500  # past that, what has not been proved impossible is taken to be possible
 
@@ -21,7 +21,7 @@ class Need(Struct, frozen=True):
 
 
 class Shortfall(Struct, frozen=True):
-    slot: Slot
+    slot: FlavorResource
     needs: Decimal
     has: Decimal
 
@@ -48,12 +48,14 @@ def misfit(needs: Sequence[Need], queue: ClusterQueue, available: Available) -> 
     return None
 
 
-def usable_slots(needs: Sequence[Need], queue: ClusterQueue) -> Iterator[tuple[Slot, Decimal]]:
+def usable_slots(
+    needs: Sequence[Need], queue: ClusterQueue
+) -> Iterator[tuple[FlavorResource, Decimal]]:
     """Each quota that some role could be given, with what that role would take of it."""
     for need in needs:
         for flavor, resource in queue.quotas:
             if flavor not in need.refused and need.amounts.get(resource):
-                yield (flavor, resource), need.amounts[resource]
+                yield FlavorResource(flavor, resource), need.amounts[resource]
 
 
 def _can_be_assigned(
@@ -96,7 +98,7 @@ def _choices(
         if flavor in need.refused or any(_shortfalls(sharing, flavor, group, has)):
             continue
         borrows = any(_shortfalls(sharing, flavor, group, lambda slot: queue.quotas[slot].nominal))
-        if not (borrows and queue.shuns_borrowing):
+        if not (borrows and queue.avoids_borrowing):
             yield flavor, (at + 1) % len(group.flavors)
             return
         by_borrowing.append(flavor)
@@ -109,8 +111,8 @@ def _shortfalls(
 ) -> Iterator[Shortfall]:
     for resource in group.resources:
         amount = sum((need.amounts.get(resource, Decimal()) for need in sharing), Decimal())
-        if amount and amount > (has := available((flavor, resource))):
-            yield Shortfall((flavor, resource), amount, has)
+        if amount and amount > (has := available(FlavorResource(flavor, resource))):
+            yield Shortfall(FlavorResource(flavor, resource), amount, has)
 
 
 def _why_not(

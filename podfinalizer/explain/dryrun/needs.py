@@ -6,12 +6,12 @@ from decimal import Decimal
 
 from msgspec import Struct
 
-from podfinalizer.core import quota
-from podfinalizer.core.model import Refusal, Workload
-from podfinalizer.core.queues import ClusterQueue, Flavor
-from podfinalizer.core.templates import Template
-from podfinalizer.core.versions import KueueVersion
 from podfinalizer.explain.dryrun.fit import Need
+from podfinalizer.objects import quota
+from podfinalizer.objects.queues import ClusterQueue, Flavor
+from podfinalizer.objects.templates import Template
+from podfinalizer.objects.versions import KueueVersion
+from podfinalizer.objects.workloads import Refusal, Workload
 
 _KUEUE_SAYS = {
     "taint": "has a taint that the pods do not tolerate",

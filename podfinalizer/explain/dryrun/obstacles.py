@@ -5,14 +5,14 @@ from decimal import Decimal
 
 from msgspec import Struct
 
-from podfinalizer.core import quota
-from podfinalizer.core.model import Refusal, Workload
-from podfinalizer.core.queues import UNLIMITED, ClusterQueue, Queues, Slot
 from podfinalizer.explain.dryrun import wording
 from podfinalizer.explain.dryrun.backlog import Backlog
 from podfinalizer.explain.dryrun.fit import misfit, usable_slots
 from podfinalizer.explain.dryrun.needs import Demand
 from podfinalizer.explain.dryrun.tree import Node
+from podfinalizer.objects import quota
+from podfinalizer.objects.queues import UNLIMITED, ClusterQueue, FlavorResource, Queues
+from podfinalizer.objects.workloads import Refusal, Workload
 
 _BROKEN_QUEUE = {"Inadmissible", "Misconfigured", "Suspended"}  # reasons of QuotaReserved=False
 _DRAINED = {"ClusterQueueStopped", "LocalQueueStopped"}  # reasons of an eviction
@@ -45,7 +45,7 @@ def obstacle(workload: Workload, needs: Demand, backlog: Backlog) -> Obstacle | 
 def was_drained(workload: Workload) -> bool:
     """A person has put its queue on HoldAndDrain, and Kueue has not requeued it since."""
     requeued = workload.progress.condition("Requeued")
-    return not requeued.holds and requeued.reason in _DRAINED
+    return not requeued.is_true and requeued.reason in _DRAINED
 
 
 def _broken_queue(
@@ -57,12 +57,12 @@ def _broken_queue(
     if queue:
         # The reason Stopped hides any other, which only the message then lists after a comma.
         state = queue.active
-        if state and not state.holds and (state.reason != "Stopped" or "," in state.message):
+        if state and not state.is_true and (state.reason != "Stopped" or "," in state.message):
             why = f'Its ClusterQueue {queue.name} is inactive. Kueue says: "{state.message}"'
             return Obstacle(why, "have an administrator fix what that names:", look_at)
         return None
     reason = state.reason if state else ""
-    unlisted = queues.has_every("clusterqueues") and not (state and state.holds)
+    unlisted = queues.has_every("clusterqueues") and not (state and state.is_true)
     if unlisted or reason == "ClusterQueueDoesNotExist":
         why = f"Its LocalQueue {local.name} names the ClusterQueue {local.cluster_queue}"
         cure = "have an administrator create that ClusterQueue, or use another LocalQueue:"
@@ -136,7 +136,7 @@ def _namespace(
 
 def _refusal(workload: Workload, needs: Demand) -> Obstacle | None:
     requeued = workload.progress.condition("Requeued")
-    if not requeued.holds and requeued.reason == "Inadmissible":
+    if not requeued.is_true and requeued.reason == "Inadmissible":
         cure = "fix what Kueue names. If it still waits then, delete it and create it again:"
         return Obstacle("Kueue refuses to queue it.", cure, quotes="Requeued")
     if needs.says("invalid"):
@@ -145,7 +145,7 @@ def _refusal(workload: Workload, needs: Demand) -> Obstacle | None:
     return None
 
 
-def most(slot: Slot, needs: Demand, backlog: Backlog, queue: ClusterQueue) -> Decimal:
+def most(slot: FlavorResource, needs: Demand, backlog: Backlog, queue: ClusterQueue) -> Decimal:
     """What the queue could get if all were idle."""
     queues, seen = backlog.queues, backlog.idle.available(queue.name, slot)
     if not queue.cohort or (queues.has_every("clusterqueues") and queues.has_every("cohorts")):
@@ -165,7 +165,7 @@ def _no_fit(
     if found is None:
         return None
 
-    def limits(slot: Slot) -> Iterator[tuple[Node, str, Decimal]]:
+    def limits(slot: FlavorResource) -> Iterator[tuple[Node, str, Decimal]]:
         own = queue.quotas[slot]  # its own limit is known, even if the lenders were not read
         if queue.cohort and most(slot, needs, backlog, queue) == own.nominal + own.borrowing_limit:
             yield ("ClusterQueue", queue.name), "borrowingLimit", own.borrowing_limit
@@ -215,7 +215,7 @@ def _no_nodes(
     return Obstacle(why, cure, (), "QuotaReserved", stops_the_line=True)
 
 
-def booked_nodes(needs: Demand, backlog: Backlog, queue: ClusterQueue) -> list[Slot]:
+def booked_nodes(needs: Demand, backlog: Backlog, queue: ClusterQueue) -> list[FlavorResource]:
     """The quotas that it could be given on nodes where some Workload runs."""
     flavors = backlog.queues.flavors
     slots = dict(usable_slots(needs.needs, queue))

@@ -7,13 +7,13 @@ from functools import cache, cached_property
 
 from msgspec import Struct
 
-from podfinalizer.core.model import Workload
-from podfinalizer.core.queues import ClusterQueue, Slot
 from podfinalizer.explain.dryrun.backlog import Backlog
 from podfinalizer.explain.dryrun.fit import Misfit, misfit, usable_slots
 from podfinalizer.explain.dryrun.needs import Demand
 from podfinalizer.explain.dryrun.obstacles import Obstacle, booked_nodes, obstacle, was_drained
 from podfinalizer.explain.dryrun.tree import Node
+from podfinalizer.objects.queues import ClusterQueue, FlavorResource
+from podfinalizer.objects.workloads import Workload
 
 _BLOCKS_ADMISSION = ("Waiting", "WaitingForPodsReady")  # reasons of QuotaReserved=False
 
@@ -76,7 +76,7 @@ class DryRun:
         backlog, root = self.backlog, self.backlog.idle.root(queue.name)
         heads = self._heads(root)
 
-        def left_over(slot: Slot) -> Decimal:
+        def left_over(slot: FlavorResource) -> Decimal:
             return backlog.today.available(queue.name, slot) - sum(n for _, n in heads[slot])
 
         if short := misfit(needs.needs, queue, left_over):
@@ -117,7 +117,9 @@ class DryRun:
                 found |= {_lane(each, queue): each} if never and never.stops_the_line else {}
         return found
 
-    def _heads_of(self, root: Node | None) -> defaultdict[Slot, list[tuple[Workload, Decimal]]]:
+    def _heads_of(
+        self, root: Node | None
+    ) -> defaultdict[FlavorResource, list[tuple[Workload, Decimal]]]:
         """A StrictFIFO head that waits keeps quota from borrowers, unless it can take it back."""
         backlog, found = self.backlog, defaultdict(list)
         for queue in backlog.tree_of(root):

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from itertools import pairwise
 
-from podfinalizer.core.queues import FlavorQuota, Queues, Slot
+from podfinalizer.objects.queues import FlavorQuota, FlavorResource, Queues
 
 Node = tuple[str, str]  # "ClusterQueue" or "Cohort", and its name
-Usage = Mapping[str, Mapping[Slot, Decimal]]  # what each ClusterQueue has reserved
+Usage = Mapping[str, Mapping[FlavorResource, Decimal]]  # what each ClusterQueue has reserved
 _NONE = FlavorQuota()
 
 
@@ -17,7 +17,7 @@ class Tree:
 
     def __init__(self, queues: Queues, usage: Usage) -> None:
         self._parent: dict[Node, Node] = {}
-        self._quotas: dict[Node, Mapping[Slot, FlavorQuota]] = {}
+        self._quotas: dict[Node, Mapping[FlavorResource, FlavorQuota]] = {}
         members = [("Cohort", c.name, c.parent, c.quotas) for c in queues.cohorts.values()]
         members += [("ClusterQueue", q.name, q.cohort, q.quotas) for q in queues.cluster.values()]
         children = defaultdict(list)
@@ -32,10 +32,10 @@ class Tree:
         for node in downwards:
             downwards += children[node]
             self._root.update(dict.fromkeys(children[node], self._root[node]))
-        self._subtree: defaultdict[Node, dict[Slot, Decimal]] = defaultdict(dict)
+        self._subtree: defaultdict[Node, dict[FlavorResource, Decimal]] = defaultdict(dict)
         self._used = defaultdict(dict, {("ClusterQueue", n): dict(it) for n, it in usage.items()})
-        self._idle_but_kept = defaultdict[tuple[Node, Slot], list[Node]](list)
-        self._available: dict[tuple[Node, Slot], Decimal] = {}
+        self._idle_but_kept = defaultdict[tuple[Node, FlavorResource], list[Node]](list)
+        self._available: dict[tuple[Node, FlavorResource], Decimal] = {}
         for node in reversed(downwards):
             self._add_up(node)
 
@@ -43,10 +43,10 @@ class Tree:
         """None if its Cohorts form a cycle."""
         return self._root.get(("ClusterQueue", queue))
 
-    def used(self, queue: str, slot: Slot) -> Decimal:
+    def used(self, queue: str, slot: FlavorResource) -> Decimal:
         return self._used["ClusterQueue", queue].get(slot, Decimal())
 
-    def available(self, queue: str, slot: Slot) -> Decimal:
+    def available(self, queue: str, slot: FlavorResource) -> Decimal:
         unknown = []
         for node in self._upwards(queue):
             if (node, slot) in self._available:
@@ -60,7 +60,7 @@ class Tree:
                 self._available[node, slot] = self._room(node, slot)
         return max(Decimal(), self._available.get((("ClusterQueue", queue), slot), Decimal()))
 
-    def limits(self, queue: str, slot: Slot) -> Iterator[tuple[Node, str, Decimal]]:
+    def limits(self, queue: str, slot: FlavorResource) -> Iterator[tuple[Node, str, Decimal]]:
         """The limits that keep unused quota from the queue: whose, which, and how much."""
         self.available(queue, slot)
         path = list(self._upwards(queue))
@@ -91,25 +91,25 @@ class Tree:
             yield node
             node = self._parent.get(node)
 
-    def _quota(self, node: Node, slot: Slot) -> FlavorQuota:
+    def _quota(self, node: Node, slot: FlavorResource) -> FlavorQuota:
         return self._quotas.get(node, {}).get(slot, _NONE)
 
-    def _room(self, node: Node, slot: Slot) -> Decimal:
+    def _room(self, node: Node, slot: FlavorResource) -> Decimal:
         return self._subtree[node].get(slot, Decimal()) - self._used[node].get(slot, 0)
 
-    def _kept(self, node: Node, slot: Slot) -> Decimal:
+    def _kept(self, node: Node, slot: FlavorResource) -> Decimal:
         """What its lendingLimit does not let it lend."""
         subtree = self._subtree[node].get(slot, Decimal())
         return max(Decimal(), subtree - self._quota(node, slot).lending_limit)
 
-    def _unused_of_kept(self, node: Node, slot: Slot) -> Decimal:
+    def _unused_of_kept(self, node: Node, slot: FlavorResource) -> Decimal:
         return max(Decimal(), self._kept(node, slot) - self._used[node].get(slot, 0))
 
-    def _may_take(self, node: Node, slot: Slot) -> Decimal:
+    def _may_take(self, node: Node, slot: FlavorResource) -> Decimal:
         """From its parent, under its borrowingLimit."""
         own = self._room(node, slot) - self._unused_of_kept(node, slot)
         return own + self._quota(node, slot).borrowing_limit
 
 
-def _add(amounts: dict[Slot, Decimal], slot: Slot, amount: Decimal) -> None:
+def _add(amounts: dict[FlavorResource, Decimal], slot: FlavorResource, amount: Decimal) -> None:
     amounts[slot] = amounts.get(slot, Decimal()) + amount

@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
 from itertools import islice
 
-from podfinalizer.core import quota
-from podfinalizer.core.model import Workload
-from podfinalizer.core.queues import Slot
 from podfinalizer.explain.dryrun.fit import Misfit
 from podfinalizer.explain.dryrun.needs import Demand
 from podfinalizer.explain.dryrun.tree import Node
+from podfinalizer.objects import quota
+from podfinalizer.objects.queues import FlavorResource
+from podfinalizer.objects.workloads import Workload
 
-Limits = Callable[[Slot], Iterable[tuple[Node, str, Decimal]]]
+Limits = Callable[[FlavorResource], Iterable[tuple[Node, str, Decimal]]]
 _MOST_SENTENCES = 12
 
 
@@ -37,8 +37,11 @@ def _sentences(
         who = "the roles that it accepts need"
     for each in found.shortfalls:
         flavor, resource = each.slot
-        amount, has = quota.quantity(resource, each.needs), quota.spelled({resource: each.has})
+        amount, has = (
+            quota.format_quantity(resource, each.needs),
+            quota.format_quota({resource: each.has}),
+        )
         yield f"The flavor {flavor} can give {has} {when}, and {who} {amount}."
         for (kind, name), field, limit in islice(limits(each.slot), 1):
-            yield f"The {kind} {name} has a {field} of {quota.quantity(resource, limit)} for that."
+            yield f"The {kind} {name} has a {field} of {quota.format_quantity(resource, limit)} for that."
     yield from (f"The flavor {name} {why}." for name, why in found.refused.items())

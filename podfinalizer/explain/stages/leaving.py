@@ -2,14 +2,14 @@
 
 from msgspec.structs import replace
 
-from podfinalizer.core.model import Pod
 from podfinalizer.core.policy import abandoned_at
 from podfinalizer.core.timers import blocks_end_by
 from podfinalizer.core.verdicts import Hold, Verdict, decide
-from podfinalizer.core.waits import LONGEST_BLOCK
+from podfinalizer.core.waits.wait import LONGEST_BLOCK
 from podfinalizer.explain.census import Census, earliest, latest, stopped_at
 from podfinalizer.explain.diagnosis import Diagnosis, Finding, Severity, once_long, trouble_if
 from podfinalizer.explain.wording import Advice, Commands, listed
+from podfinalizer.objects.pods import Pod
 
 _SWEEP_COSTS = "this frees every pod that is marked `to release`. Any cost is listed under the pod."
 
@@ -32,7 +32,7 @@ def _due(census: Census) -> list[tuple[Verdict, float]]:
         stopped = pod.deleted_at if pod.deleting else stopped_at(pod)
         # A reclaimed pod's wait begins when its group loses its quota.
         reclaimed = verdict.waits and census.own_workload and census.own_workload.reclaimed
-        lost_quota = progress.since("QuotaReserved", holds=False) if reclaimed else None
+        lost_quota = progress.since("QuotaReserved", is_true=False) if reclaimed else None
         began = latest([stopped, cause, lost_quota, pod.created_at]) or 0.0
         return blocks_end_by(verdict.waits, began)
 

@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 
-from podfinalizer.core.model import Owner, Pod
 from podfinalizer.core.policy import abandoned_after, needs_its_name
 from podfinalizer.core.verdicts import Hold
 from podfinalizer.explain import owners
@@ -27,6 +26,8 @@ from podfinalizer.explain.wording import (
     quoted,
     workload_of,
 )
+from podfinalizer.objects.owners import Owner
+from podfinalizer.objects.pods import Pod
 from podfinalizer.text import counted
 
 _TIMED_OUT = {  # by the cause that Kueue has noted

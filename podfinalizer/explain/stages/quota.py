@@ -2,8 +2,6 @@
 
 import difflib
 
-from podfinalizer.core import quota
-from podfinalizer.core.queues import Slot
 from podfinalizer.explain import preemption, waiting
 from podfinalizer.explain.census import Census, latest
 from podfinalizer.explain.diagnosis import Diagnosis, Finding, Severity, once_long, waiting_if
@@ -21,6 +19,8 @@ from podfinalizer.explain.wording import (
     owner_of,
     quoted,
 )
+from podfinalizer.objects import quota
+from podfinalizer.objects.queues import FlavorResource
 
 _QUEUE_NAME = "kueue.x-k8s.io/queue-name"
 
@@ -28,7 +28,7 @@ _QUEUE_NAME = "kueue.x-k8s.io/queue-name"
 def _is_stranded(census: Census) -> bool:
     """Kueue 0.19 requeues no single pod that it preempts, and deletes it only if it was ungated."""
     requeued = census.progress.condition("Requeued")
-    return bool(census.gated) and not requeued.holds and requeued.reason == "Preempted"
+    return bool(census.gated) and not requeued.is_true and requeued.reason == "Preempted"
 
 
 def _is_inadmissible(census: Census) -> Finding | None:
@@ -100,7 +100,7 @@ def _blocked(census: Census, commands: Commands) -> Advice:
     )
 
 
-def _deadlocked(census: Census) -> Slot | None:
+def _deadlocked(census: Census) -> FlavorResource | None:
     """The quota that it lacks, if that cannot be borrowed and only waiting pods book it."""
     outlook, rollouts, pods = census.outlook, census.around.rollouts, census.gated
     if not (outlook and outlook.misfit and pods):
@@ -109,7 +109,7 @@ def _deadlocked(census: Census) -> Slot | None:
     if not (queue and (pods[0].traits.owning_pod or rollouts.waits_for(pods[0]))):
         return None
 
-    def is_deadlocked(slot: Slot) -> bool:
+    def is_deadlocked(slot: FlavorResource) -> bool:
         borrows = most(slot, outlook.demand, census.backlog, queue) > queue.quotas[slot].nominal
         return not borrows and rollouts.book_all_of(queue.name, slot)
 
@@ -177,7 +177,7 @@ def owed_admission_since(census: Census) -> float | None:
 
 def is_taken_for_short(census: Census) -> bool:
     """Kueue admits no group for as long as it believes that."""
-    return census.progress.condition("WaitingForReplacementPods").holds and not census.short
+    return census.progress.condition("WaitingForReplacementPods").is_true and not census.short
 
 
 def backs_off(census: Census) -> bool:
@@ -226,7 +226,7 @@ def _admission_check(census: Census, commands: Commands) -> Advice:
     if not census.holds_quota:
         why = f"An admission check asks for a retry: {listed(census.progress.awaited_checks)}."
         return Advice(why, "none is needed. Kueue queues it again after that check's backoff.")
-    books = quota.spelled(quota.booked(census.workloads[0])) or "its quota"
+    books = quota.format_quota(quota.reserved(census.workloads[0])) or "its quota"
     if checks := listed(census.progress.awaited_checks):
         why = f"It books {books}, and waits for an admission check: {checks}."
         return Advice(why, "none is needed, unless the controller of that check is down.")

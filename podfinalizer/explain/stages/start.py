@@ -1,6 +1,5 @@
 """Whether an admitted group gets going, and whether Kueue takes the steps that it owes."""
 
-from podfinalizer.core.model import Pod
 from podfinalizer.explain.census import Census, earliest, latest, runs, stopped_at
 from podfinalizer.explain.diagnosis import Diagnosis, Finding, Severity, once_long, trouble_if
 from podfinalizer.explain.stages.quota import backs_off, is_taken_for_short, owed_admission_since
@@ -14,6 +13,7 @@ from podfinalizer.explain.wording import (
     quoted,
     workload_of,
 )
+from podfinalizer.objects.pods import Pod
 from podfinalizer.text import age, counted
 
 _TOPOLOGY = "kueue.x-k8s.io/topology"
@@ -137,7 +137,7 @@ def _does_not_start(census: Census) -> Finding | None:
         return once_long(census, latest([since, census.admitted_at]), times=5)
     if not (census.admitted and (pods := _starting(census))):
         return None
-    young = Severity.YOUNG if any(pod.hindrance for pod in pods) else Severity.PASSING
+    young = Severity.YOUNG if any(pod.start_problem for pod in pods) else Severity.PASSING
     return once_long(census, _since_admission(census, pods), young, times=5)
 
 
@@ -150,10 +150,10 @@ def _where_to_look(pods: list[Pod]) -> tuple[str, ...]:
 
 
 def _not_starting(census: Census, commands: Commands) -> Advice:
-    pods = sorted(_starting(census), key=lambda pod: not pod.hindrance)
+    pods = sorted(_starting(census), key=lambda pod: not pod.start_problem)
     why = f"{listed(pod.name for pod in pods)} {is_or_are(pods)} not starting." if pods else ""
     for pod in pods[:1]:
-        why += quoted("Its kubelet" if pod.node else "The scheduler", pod.hindrance)
+        why += quoted("Its kubelet" if pod.node else "The scheduler", pod.start_problem)
         why += _last_failure(pod)
     look = _where_to_look(pods)
     if other := census.group.other_kind:
@@ -219,7 +219,7 @@ def _is_unexplained(census: Census) -> Finding | None:
 
 def _unexplained(census: Census, commands: Commands) -> Advice:
     said = "; ".join(
-        f"{each.type}={each.holds} ({': '.join(filter(None, (each.reason, each.message)))})"
+        f"{each.type}={each.is_true} ({': '.join(filter(None, (each.reason, each.message)))})"
         for each in census.progress.conditions
     )
     state = "It is not admitted" if census.group.other_kind else "Not all of its pods are running"

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from podfinalizer.core.model import IN_USE, Condition, Workload
-from podfinalizer.core.policy import same_name
+from podfinalizer.core.policy import has_same_name
 from podfinalizer.core.verdicts import Hold
 from podfinalizer.explain import owners
 from podfinalizer.explain.census import Census, earliest, latest
@@ -29,6 +28,8 @@ from podfinalizer.explain.wording import (
     quoted,
     workload_of,
 )
+from podfinalizer.objects.conditions import Condition
+from podfinalizer.objects.workloads import IN_USE, Workload
 
 _BY_KUEUE = "DeactivatedDueTo"
 _MOST_ROLES = 8  # in older Kueues
@@ -260,7 +261,7 @@ def _is_deactivated(census: Census) -> Finding | None:
 
 def _blocks_requeuing(it: Condition) -> bool:
     """Kueue requeues a reactivated Workload only after the plain reason Deactivated."""
-    return it.type == "Requeued" and not it.holds and it.reason.startswith(_BY_KUEUE)
+    return it.type == "Requeued" and not it.is_true and it.reason.startswith(_BY_KUEUE)
 
 
 def _kueues_reason(census: Census) -> str:
@@ -273,7 +274,7 @@ def _kueues_reason(census: Census) -> str:
 def _can_run_again(census: Census) -> bool:
     """It has a pod that could start, or something that would make one."""
     # The launcher can make its only pod once the old one has gone, which waits for reactivation.
-    in_the_way = census.size == 1 and any(same_name(pod, census.group) for pod in census.pods)
+    in_the_way = census.size == 1 and any(has_same_name(pod, census.group) for pod in census.pods)
     is_wanted = in_the_way or any(share.wants != 0 for share in census.shares)
     return bool(census.live or census.group.other_kind or is_wanted)
 
@@ -298,7 +299,9 @@ def _deactivated(census: Census, commands: Commands) -> Advice:
         if _blocks_requeuing(each):
             why += " Kueue does not requeue it while its Requeued condition gives that reason."
             edits += [check, {"op": "replace", "path": f"{entry}/reason", "value": "Deactivated"}]
-        elif each.type == "DeactivationTarget" and each.holds:  # Kueue can set it twice, in a race
+        elif (
+            each.type == "DeactivationTarget" and each.is_true
+        ):  # Kueue can set it twice, in a race
             why += " Its DeactivationTarget condition would deactivate it again, and must go."
             edits += [check, {"op": "remove", "path": entry}]
     if edits:

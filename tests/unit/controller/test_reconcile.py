@@ -4,12 +4,12 @@ import pytest
 from msgspec.structs import replace
 
 from podfinalizer.core import plan
-from podfinalizer.core.model import Namespace
-from podfinalizer.core.versions import KueueVersion
 from podfinalizer.kube.backoff import LONGEST_BACKOFF
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.kube.watch import InSync, Interrupted, Listed, Listing
 from podfinalizer.kueue.freshness import LIFETIME
+from podfinalizer.objects.namespaces import Namespace
+from podfinalizer.objects.versions import KueueVersion
 from tests.support.builders import (
     NOW,
     controller,
@@ -216,7 +216,7 @@ def test_a_plan_ends_with_its_lifetime_and_with_the_lease():
     rig = rollout(*map(exited, "abc"))
     assert rig.take()
     rig.now += LIFETIME
-    rig.acts_until = rig.now + 1
+    rig.lease_ends_at = rig.now + 1
     assert (bool(rig.take()), rig.reads) == (True, ["g", "g"])
     assert rig.drain(after=1) == []
 
@@ -224,7 +224,7 @@ def test_a_plan_ends_with_its_lifetime_and_with_the_lease():
 def test_nothing_is_sent_once_the_controller_stops():
     rig = rollout(exited("a"), exited("b"))
     assert rig.take()
-    rig.acts_until = -math.inf
+    rig.lease_ends_at = -math.inf
     assert rig.drain() == []
 
 
@@ -235,7 +235,7 @@ def test_replacements_that_come_and_go_do_not_starve_a_release_that_needs_none_o
 
 
 @pytest.mark.parametrize("change", [running("live", has_finalizer=False), workload(3, "a b")])
-def test_a_reacts_until_with_the_owner_that_it_counted_on(change):
+def test_a_release_is_cancelled_with_the_owner_that_it_counted_on(change):
     rig = rollout(exited("a"), exited("b"))
     assert rig.take()
     rig.put(change)
@@ -372,7 +372,7 @@ def test_a_reclaimed_pod_stays_while_the_server_has_a_pod_that_the_cache_lacks()
     assert rig.drain() == []
 
 
-def test_a_reacts_until_when_a_new_pod_makes_a_foreign_workload_the_groups_own():
+def test_a_release_is_cancelled_when_a_new_pod_makes_a_foreign_workload_the_groups_own():
     pods = (failed(name, deleted_at=NOW) for name in "ab")
     rig = Rig(workload(3, made_for_group=False), *pods, head_start=0)
     assert rig.take().rule == "no-workload"

@@ -2,9 +2,9 @@ import pytest
 
 from podfinalizer.core import manual
 from podfinalizer.core.policy import Policy
-from podfinalizer.core.rules import Facts
+from podfinalizer.core.state import GroupState
 from podfinalizer.core.verdicts import decide
-from podfinalizer.core.waits import WAITS, Decision
+from podfinalizer.core.waits import WAITS
 from podfinalizer.explain.costs import spelled
 from tests.support.builders import (
     NOW,
@@ -37,14 +37,16 @@ def test_a_live_pod_is_not_released_even_on_a_persons_word():
     ],
 )
 def test_the_costs_name_all_that_the_rules_guard_against(pod, expected):
-    facts = Facts(group(pod, running("b"), workload=workload(2, holds_quota=True)), Policy(), NOW)
-    assert manual.costs(Decision(facts), pod, is_last_owner=False) == expected.split()
+    state = GroupState(
+        group(pod, running("b"), workload=workload(2, holds_quota=True)), Policy(), NOW
+    )
+    assert manual.costs(state, pod, is_last_owner=False) == expected.split()
 
 
 def test_a_pod_that_was_reclaimed_costs_that_though_its_group_has_lost_its_quota():
     pod, its = succeeded("a", deleted_at=NOW), workload(2, reclaimed=(("main", 1),))
-    facts = Facts(group(pod, running("b"), workload=its), Policy(), NOW)
-    assert manual.costs(Decision(facts), pod, is_last_owner=False) == ["success", "reclaimable"]
+    state = GroupState(group(pod, running("b"), workload=its), Policy(), NOW)
+    assert manual.costs(state, pod, is_last_owner=False) == ["success", "reclaimable"]
 
 
 WAITING = {
@@ -62,6 +64,6 @@ def test_a_release_that_skips_a_wait_names_its_cost(wait):
     waiting = WAITING[wait.name]
     [verdict], [release] = decide(waiting, Policy(), NOW), manual.releases(waiting, {"a"})
     assert wait in dict(verdict.waits)
-    costs = manual.costs(Decision(Facts(waiting, Policy(), NOW)), release.pod, release.last_owner)
+    costs = manual.costs(GroupState(waiting, Policy(), NOW), release.pod, release.last_owner)
     assert wait.cost in costs
     assert spelled(costs)

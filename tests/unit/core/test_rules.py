@@ -3,10 +3,10 @@ import math
 import pytest
 from msgspec.structs import replace
 
-from podfinalizer.core.grounds import Fact
-from podfinalizer.core.model import Namespace
 from podfinalizer.core.policy import Policy
+from podfinalizer.core.preconditions import Read
 from podfinalizer.core.verdicts import Hold, decide
+from podfinalizer.objects.namespaces import Namespace
 from tests.support.builders import (
     NOW,
     controller,
@@ -129,7 +129,7 @@ def test_the_rules_that_read_the_namespace_and_only_when_it_is_known(pod, namesp
     assert reason(pod, **facts) == expected
     assert reason(pod, **facts, namespace_known=False) in set(Hold)
     verdict = verdicts(pod, **facts)[pod.name]
-    assert (Fact.NAMESPACE in verdict.grounds.reads) == verdict.releases
+    assert (Read.NAMESPACE in verdict.preconditions.reads) == verdict.releases
 
 
 def test_a_setting_wins_over_the_flag_and_a_group_takes_the_longest():
@@ -345,7 +345,7 @@ def test_without_quota_a_success_goes_only_while_kueue_cannot_admit_it(others, f
 
 
 @pytest.mark.parametrize(
-    ("other", "makers", "goes"),
+    ("other", "owners_wishes", "goes"),
     [
         (failed, [{"replicas": 0}] * 2, True),
         (failed, [{"exists": False}] * 2, True),
@@ -355,16 +355,16 @@ def test_without_quota_a_success_goes_only_while_kueue_cannot_admit_it(others, f
         (running, [{"replicas": 0}] * 2, False),
     ],
 )
-def test_a_statefulsets_success_goes_once_nobody_wants_the_group(other, makers, goes):
+def test_a_statefulsets_success_goes_once_nobody_wants_the_group(other, owners_wishes, goes):
     def of(name):
         return {"deleted_at": NOW, "of_statefulset": True, "controller": f"statefulset/{name}"}
 
     read = tuple(
-        controller(f"statefulset/{n}", **each) for n, each in zip("ab", makers, strict=False)
+        controller(f"statefulset/{n}", **each) for n, each in zip("ab", owners_wishes, strict=False)
     )
     pods, its = (succeeded("a", **of("a")), other("b", **of("b"))), workload(2, holds_quota=True)
     verdict = verdicts(*pods, workload=its, controllers=read)["a"]
-    assert (verdict.releases, Fact.EVERY_POD in verdict.grounds.reads) == (goes, goes)
+    assert (verdict.releases, Read.EVERY_POD in verdict.preconditions.reads) == (goes, goes)
 
 
 @pytest.mark.parametrize(
@@ -418,5 +418,5 @@ def test_on_a_multikueue_worker_a_batch_pod_that_ran_keeps_its_name(pod, facts, 
 @pytest.mark.parametrize("needs_name", [{"of_statefulset": True}, {"same_name": True}])
 def test_a_success_that_goes_for_a_vacant_place_rests_on_that_place(needs_name):
     pods = succeeded("a", deleted_at=NOW, **needs_name), failed("b", **needs_name)
-    grounds = verdicts(*pods, workload=workload(2))["a"].grounds
-    assert (grounds.witnesses, Fact.EVERY_POD in grounds.reads) == ({"b"}, True)
+    preconditions = verdicts(*pods, workload=workload(2))["a"].preconditions
+    assert (preconditions.unchanged_pods, Read.EVERY_POD in preconditions.reads) == ({"b"}, True)

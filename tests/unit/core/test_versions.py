@@ -5,12 +5,12 @@ import math
 import pytest
 from msgspec.structs import replace
 
-from podfinalizer.core.grounds import Fact
-from podfinalizer.core.model import GroupKey
 from podfinalizer.core.policy import Policy
+from podfinalizer.core.preconditions import Read
 from podfinalizer.core.timers import blocks_end_by
 from podfinalizer.core.verdicts import decide
-from podfinalizer.core.versions import KueueVersion
+from podfinalizer.objects.pods import GroupKey
+from podfinalizer.objects.versions import KueueVersion
 from tests.support.builders import (
     NOW,
     controller,
@@ -48,7 +48,7 @@ def test_a_vacant_place_frees_a_success_only_if_kueue_admits_no_short_group(
     success, failure = succeeded("a", deleted_at=NOW, **needs_name), failed("b", **needs_name)
     found = verdict(version, success, failure, workload=workload(2))
     assert found.releases == is_released
-    assert (Fact.KUEUE_VERSION in found.grounds.reads) == is_released
+    assert (Read.KUEUE_VERSION in found.preconditions.reads) == is_released
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_a_failed_pod_waits_for_no_success_that_is_going_to_stay(version, change
     its_workload = workload(3, **{"reclaimed": (("main", 1),)} | changes)
     found = verdict(version, failed("a", **of_db), succeeded("b", **of_db), workload=its_workload)
     assert ("readmission" in wait_names(found)) == does_wait
-    assert does_wait or Fact.KUEUE_VERSION in found.grounds.reads
+    assert does_wait or Read.KUEUE_VERSION in found.preconditions.reads
 
 
 @pytest.mark.parametrize(
@@ -89,7 +89,7 @@ def test_an_exited_last_owner_stays_if_kueue_would_replace_it(
     found = verdict(version, pod, workload=its_workload, controllers=(controller(),))
     assert wait_names(found) == waits
     assert blocks_end_by(found.waits, NOW) - NOW == blocked_for
-    assert (Fact.KUEUE_VERSION in found.grounds.reads) == (not waits)
+    assert (Read.KUEUE_VERSION in found.preconditions.reads) == (not waits)
 
 
 @pytest.mark.parametrize(("version", "seconds"), [("0.19.2", 0), ("0.20.0", 300)])
@@ -162,7 +162,7 @@ def test_a_wait_is_skipped_only_on_a_fresh_read_of_the_version(pod, other, evict
     assert wait_names(verdict("0.20.0", pod, other, workload=its_workload)) == ["kueue"]
     found = verdict("0.19.2", pod, other, workload=its_workload)
     assert wait_names(found) == []
-    assert Fact.KUEUE_VERSION in found.grounds.reads
+    assert Read.KUEUE_VERSION in found.preconditions.reads
 
 
 def test_an_annotation_is_trusted_only_on_a_fresh_read_of_the_version():
@@ -178,4 +178,4 @@ def test_an_annotation_is_trusted_only_on_a_fresh_read_of_the_version():
 def test_a_release_that_is_alike_on_every_kueue_reads_no_version():
     found = verdict("0.19.2", exited("a"), running("b"), workload=workload(2, "a b"))
     assert found.releases
-    assert Fact.KUEUE_VERSION not in found.grounds.reads
+    assert Read.KUEUE_VERSION not in found.preconditions.reads

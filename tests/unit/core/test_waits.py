@@ -5,11 +5,11 @@ import math
 import pytest
 from msgspec.structs import replace
 
-from podfinalizer.core.grounds import Fact
-from podfinalizer.core.model import Namespace
 from podfinalizer.core.policy import Policy
+from podfinalizer.core.preconditions import Read
 from podfinalizer.core.timers import blocks_end_by, first_look
 from podfinalizer.core.verdicts import decide
+from podfinalizer.objects.namespaces import Namespace
 from tests.support.builders import (
     NOW,
     controller,
@@ -169,8 +169,8 @@ class TestReplacement:
         assert blocked_for(harmless(**fields), workload=workload(2, "a")) == seconds
 
     def test_a_release_that_is_early_for_being_abandoned_rests_on_that(self):
-        reads = verdict(harmless(abandoned_after=9), workload=workload(2, "a")).grounds.reads
-        assert reads == {Fact.EVERY_POD, Fact.NAMESPACE}
+        reads = verdict(harmless(abandoned_after=9), workload=workload(2, "a")).preconditions.reads
+        assert reads == {Read.EVERY_POD, Read.NAMESPACE}
 
     @pytest.mark.parametrize(
         ("replicaset", "deployment", "seconds"),
@@ -210,9 +210,9 @@ class TestReplacement:
         assert blocked_for(exited("b"), other, workload=workload(2, "a b"), patched={"a"}) == 330
 
     def test_any_change_in_the_group_cancels_its_release_unless_no_place_is_left(self):
-        assert verdict(exited("a"), workload=workload(2, "a")).grounds.whole_group
-        assert not verdict(exited("a"), workload=workload(1, "a")).grounds.whole_group
-        assert not verdict(exited("a"), workload=workload(2)).grounds.whole_group
+        assert verdict(exited("a"), workload=workload(2, "a")).preconditions.whole_group
+        assert not verdict(exited("a"), workload=workload(1, "a")).preconditions.whole_group
+        assert not verdict(exited("a"), workload=workload(2)).preconditions.whole_group
 
 
 class TestReadmission:

@@ -2,13 +2,18 @@ import re
 
 import pytest
 
-from podfinalizer.core.model import Condition, Group, GroupKey, Node, Owner, Progress, Usage
+from podfinalizer.core.group import Group
 from podfinalizer.core.policy import Policy
 from podfinalizer.explain.advice import Adviser
 from podfinalizer.explain.census import plainly_runs
 from podfinalizer.explain.report import Report, diagnose
 from podfinalizer.explain.stages import DIAGNOSES
 from podfinalizer.explain.wording import HOLD_THE_LAUNCHER, Commands, end_the_group
+from podfinalizer.objects.conditions import Condition
+from podfinalizer.objects.nodes import Node
+from podfinalizer.objects.owners import Owner
+from podfinalizer.objects.pods import GroupKey
+from podfinalizer.objects.workloads import Progress, ResourceUsage
 from tests.support.builders import (
     NOW,
     exited,
@@ -22,7 +27,7 @@ from tests.support.builders import (
 from tests.support.command import ROOT
 
 LONG_AGO = NOW - 3600
-GPUS = (Usage("nvidia.com/gpu", "8"),)
+GPUS = (ResourceUsage("nvidia.com/gpu", "8"),)
 TWO_ROLES = (("main", 1), ("other", 2))
 
 

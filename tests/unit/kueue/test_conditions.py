@@ -35,4 +35,4 @@ def test_multikueues_copies_are_known_by_its_label():
 def test_a_pending_pod_has_its_kubelets_reason():
     waiting = {"name": "main", "state": {"waiting": {"reason": "ErrImagePull", "message": "no"}}}
     pod = {"metadata": {}, "status": {"phase": "Pending", "containerStatuses": [waiting]}}
-    assert decode.pod(json.dumps(pod).encode(), True)[1].hindrance == "main: ErrImagePull: no"
+    assert decode.pod(json.dumps(pod).encode(), True)[1].start_problem == "main: ErrImagePull: no"

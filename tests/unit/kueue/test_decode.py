@@ -4,10 +4,11 @@ import math
 import pytest
 from msgspec.structs import replace
 
-from podfinalizer.core.model import FINALIZER, Group
+from podfinalizer.core.group import Group
 from podfinalizer.core.policy import Policy
 from podfinalizer.core.verdicts import decide
 from podfinalizer.kueue import decode, packing
+from podfinalizer.objects.pods import FINALIZER
 from tests.support import cases
 
 K = "kueue.x-k8s.io/"

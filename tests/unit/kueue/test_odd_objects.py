@@ -8,12 +8,12 @@ from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
 from podfinalizer.core.policy import Policy
-from podfinalizer.core.survey import Survey
 from podfinalizer.explain.advice import Adviser
 from podfinalizer.explain.report import Report
 from podfinalizer.explain.wording import Commands
 from podfinalizer.kube import parsing
 from podfinalizer.kueue import decode
+from podfinalizer.kueue.survey import Survey
 from tests.support import cases
 from tests.support.command import ROOT
 

@@ -3,12 +3,12 @@ from collections import Counter
 import pytest
 from msgspec.structs import replace
 
-from podfinalizer.core.model import Usage
 from podfinalizer.core.policy import Policy
 from podfinalizer.explain.report import Report
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.monitoring import events, notices
 from podfinalizer.monitoring.totals import Totals
+from podfinalizer.objects.workloads import ResourceUsage
 from tests.support.builders import NOW, exited, failed, group, running, workload
 
 NASTY = "x\x1b[2J\u202e"
@@ -73,7 +73,10 @@ def test_a_refusal_is_told_while_the_pod_is_still_due(still_due):
 
 
 def test_text_from_a_workload_stays_text_in_a_label():
-    totals, odd = Totals(), lacking(stopped=0.5, usage=(Usage(NASTY, "1"),), cluster_queue=NASTY)
+    totals, odd = (
+        Totals(),
+        lacking(stopped=0.5, usage=(ResourceUsage(NASTY, "1"),), cluster_queue=NASTY),
+    )
     totals.put(odd.key, Report.of(odd, Policy(), NOW))
     quota = [series for series in totals.sums if series[0] in ("queue", "namespace")]
     assert ["".join(series).isprintable() for series in quota] == [True] * 2

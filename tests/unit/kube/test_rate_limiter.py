@@ -1,6 +1,6 @@
 import pytest
 
-from podfinalizer.kube.throttle import Throttle
+from podfinalizer.kube.rate_limiter import RateLimiter
 
 
 @pytest.fixture
@@ -8,13 +8,13 @@ def waits():
     return []
 
 
-def throttle(per_second, waits, idle=()):
-    return Throttle(per_second, waits.append, lambda: sum(waits) + sum(idle))
+def limiter(per_second, waits, idle=()):
+    return RateLimiter(per_second, waits.append, lambda: sum(waits) + sum(idle))
 
 
 def test_turns_are_evenly_spaced_and_idle_time_earns_no_burst(waits):
     idle = []
-    limited = throttle(4, waits, idle)
+    limited = limiter(4, waits, idle)
     for pause in (0, 0, 0, 100, 0):
         idle.append(pause)
         limited.wait()
@@ -22,15 +22,15 @@ def test_turns_are_evenly_spaced_and_idle_time_earns_no_burst(waits):
 
 
 def test_extra_requests_are_paid_for_and_a_turn_that_is_too_late_is_not_booked(waits):
-    limited = throttle(4, waits)
+    limited = limiter(4, waits)
     assert limited.wait()
-    limited.spend()
-    limited.spend()
+    limited.take_without_waiting()
+    limited.take_without_waiting()
     assert (limited.wait(until=0.75), limited.wait(), waits) == (False, True, [0.75])
 
 
 def test_no_limit_waits_only_for_a_pause(waits):
-    unlimited = throttle(0, waits)
+    unlimited = limiter(0, waits)
     unlimited.wait()
     unlimited.pause(3)
     unlimited.wait()

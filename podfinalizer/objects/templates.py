@@ -2,12 +2,13 @@
 
 from collections.abc import Container, Iterable, Mapping
 from decimal import Decimal
+from itertools import chain
 
 from msgspec import Struct
 
 
 class Requirement(Struct, frozen=True, gc=False):
-    """On a label, as in a node affinity or a label selector."""
+    """A requirement on one label, as in a node affinity or a label selector."""
 
     key: str = ""
     operator: str = "In"
@@ -33,7 +34,9 @@ class Taint(Struct, frozen=True, gc=False):
     effect: str = ""
 
     def __str__(self) -> str:
-        return f"{self.key}{self.value and '='}{self.value}:{self.effect}"
+        if self.value:
+            return f"{self.key}={self.value}:{self.effect}"
+        return f"{self.key}:{self.effect}"
 
 
 class Toleration(Struct, frozen=True, gc=False):
@@ -54,35 +57,46 @@ class Template(Struct, frozen=True, gc=False):
     """One role of a Workload that has no quota."""
 
     role: str
-    count: int  # less the pods that have given their quota back
+    count: int  # without the pods that have given their quota back
     least: int  # the count that it would settle for, under partial admission
     requests: tuple[tuple[str, Decimal], ...] | None = None  # of one pod; None if it was left out
     tolerations: tuple[Toleration, ...] = ()
     selector: tuple[Requirement, ...] = ()
-    affinity: tuple[tuple[Requirement, ...], ...] = ()  # any one of these terms will do
+    affinity: tuple[tuple[Requirement, ...], ...] = ()  # a node must meet one of these terms
     wants_topology: bool = False
     set_group: str = ""  # roles that share this name get one flavor
 
     @property
-    def pinned_to(self) -> tuple[str, ...]:
-        """The nodes that it names."""
-        requirements = [*self.selector, *(each for term in self.affinity for each in term)]
-        pins = (r for r in requirements if (r.key, r.operator) == ("kubernetes.io/hostname", "In"))
-        return tuple(name for each in pins for name in each.values)
+    def pinned_to(self) -> list[str]:
+        """The names of the nodes that the template selects by kubernetes.io/hostname."""
+        nodes: list[str] = []
+        for requirement in chain(self.selector, *self.affinity):
+            if requirement.key == "kubernetes.io/hostname" and requirement.operator == "In":
+                nodes += requirement.values
+        return nodes
 
     def untolerated(self, taints: Iterable[Taint], added: Iterable[Toleration]) -> Taint | None:
+        """Return a taint that keeps the pods away, even with the `added` tolerations."""
         tolerations = [*self.tolerations, *added]
-        hard = (each for each in taints if each.effect in ("NoSchedule", "NoExecute"))
-        return next((t for t in hard if not any(it.tolerates(t) for it in tolerations)), None)
+        for taint in taints:
+            is_binding = taint.effect in ("NoSchedule", "NoExecute")
+            if is_binding and not any(toleration.tolerates(taint) for toleration in tolerations):
+                return taint
+        return None
 
     def unselected(self, labels: Mapping[str, str], keys: Container[str]) -> str | None:
-        """The key of a label that rules these nodes out. Kueue looks only at these `keys`."""
+        """Return the key of a label that rules such nodes out. Kueue looks only at these `keys`."""
 
-        def unmet(term: Iterable[Requirement]) -> str | None:
-            return next((r.key for r in term if r.key in keys and not r.is_met_by(labels)), None)
+        def unmet_key(requirements: Iterable[Requirement]) -> str | None:
+            for requirement in requirements:
+                if requirement.key in keys and not requirement.is_met_by(labels):
+                    return requirement.key
+            return None
 
-        by_term = list(map(unmet, self.affinity))
-        return unmet(self.selector) or (by_term[0] if by_term and all(by_term) else None)
+        if key := unmet_key(self.selector):
+            return key
+        unmet_by_term = [unmet_key(term) for term in self.affinity]
+        return unmet_by_term[0] if unmet_by_term and all(unmet_by_term) else None
 
 
 def _compares(value: str, operator: str, bound: str) -> bool:

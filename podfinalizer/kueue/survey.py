@@ -8,21 +8,18 @@ from typing import TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from podfinalizer.core.model import (
-    Group,
-    GroupKey,
-    Namespace,
-    Node,
-    Owner,
-    Pod,
-    PodEvent,
-    Workload,
-    group_of,
-)
-from podfinalizer.core.queues import Queue, Queues, covers
-from podfinalizer.core.versions import UNKNOWN_KUEUE, KueueVersion
+from podfinalizer.core.group import Group, group_of
+from podfinalizer.objects.events import PodEvent
+from podfinalizer.objects.namespaces import Namespace
+from podfinalizer.objects.nodes import Node
+from podfinalizer.objects.owners import Owner
+from podfinalizer.objects.pods import GroupKey, Pod
+from podfinalizer.objects.queues import QueueObject, Queues
+from podfinalizer.objects.scopes import includes
+from podfinalizer.objects.versions import UNKNOWN_KUEUE, KueueVersion
+from podfinalizer.objects.workloads import Workload
 
-Found = Pod | Workload | Namespace | Owner | Node | PodEvent | Queue
+Found = Pod | Workload | Namespace | Owner | Node | PodEvent | QueueObject
 T = TypeVar("T", Pod, Workload, Owner)
 
 
@@ -125,10 +122,10 @@ class Survey(Struct, frozen=True, dict=True):
         return self._nodes.get(name, Node(name) if self.has_every("nodes") else None)
 
     def has_every(self, resource: str, namespace: str = "") -> bool:
-        return covers(self.complete, resource, namespace)
+        return includes(self.complete, resource, namespace)
 
     def knows(self, resource: str, namespace: str) -> bool:
-        return not covers(self.unknown, resource, namespace)
+        return not includes(self.unknown, resource, namespace)
 
     def _of_another_kind(self, workload: Workload) -> Group:
         """Any other kind can make its pods through objects that are not read, as a RayJob does."""

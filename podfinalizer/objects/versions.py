@@ -29,22 +29,27 @@ class KueueVersion(Struct, frozen=True, gc=False):
 
     @property
     def replaces_exited_pods(self) -> bool | None:
-        """Whether a deleted serving pod that exits 0 leaves its place vacant. None if not known."""
+        """True if a deleted serving pod that exits 0 leaves its place vacant. None if not known."""
         return self._has_change((0, 18, 7), (0, 19, 3))
 
     @property
     def matches_each_flavor_alone(self) -> bool | None:
-        """Whether a selector on a label that a flavor lacks is ignored, even if another flavor of
-        the resource group has that label. None if not known.
+        """True if Kueue matches a flavor by its own labels alone. None if not known.
+
+        An older Kueue also holds a flavor to the labels of the other flavors in its resource group.
         """
         return self._has_change((0, 17, 6), (0, 18, 2))
 
     def _has_change(self, *first_releases: Number) -> bool | None:
-        """Takes the first release with a change, for each branch. Later branches have it too."""
+        """Return True if this version has a change, given the first release with it on each branch.
+
+        All later branches have the change too.
+        """
         if self.number is None:
             return None
         for first in first_releases:
-            if self.number[:2] == first[:2]:
+            is_same_branch = self.number[:2] == first[:2]
+            if is_same_branch:
                 return self.number >= first
         return self.number > max(first_releases)
 
