@@ -1,4 +1,4 @@
-"""`podfinalizer explain`: its flags, and which groups are shown."""
+"""`podfinalizer explain`: its flags, and which jobs are shown."""
 
 import click
 from msgspec.structs import replace
@@ -68,11 +68,12 @@ def explain(
         raise click.UsageError("--no-workloads speaks of a dump, so it needs -f")
     if all_namespaces:
         settings = replace(settings, namespaces=())
-    owner = pod and names.owner_name(pod)
+    owner = names.owner_name(pod) if pod else None
+    pod_name = names.pod_name(pod) if pod and not owner else pod
     focus = Focus(
         namespaces=settings.namespaces,
-        pod=None if owner else pod and names.pod_name(pod),
-        owner=owner or None,
+        pod=None if owner else pod_name,
+        owner=owner,
         typed=pod or "",
         groups=groups,
         nodes=nodes,
@@ -83,14 +84,14 @@ def explain(
         look = at_files(files, settings, no_workloads, focus)
     else:
         look = at_cluster(options.connect(settings), settings, focus, may_narrow=not all_namespaces)
-    for gap in look.gaps:
-        page.warn(gap.text)
+    for warning in look.warnings:
+        page.warn(warning.text)
     if look.missing_namespaces and len(look.missing_namespaces) == len(settings.namespaces):
         raise click.UsageError(names.no_namespace(look.missing_namespaces))
     if not (look.releases or look.failures):
         insist(look, focus, page.warn)
     shown = filter(focus.is_on_the_nodes, look.chosen)
-    reports = reports_on(shown, look.survey, look.groups, settings.policy, look.now)
+    reports = reports_on(shown, look.snapshot, look.jobs, settings.policy, look.now)
     reports = [report for report in reports if report.troubles or not stuck]
     chosen = {"--kubeconfig": settings.kubeconfig, "--context": settings.context}
     flags = tuple(f"{flag}={value}" for flag, value in chosen.items() if value)

@@ -9,7 +9,7 @@ from podfinalizer.core.timers import first_look
 from podfinalizer.core.verdicts import Verdict
 from podfinalizer.explain.advice import Adviser
 from podfinalizer.explain.diagnosis import State
-from podfinalizer.explain.report import Report, total_asked_for, total_booked
+from podfinalizer.explain.report import Report, total_asked_for, total_stuck_quota
 from podfinalizer.explain.wording import Advice, Commands
 from podfinalizer.objects import quota
 from podfinalizer.objects.pods import stuck_for
@@ -23,70 +23,70 @@ def show(reports: Sequence[Report], commands: Commands, look: Look, by_name: boo
     workloads: list[Entry] = []
     diagnoses: list[Entry] = []
     for report in reports:
-        adviser, key = Adviser(report, commands), report.group.key
-        pods += [
-            _pod(v, adviser.on(v, [v.pod.name]), report.census.now)
-            | {"state": report.state}
-            | ({} if report.group.workload_known else {"lastOwner": None})
-            for v in report.verdicts
-        ]
-        notes = [
-            {
-                "name": name,
-                "inTrouble": name in report.troubles,
-                "seconds": _whole(report.lasted(name)),
-            }
-            | _advice(report.advice(name, commands))
-            for name in report.diagnoses
-        ]
+        job = report.job
+        adviser = Adviser(report, commands)
+        pods += [_pod(verdict, adviser, report) for verdict in report.verdicts]
+        notes = [_note(name, report, commands) for name in report.diagnoses]
+        owner = (report.workloads[0].made_for or None) if report.workloads else None
         about: Entry = {
-            "namespace": key.namespace,
-            "group": key.group or None,
-            "pod": key.single_pod or None,
-            "owner": next((each.made_for or None for each in report.workloads), None),
+            "namespace": job.namespace,
+            "group": job.group_name or None,
+            "pod": job.pod_name or None,
+            "owner": owner,
             "state": report.state,
             "workloads": [workload.name for workload in report.workloads],
         }
         diagnoses += [about | note for note in notes]
-        if key.group and (report.stuck_for is not None or notes or report.state is not State.FINE):
-            groups.append(_group(report, key.group) | {"notes": notes})
-        if (other := report.group.other_kind) and (by_name or report.state is not State.FINE):
-            workloads.append(_group(report, other.name) | {"owner": about["owner"], "notes": notes})
+        is_fine = report.state is State.FINE
+        if job.group_name and (report.stuck_for is not None or notes or not is_fine):
+            groups.append(_job(report, job.group_name) | {"notes": notes})
+        if job.other_kind and (by_name or not is_fine):
+            workloads.append(_job(report, job.other_kind.name) | {"owner": owner, "notes": notes})
     document = {
         "pods": pods,
         "groups": groups,
         "workloads": workloads,
         "diagnoses": diagnoses,
-        "quota": _quota(total_booked(reports)),
+        "quota": _quota(total_stuck_quota(reports)),
         "waiting": {
             "groups": sum(report.state is State.WAITING for report in reports),
             "quota": _quota(total_asked_for(reports)),
         },
         "complete": look.is_whole,
-        "warnings": [gap.text for gap in look.gaps],
+        "warnings": [warning.text for warning in look.warnings],
         "releases": [
-            {"namespace": each.namespace, "time": each.time, "note": each.message}
-            for each in look.releases
+            {"namespace": event.namespace, "time": event.time, "note": event.message}
+            for event in look.releases
         ],
     }
     page.write(json.dumps(document, indent=2))
 
 
-def _group(report: Report, name: str) -> Entry:
-    key, workload = report.group.key, report.group.workload or report.group.other_kind
+def _note(name: str, report: Report, commands: Commands) -> Entry:
     return {
-        "namespace": key.namespace,
         "name": name,
-        "state": report.state,
-        "inTrouble": bool(report.troubles),
-        "queue": (workload and workload.queue) or None,
-        "clusterQueue": report.cluster_queue or None,
-        "quota": _quota(report.booked),
+        "inTrouble": name in report.troubles,
+        "seconds": _whole_seconds(report.lasted(name)),
+        **_advice(report.advice(name, commands)),
     }
 
 
-def _pod(verdict: Verdict, advice: Advice, now: float) -> Entry:
-    pod, timer = verdict.pod, first_look(verdict.waits, now)
+def _job(report: Report, name: str) -> Entry:
+    return {
+        "namespace": report.job.namespace,
+        "name": name,
+        "state": report.state,
+        "inTrouble": bool(report.troubles),
+        "queue": (report.workloads[0].queue or None) if report.workloads else None,
+        "clusterQueue": report.cluster_queue or None,
+        "quota": _quota(report.stuck_quota),
+    }
+
+
+def _pod(verdict: Verdict, adviser: Adviser, report: Report) -> Entry:
+    pod = verdict.pod
+    timer = first_look(verdict.waits, report.status.now)
+    is_known = report.job.group is not None and report.job.group.workload_known
     return {
         "namespace": pod.namespace,
         "name": pod.name,
@@ -97,22 +97,28 @@ def _pod(verdict: Verdict, advice: Advice, now: float) -> Entry:
         "reason": verdict.reason,
         "phase": pod.phase or None,
         "deleting": pod.deleting,
-        "stuckSeconds": _whole(stuck_for(pod, now)),
-        "lastOwner": verdict.last_owner,
-        "waitsFor": timer.wait and timer.wait.waits_for,
-        "wait": timer.wait and timer.wait.name,
-        "awaits": timer.block and timer.block.awaits,
+        "stuckSeconds": _whole_seconds(stuck_for(pod, report.status.now)),
+        "lastOwner": verdict.last_owner if is_known else None,
+        "waitsFor": timer.wait.waits_for if timer.wait else None,
+        "wait": timer.wait.name if timer.wait else None,
+        "awaits": timer.block.awaits if timer.block else None,
         "otherFinalizers": pod.other_finalizers,
-        **_advice(advice),
+        **_advice(adviser.on(verdict, [pod.name])),
+        "state": report.state,
     }
 
 
 def _advice(advice: Advice) -> Entry:
-    texts = {key: getattr(advice, key) or None for key in ("why", "cure", "command", "cost")}
-    return texts | {"otherwise": advice.otherwise and _advice(advice.otherwise)}
+    return {
+        "why": advice.why or None,
+        "cure": advice.cure or None,
+        "command": advice.command or None,
+        "cost": advice.cost or None,
+        "otherwise": _advice(advice.otherwise) if advice.otherwise else None,
+    }
 
 
-def _whole(seconds: float | None) -> int | None:
+def _whole_seconds(seconds: float | None) -> int | None:
     return None if seconds is None else int(seconds)
 
 

@@ -1,26 +1,26 @@
-"""`explain` for people: a table for each group, then the totals."""
+"""`explain` for people: a paragraph and a table of pods for each job, and then the totals."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from podfinalizer.cli import page
+from podfinalizer.cli import explain_totals, page
 from podfinalizer.commands.focus import Focus
 from podfinalizer.core.verdicts import Hold, Verdict
 from podfinalizer.explain.advice import Adviser
 from podfinalizer.explain.diagnosis import State
-from podfinalizer.explain.dryrun.backlog import title
-from podfinalizer.explain.report import Report, total_asked_for, total_booked
+from podfinalizer.explain.job import JobKind
+from podfinalizer.explain.report import Report, total_stuck_quota
 from podfinalizer.explain.stages import DIAGNOSES
-from podfinalizer.explain.waiting import asked_as
-from podfinalizer.explain.wording import Advice, Commands
-from podfinalizer.objects import quota
+from podfinalizer.explain.wording import Advice, Commands, asked_as, title
 from podfinalizer.objects.events import PodEvent
 from podfinalizer.objects.pods import stuck_for
+from podfinalizer.objects.quota import format_quota
 from podfinalizer.text import age, counted, printable
 
 _BESIDE_NAME = len("    Terminating  STUCK  held: awaiting-replacement")
+_WIDEST_COLUMN = 63
 _STATES = {State.TROUBLE: "in trouble", State.WAITING: "waiting", State.FINE: "fine"}
 
 
@@ -29,138 +29,165 @@ def show(
     commands: Commands,
     focus: Focus,
     releases: Sequence[PodEvent],
-    whole: bool,
+    is_whole: bool,
 ) -> None:
-    for each in sorted(releases, key=lambda each: each.time or ""):
-        when = f" at {each.time[:19]}Z" if each.time else ""
-        page.say(f"A pod {each.namespace}/{focus.pod} was released{when}:", color="bold")
-        page.say(each.message, indent=2)
+    for event in sorted(releases, key=lambda event: event.time or ""):
+        when = f" at {event.time[:19]}Z" if event.time else ""
+        page.say(f"A pod {event.namespace}/{focus.pod} was released{when}:", color="bold")
+        page.say(event.message, indent=2)
         page.say()
     if releases and not reports:
         return
     for report in sorted(reports, key=lambda report: list(State).index(report.state)):
-        stuck = [verdict for verdict in report.verdicts if verdict.reason is not Hold.LIVE]
+        stuck = [verdict for verdict in report.verdicts if verdict.hold is not Hold.LIVE]
         rows = report.verdicts if focus.show_live or (stuck and focus.is_by_name) else stuck
-        # A busy cluster has thousands that only wait for their turn, so those are counted.
-        if rows or focus.is_by_name or not all(DIAGNOSES[n].routine for n in report.diagnoses):
-            _group(report, commands, rows, focus)
-    _pod_totals(reports, focus)
-    _group_totals(reports, focus, whole)
+        # A busy cluster has thousands of jobs that only wait for their turn. Those are counted.
+        is_routine = all(DIAGNOSES[name].routine for name in report.diagnoses)
+        if rows or focus.is_by_name or not is_routine:
+            _show_job(report, commands, rows, focus)
+    explain_totals.show_pods(reports, focus)
+    explain_totals.show_jobs(reports, focus, is_whole)
 
 
 def show_briefly(reports: Sequence[Report]) -> None:
     # Resources do not add up, so they are compared one by one, the extended ones first.
-    resources = list(total_booked(reports))
+    resources = list(total_stuck_quota(reports))
 
-    def rank(report: Report) -> tuple[object, ...]:
-        booked = report.booked
-        return not report.troubles, *(-booked.get(resource, 0) for resource in resources)
+    def most_stuck_first(report: Report) -> tuple[object, ...]:
+        stuck = report.stuck_quota
+        return not report.troubles, *(-stuck.get(resource, 0) for resource in resources)
 
+    notable = [report for report in reports if report.diagnoses or report.state is not State.FINE]
     rows = [("NAMESPACE", "NAME", "STATE", "DIAGNOSIS", "FOR", "QUOTA")]
-    for report in sorted(
-        (r for r in reports if r.diagnoses or r.state is not State.FINE), key=rank
-    ):
-        key, cause = report.group.key, next(iter(report.diagnoses), "")
+    for report in sorted(notable, key=most_stuck_first):
+        cause = next(iter(report.diagnoses), "")
         lasted = _age(report.lasted(cause) if cause else None)
-        amounts = quota.format_quota(report.booked or report.asked_for) or "-"
-        rows.append((key.namespace, _name(report), report.state, cause or "-", lasted, amounts))
-    widths = [min(63, max(len(printable(row[column])) for row in rows)) for column in range(5)]
+        amounts = format_quota(report.stuck_quota or report.asked_for) or "-"
+        rows.append(
+            (report.job.namespace, _name(report), report.state, cause or "-", lasted, amounts)
+        )
+    widths = [
+        min(_WIDEST_COLUMN, max(len(printable(cell)) for cell in column))
+        for column in zip(*rows, strict=True)
+    ]
     for *cells, amounts in rows:
-        padded = (printable(cell).ljust(width) for cell, width in zip(cells, widths, strict=True))
+        padded = (printable(cell).ljust(width) for cell, width in zip(cells, widths, strict=False))
         page.verbatim("  ".join([*padded, amounts]))
 
 
 def _name(report: Report) -> str:
-    key, workloads = report.group.key, report.workloads
-    if other := report.group.other_kind:
-        return asked_as(other)
-    if key.group or key.single_pod:
-        return key.group or f"pod/{key.single_pod}"
-    if workloads:
-        return f"workload/{workloads[0].name}{',...' * (len(workloads) > 1)}"
-    return report.census.shares[0].name
+    job = report.job
+    match job.kind:
+        case JobKind.POD_GROUP:
+            return job.group_name
+        case JobKind.SINGLE_POD:
+            return f"pod/{job.pod_name}"
+        case JobKind.OTHER_KIND:
+            return asked_as(job.workloads[0])
+        case JobKind.LEAKED_WORKLOADS:
+            more = ",..." if len(job.workloads) > 1 else ""
+            return f"workload/{job.workloads[0].name}{more}"
+        case JobKind.UNCREATED_PODS:
+            return report.status.shares[0].name
 
 
 def _title(report: Report) -> str:
-    key = report.group.key
-    if other := report.group.other_kind:
-        return title(other)
-    if key.group or key.single_pod:
-        return f"{'Group' if key.group else 'Pod'} {key.namespace}/{key.group or key.single_pod}"
-    if report.workloads:
-        return f"{counted(len(report.workloads), 'Workload')} with no pod, in {key.namespace}"
-    return f"Pods of {_name(report)}, in {key.namespace}"
+    job = report.job
+    match job.kind:
+        case JobKind.POD_GROUP:
+            return f"Group {job.namespace}/{job.group_name}"
+        case JobKind.SINGLE_POD:
+            return f"Pod {job.namespace}/{job.pod_name}"
+        case JobKind.OTHER_KIND:
+            return title(job.workloads[0])
+        case JobKind.LEAKED_WORKLOADS:
+            return f"{counted(len(job.workloads), 'Workload')} with no pod, in {job.namespace}"
+        case JobKind.UNCREATED_PODS:
+            return f"Pods of {_name(report)}, in {job.namespace}"
 
 
-def _group(report: Report, commands: Commands, rows: Sequence[Verdict], focus: Focus) -> None:
-    booked = report.booked
+def _show_job(report: Report, commands: Commands, rows: Sequence[Verdict], focus: Focus) -> None:
     page.say(f"{_title(report)}: {_STATES[report.state]}", color="bold")
-    if booked:
-        queues = (
-            f"queue {report.workloads[0].queue or '(none)'}, ClusterQueue {report.cluster_queue}"
-        )
-        page.say(f"Books {quota.format_quota(booked)} ({queues})", indent=2, hang=2)
-    said: set[object] = set()
+    if stuck_quota := report.stuck_quota:
+        queue = report.workloads[0].queue or "(none)"
+        where = f"queue {queue}, ClusterQueue {report.cluster_queue}"
+        page.say(f"Reserves {format_quota(stuck_quota)} ({where})", indent=2, hang=2)
+    said: set[str] = set()
     for name in report.diagnoses:
-        advice, color = report.advice(name, commands), "red" if name in report.troubles else None
+        advice = report.advice(name, commands)
+        color = "red" if name in report.troubles else None
         page.say(f"{name}: {advice.why}", indent=2, hang=4, color=color)
-        _cure(advice, "Cure", said)
-    if plain := _in_plain(report) * (focus.is_by_name or not report.diagnoses):
-        page.say(plain, indent=2)
-    _table(rows, Adviser(report, commands), report.census.now, said)
+        _show_cure(advice, "Cure", said)
+    remark = _remark(report)
+    if remark and (focus.is_by_name or not report.diagnoses):
+        page.say(remark, indent=2)
+    if rows:
+        _show_pods(rows, Adviser(report, commands), report.status.now, said)
     if focus.pod and all(verdict.pod.name != focus.pod for verdict in report.verdicts):
         page.say(f"Pod {focus.pod} does not have Kueue's finalizer.", indent=2)
-    if rows and (hidden := len(report.verdicts) - len(rows)):
+    hidden = len(report.verdicts) - len(rows)
+    if rows and hidden:
         page.say(f"and {counted(hidden, 'live pod')}", indent=2)
     page.say()
 
 
-def _in_plain(report: Report) -> str:
-    """What no diagnosis says."""
-    other = report.group.other_kind
-    if other and report.census.admitted:
+def _remark(report: Report) -> str:
+    """Return what is worth saying of a job, and no diagnosis says."""
+    workload = report.job.other_kind
+    if workload and report.status.admitted:
         return "Kueue has admitted it. `explain` does not judge its pods; `kubectl describe` does."
-    if other and other.finished:
+    if workload and workload.finished:
         return "It has finished."
-    passing = report.state is State.WAITING and not report.diagnoses
-    return "It is starting or stopping, which has not taken long so far." * passing
+    if report.state is State.WAITING and not report.diagnoses:
+        return "It is starting or stopping, which has not taken long so far."
+    return ""
 
 
-def _table(verdicts: Sequence[Verdict], adviser: Adviser, now: float, said: set[object]) -> None:
-    if not verdicts:
-        return
+def _show_pods(verdicts: Sequence[Verdict], adviser: Adviser, now: float, said: set[str]) -> None:
     longest = max(len(printable(verdict.pod.name)) for verdict in verdicts)
     width = min(max(longest, len("POD")), page.width() - _BESIDE_NAME)
 
-    def row(name: str, state: str, age: str, verdict: str, color: str | None = None) -> None:
-        if len(name) > width:  # whole, so that it can be copied
+    def show_row(name: str, state: str, stuck: str, verdict: str, color: str | None = None) -> None:
+        if len(name) > width:  # the name gets a line of its own, so that it can be copied whole
             page.verbatim(f"  {name}", color)
             name = ""
-        page.verbatim(f"  {name:{width}}  {state:11}  {age:5}  {verdict}", color)
+        page.verbatim(f"  {name:{width}}  {state:11}  {stuck:5}  {verdict}", color)
 
-    # Pods that have one cure share it, and among them those that have one reason share that.
-    alike = defaultdict[Advice, defaultdict[str, list[Verdict]]](lambda: defaultdict(list))
-    for verdict in verdicts:
-        advice = Advice("") if verdict.reason is Hold.LIVE else adviser.on(verdict, ["POD"])
-        alike[replace(advice, why="")][advice.why].append(verdict)
-    row("POD", "STATE", "STUCK", "VERDICT")
-    for by_reason in alike.values():
+    show_row("POD", "STATE", "STUCK", "VERDICT")
+    for by_reason in _by_cure_and_reason(verdicts, adviser):
         for why, members in by_reason.items():
             for verdict in members:
                 pod = verdict.pod
                 state = "Terminating" if pod.deleting else pod.phase or "Unknown"
-                action, color = ("to release", "green") if verdict.releases else ("held", "yellow")
-                text = "live" if pod.live else f"{action}: {verdict.reason}"
-                row(printable(pod.name), state, _age(stuck_for(pod, now)), text, color)
+                color = "green" if verdict.releases else "yellow"
+                stuck = _age(stuck_for(pod, now))
+                show_row(printable(pod.name), state, stuck, _format_verdict(verdict), color)
             if why:
                 page.say("As above." if why in said else why, indent=6)
             said.add(why)
-        members = [verdict for each in by_reason.values() for verdict in each]
-        _cure(adviser.on(members[0], [verdict.pod.name for verdict in members]), "Cure", said)
+        sharing = [verdict for members in by_reason.values() for verdict in members]
+        _show_cure(adviser.on(sharing[0], [verdict.pod.name for verdict in sharing]), "Cure", said)
 
 
-def _cure(advice: Advice, label: str, said: set[object]) -> None:
-    """`said` has what was printed for this group already."""
+def _by_cure_and_reason(
+    verdicts: Sequence[Verdict], adviser: Adviser
+) -> Iterable[dict[str, list[Verdict]]]:
+    """Group the pods by their cure, and within a cure by their reason, so each is printed once."""
+    by_cure = defaultdict[Advice, dict[str, list[Verdict]]](dict)
+    for verdict in verdicts:
+        advice = Advice("") if verdict.hold is Hold.LIVE else adviser.on(verdict, ["POD"])
+        by_cure[replace(advice, why="")].setdefault(advice.why, []).append(verdict)
+    return by_cure.values()
+
+
+def _format_verdict(verdict: Verdict) -> str:
+    if verdict.pod.live:
+        return "live"
+    return f"{'to release' if verdict.releases else 'held'}: {verdict.reason}"
+
+
+def _show_cure(advice: Advice, label: str, said: set[str]) -> None:
+    """Print a cure and its fallbacks, without what `said` shows was printed for this job before."""
     if advice.cure and (advice.command or advice.cure) not in said:
         page.say(f"{label}: {advice.cure}", indent=6)
         if advice.command:
@@ -169,55 +196,7 @@ def _cure(advice: Advice, label: str, said: set[object]) -> None:
         page.say(f"Cost: {'as above.' if advice.cost in said else advice.cost}", indent=6)
     said |= {advice.cure, advice.command, advice.cost}
     if advice.otherwise:
-        _cure(advice.otherwise, "Failing that", said)
-
-
-def _pod_totals(reports: Sequence[Report], focus: Focus) -> None:
-    verdicts = [verdict for report in reports for verdict in report.verdicts]
-    released = sum(verdict.releases for verdict in verdicts)
-    live = sum(verdict.reason is Hold.LIVE for verdict in verdicts)
-    held = len(verdicts) - released - live
-    if released or held or (live and not focus.is_by_name):
-        counts = {"to release": released, "held": held, "live": live}
-        (what, number), *rest = ((what, number) for what, number in counts.items() if number)
-        parts = [f"{counted(number, 'pod')} {what}", *(f"{n} {what}" for what, n in rest)]
-        page.say(f"{', '.join(parts)}.", color="bold")
-    elif not (reports or focus.is_by_name or focus.stuck):
-        where = f" on {', '.join(focus.nodes)}" if focus.nodes else ""
-        page.say(f"No pod{where} has Kueue's finalizer.", color="bold")
-    for node in focus.nodes:
-        here = (v for v in verdicts if v.pod.node == node and v.pod.deleting)
-        if blockers := ", ".join(v.pod.name for v in here if v.reason is not Hold.STOPPING):
-            page.say(f"A drain of {node} is waiting for Kueue's finalizer on {blockers}.", hang=2)
-        else:
-            page.say(f"Kueue's finalizer is not blocking a drain of {node}.")
-
-
-def _group_totals(reports: Sequence[Report], focus: Focus, whole: bool) -> None:
-    troubled = [report for report in reports if report.troubles]
-    if troubled:
-        page.say(f"{_how_many(troubled)} in trouble.", color="bold")
-    if not whole:
-        page.say("Not everything could be read, so some trouble may not be shown.", color="bold")
-    elif not troubled:
-        others = any(report.group.other_kind for report in reports)
-        page.say(f"No group {'or Workload ' * others}is in trouble.", color="bold")
-    for resource, amount in total_booked(reports).items():
-        holders = _how_many([each for each in troubled if resource in each.booked], "stuck ")
-        page.say(f"{quota.format_quota({resource: amount})} held by {holders}", color="bold")
-    waiting = [report for report in reports if report.state is State.WAITING]
-    if waiting and not (focus.is_by_name and len(reports) == 1):
-        asked = quota.format_quota(total_asked_for(waiting))
-        verb = "is" if len(waiting) == 1 else "are"
-        page.say(f"{_how_many(waiting)} {verb} waiting{asked and f', for {asked}'}.", color="bold")
-        if not focus.is_by_name:
-            page.say("`explain --brief` lists them, and `explain NAME` says why one waits.")
-
-
-def _how_many(reports: Sequence[Report], adjective: str = "") -> str:
-    others = sum(report.group.other_kind is not None for report in reports)
-    counts = {"group": len(reports) - others, "Workload": others}
-    return " and ".join(counted(n, f"{adjective}{noun}") for noun, n in counts.items() if n)
+        _show_cure(advice.otherwise, "Failing that", said)
 
 
 def _age(seconds: float | None) -> str:

@@ -117,7 +117,7 @@ def _show(
             group = f", in the group {pod.group}" if pod.group else ""
             page.say(f"{namespace}/{pod.name} ({state}{group})", hang=4, color="bold")
             page.say(f"UID {pod.uid}", indent=2)
-            cost = costs.spelled(offer.costs) or "nothing that Kueue counts."
+            cost = costs.describe_costs(offer.costs)
             page.say(f"Cost: {cost}", indent=2, hang=2, color="yellow" if offer.costs else None)
         for name, why in refused.items():
             page.say(

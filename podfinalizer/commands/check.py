@@ -12,7 +12,7 @@ from podfinalizer.controller.settings import Settings
 from podfinalizer.core.group import Group
 from podfinalizer.core.policy import Policy
 from podfinalizer.core.verdicts import Verdict, decide
-from podfinalizer.explain.census import PATIENCE
+from podfinalizer.explain.status import PATIENCE
 from podfinalizer.kube.api import Api, parse
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.kube.identity import can_i, who_am_i

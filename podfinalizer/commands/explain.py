@@ -1,4 +1,4 @@
-"""Where the objects of `explain` come from: a cluster, or dumps."""
+"""Reads the objects that `explain` needs, from a cluster or from dumps."""
 
 import sys
 import time
@@ -14,38 +14,44 @@ from podfinalizer.commands import names
 from podfinalizer.commands.errors import BadInput, Failed
 from podfinalizer.commands.focus import Focus, names_of
 from podfinalizer.controller.settings import Settings
-from podfinalizer.core.group import Group
-from podfinalizer.explain import census
+from podfinalizer.explain import status
+from podfinalizer.explain.gather import jobs_in
+from podfinalizer.explain.job import Job, plainly_runs
 from podfinalizer.kueue import dump
-from podfinalizer.kueue.survey import Gap, Survey
 from podfinalizer.objects.events import PodEvent
+from podfinalizer.objects.scopes import ALL_NAMESPACES
+from podfinalizer.objects.snapshot import ClusterSnapshot, ReadWarning
 
 if TYPE_CHECKING:  # a dump is explained without importing the client
     from podfinalizer.kube.api import Api
+    from podfinalizer.kueue.cluster import Cluster
 
 
 class Look(Struct, frozen=True):
-    survey: Survey
+    """What one look at a cluster, or at dumps, has found."""
+
+    snapshot: ClusterSnapshot
     now: float
-    groups: Sequence[Group]  # all that were seen
-    chosen: Sequence[Group]  # those that were asked about
-    gaps: Sequence[Gap]
+    jobs: Sequence[Job]  # all that were seen
+    chosen: Sequence[Job]  # those that were asked about
+    warnings: Sequence[ReadWarning]
     missing_namespaces: Sequence[str] = ()
-    releases: Sequence[PodEvent] = ()  # of the pod that was named
+    releases: Sequence[PodEvent] = ()  # the past releases of the pod that was named
     lacks_workloads: bool = False
 
     @property
     def failures(self) -> list[str]:
-        return [gap.text for gap in self.gaps if gap.failed]
+        return [warning.text for warning in self.warnings if warning.failed]
 
     @property
     def is_whole(self) -> bool:
-        """Only then can it be said that nothing is wrong."""
+        """True if all was read. Only then can it be said that nothing is wrong."""
         return not (self.failures or self.missing_namespaces or self.lacks_workloads)
 
 
 def at_files(files: Sequence[str], settings: Settings, no_workloads: bool, focus: Focus) -> Look:
-    saved, name = dump.Dump(settings.kueue_deployment), ""
+    saved = dump.Dump(settings.kueue_deployment)
+    name = ""  # of what is being read, for an error
     try:
         for path in dict.fromkeys(files):
             name = "standard input" if path == "-" else path
@@ -53,98 +59,145 @@ def at_files(files: Sequence[str], settings: Settings, no_workloads: bool, focus
                 raise BadInput(f"{name} is closed")
             with nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb") as file:
                 saved.read(file)
-        name = name if len(files) == 1 else "the dump"
-        look = _look(saved.survey(settings.namespaces, no_workloads), time.time(), focus)
+        if len(files) > 1:
+            name = "the dump"
+        look = _look(saved.snapshot(settings.namespaces, no_workloads), time.time(), focus)
     except (dump.DumpError, OSError) as error:
         raise BadInput(f"{name}: {getattr(error, 'strerror', error)}") from None
-    present = {getattr(each, "namespace", each.name) for each in saved.objects}
-    return replace(look, missing_namespaces=[n for n in settings.namespaces if n not in present])
+    present = {getattr(found, "namespace", found.name) for found in saved.objects}
+    missing = [namespace for namespace in settings.namespaces if namespace not in present]
+    return replace(look, missing_namespaces=missing)
 
 
 def at_cluster(api: "Api", settings: Settings, focus: Focus, may_narrow: bool) -> Look:
-    from podfinalizer.kube.errors import ApiError
+    """Read the pods and Workloads, and then what else the jobs that do not plainly run need."""
     from podfinalizer.kueue import sources
     from podfinalizer.kueue.cluster import Cluster
 
     cluster = Cluster(api, kueue_deployment=settings.kueue_deployment)
-    namespaces = settings.namespaces
-    gaps = []
-    try:
-        try:
-            survey = sources.from_cluster(cluster, namespaces)
-        except ApiError as error:
-            if error.code != 403 or namespaces or not may_narrow:
-                raise
-            namespaces = (cluster.api.namespace,)
-            text = "you may not list the pods of all namespaces, so this is only the context's,"
-            gaps.append(Gap(f"{text} {namespaces[0]}; -n names another"))
-            survey = sources.from_cluster(cluster, namespaces)
-    except ApiError as error:
-        narrowed = gaps and error.code == 403
-        cure = "name a namespace that you may read with -n" if narrowed else error.cure
-        raise Failed(f"cannot read pods: {error}; {cure}") from None
-    survey += sources.read_kueue_version(cluster)
+    warnings: list[ReadWarning] = []
+    snapshot, namespaces = _read_pods(cluster, settings.namespaces, may_narrow, warnings)
+    snapshot += sources.read_kueue_version(cluster)
     focus = replace(focus, namespaces=namespaces)
-    look = _look(survey, cluster.api.server_time(), focus)
-    unsettled = [group for group in look.chosen if not census.plainly_runs(group)]
-    if waiting := [
-        g for g in unsettled if any(not w.holds_quota and w.in_use for w in g.workloads)
-    ]:
-        survey += sources.read_queues(cluster, {group.key.namespace for group in waiting})
-        if survey.queues.cluster:
-            survey += sources.read_flavors(cluster)
+    look = _look(snapshot, api.server_time(), focus)
+
+    unsettled = [job for job in look.chosen if not plainly_runs(job)]
+    waiting = [workload for job in unsettled for workload in job.workloads]
+    waiting = [workload for workload in waiting if workload.in_use and not workload.holds_quota]
+    if waiting:
+        snapshot += sources.read_queues(cluster, {workload.namespace for workload in waiting})
+        if snapshot.queues.cluster:
+            snapshot += sources.read_flavors(cluster)
         if namespaces:
-            survey += sources.read_neighbours(cluster, survey, waiting)
-        # Those that book the quota may be in trouble, so they get the closer look too.
-        seen = _look(survey, look.now, focus).groups if namespaces else look.groups
-        unsettled = [group for group in seen if not census.plainly_runs(group)]
-    closer = sources.look_closer(cluster, unsettled, not namespaces, focus.nodes)
-    if waiting or closer.objects or closer.gaps or closer.complete:
-        look = _look(survey + closer, look.now, focus)
-    chosen, releases, missing = list(look.chosen), [], []
-    with sources.noting(gaps, "the owner of a pod"):
-        for at, group in enumerate(chosen):
-            chosen[at] = sources.with_controllers(cluster, group, settings.policy, look.now)
+            snapshot += sources.read_neighbours(cluster, snapshot, waiting)
+            look = _look(snapshot, look.now, focus)
+        # The jobs that reserve the quota may be in trouble, so their details are read too.
+        unsettled = [job for job in look.jobs if not plainly_runs(job)]
+    details = read_details(cluster, unsettled, not namespaces, focus.nodes)
+    if waiting or details.objects or details.warnings or details.complete:
+        look = _look(snapshot + details, look.now, focus)
+
+    chosen = list(look.chosen)
+    with sources.noting(warnings, "the owner of a pod"):
+        for index, job in enumerate(chosen):
+            if job.group:
+                group = sources.with_controllers(cluster, job.group, settings.policy, look.now)
+                chosen[index] = replace(job, group=group)
+    releases = []
     if focus.pod:
-        with sources.noting(gaps, "Events", unless_forbidden=True):  # few troubles hang on them
-            releases = list(sources.past_releases(cluster, namespaces, focus.pod))
-    with sources.noting(gaps, "the Namespace"):
-        used = {pod.namespace for pod in look.survey.pods}
-        missing = [n for n in settings.namespaces if n not in used and cluster.lacks_namespace(n)]
-    gaps += look.gaps
-    return replace(look, chosen=chosen, gaps=gaps, missing_namespaces=missing, releases=releases)
+        with sources.noting(warnings, "Events", unless_forbidden=True):  # no diagnosis needs these
+            releases = sources.past_releases(cluster, namespaces, focus.pod)
+    missing = []
+    with sources.noting(warnings, "the Namespace"):
+        with_pods = {pod.namespace for pod in look.snapshot.pods}
+        empty = [name for name in settings.namespaces if name not in with_pods]
+        missing = [name for name in empty if cluster.lacks_namespace(name)]
+    return replace(
+        look,
+        chosen=chosen,
+        warnings=[*warnings, *look.warnings],
+        missing_namespaces=missing,
+        releases=releases,
+    )
 
 
-def _look(survey: Survey, now: float, focus: Focus) -> Look:
-    groups = survey.groups(now - census.PATIENCE)
-    gaps = [*survey.gaps, *map(Gap, survey.complaints(focus.namespaces))]
-    chosen = list(filter(focus.names, groups))
-    unknown = (name for resource, name in survey.unknown if resource == "workloads")
-    lacks_workloads = any(not name or focus.covers(name) for name in unknown)
-    return Look(survey, now, groups, chosen, gaps, lacks_workloads=lacks_workloads)
+def _read_pods(
+    cluster: "Cluster", namespaces: Sequence[str], may_narrow: bool, warnings: list[ReadWarning]
+) -> tuple[ClusterSnapshot, Sequence[str]]:
+    """Return the first snapshot and its namespaces, which may be only the context's."""
+    from podfinalizer.kube.errors import ApiError
+    from podfinalizer.kueue import sources
+
+    try:
+        return sources.from_cluster(cluster, namespaces), namespaces
+    except ApiError as error:
+        if error.code != 403 or namespaces or not may_narrow:
+            raise Failed(f"cannot read pods: {error}; {error.cure}") from None
+    own = cluster.api.namespace
+    text = "you may not list the pods of all namespaces, so this is only the context's,"
+    warnings.append(ReadWarning(f"{text} {own}; -n names another"))
+    try:
+        return sources.from_cluster(cluster, [own]), [own]
+    except ApiError as error:
+        cure = "name a namespace that you may read with -n" if error.code == 403 else error.cure
+        raise Failed(f"cannot read pods: {error}; {cure}") from None
+
+
+def read_details(
+    cluster: "Cluster", jobs: Sequence[Job], everywhere: bool, also_nodes: Sequence[str] = ()
+) -> ClusterSnapshot:
+    """Read the owners, the Nodes and the Events of these jobs."""
+    from podfinalizer.kueue import sources
+
+    wanted = sources.Details(owners=set(), nodes=set(also_nodes), with_unqueued_pods=set())
+    for job in jobs:
+        for owner in job.owners:
+            if owner.deployment:
+                wanted.owners.add((job.namespace, owner.deployment))
+        for pod in job.pods:
+            if pod.traits.parent and (pod.group or pod.gated):
+                wanted.owners.add((job.namespace, pod.traits.parent))
+            if pod.deleting and (pod.in_grace_period or not pod.gone):
+                wanted.nodes.add(pod.node)
+            if pod.gated and not job.workloads:
+                wanted.with_unqueued_pods.add(job.namespace)
+    wanted.nodes.discard("")
+    return sources.read_details(cluster, wanted, everywhere)
+
+
+def _look(snapshot: ClusterSnapshot, now: float, focus: Focus) -> Look:
+    jobs = jobs_in(snapshot, settled_before=now - status.PATIENCE)
+    chosen = [job for job in jobs if focus.includes(job)]
+    warnings = [*snapshot.warnings, *map(ReadWarning, snapshot.complaints(focus.namespaces))]
+    unknown = [namespace for resource, namespace in snapshot.unknown if resource == "workloads"]
+    lacks_workloads = any(name == ALL_NAMESPACES or focus.covers(name) for name in unknown)
+    return Look(snapshot, now, jobs, chosen, warnings, lacks_workloads=lacks_workloads)
 
 
 def insist(look: Look, focus: Focus, warn: Callable[[str], None]) -> None:
-    """That what was asked for exists. Raises BadInput."""
+    """Raise BadInput if something that was asked for by name does not exist."""
     if focus.owner and not look.chosen:
-        seen = [each for each in look.groups if focus.covers(each.key.namespace)]
-        known = {name for each in seen for name in names_of(each)} - {""}
-        spaces = {*focus.namespaces, *(each.key.namespace for each in look.groups)}
-        raise BadInput(names.no_owner(focus.typed, known, spaces))
-    if not (focus.pod is not None or focus.groups or focus.nodes):
+        seen = [job for job in look.jobs if focus.covers(job.namespace)]
+        known = {name for job in seen for name in names_of(job)}
+        namespaces = {*focus.namespaces, *(job.namespace for job in look.jobs)}
+        raise BadInput(names.no_owner(focus.typed, known, namespaces))
+    if focus.pod is None and not focus.groups and not focus.nodes:
         return
-    survey, found = look.survey, {group.key.group for group in look.chosen}
-    pods = [pod for pod in survey.pods if focus.covers(pod.namespace)]
-    pod_names, group_names = {pod.name for pod in pods}, {pod.group for pod in pods} - {""}
+
+    in_scope = [pod for pod in look.snapshot.pods if focus.covers(pod.namespace)]
+    pods = {pod.name: pod for pod in reversed(in_scope)}
+    groups = {pod.group for pod in in_scope if pod.group}
     if focus.pod is not None and not look.chosen:
-        if focus.pod in pod_names and not focus.groups:
-            owner = next(names.owner_name(p.traits.owner) for p in pods if p.name == focus.pod)
+        if focus.pod in pods and not focus.groups:
+            owner = names.owner_name(pods[focus.pod].traits.owner)
             instead = f"; if it queues the pod's owner, ask about {owner}" if owner else ""
             raise BadInput(f"Kueue does not manage the pod {focus.pod!r} as a pod{instead}")
-        raise BadInput(names.no_pod(focus.pod, pod_names - {focus.pod}, group_names))
-    for name in sorted(set(focus.groups) - found):
-        raise BadInput(names.no_group(name, pod_names, group_names - {name}))
-    for name in sorted(set(focus.nodes) - {pod.node for pod in pods}):
-        if (node := survey.node(name)) and not node.ready:
+        raise BadInput(names.no_pod(focus.pod, pods.keys() - {focus.pod}, groups))
+    if not_found := set(focus.groups) - {job.group_name for job in look.chosen}:
+        name = min(not_found)
+        raise BadInput(names.no_group(name, pods, groups - {name}))
+    for name in sorted(set(focus.nodes) - {pod.node for pod in in_scope}):
+        node = look.snapshot.node(name)
+        if node and not node.ready:
             raise BadInput(f"found no node {name!r}; `kubectl get nodes` lists them")
         warn(f"no pod at all is on a node named {name!r}")

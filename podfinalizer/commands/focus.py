@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from podfinalizer.commands.names import owner_name
-from podfinalizer.core.group import Group
+from podfinalizer.explain.job import Job
 
 
 class Focus(Struct, frozen=True, kw_only=True):
@@ -25,22 +25,25 @@ class Focus(Struct, frozen=True, kw_only=True):
     def covers(self, namespace: str) -> bool:
         return not self.namespaces or namespace in self.namespaces
 
-    def names(self, group: Group) -> bool:
+    def includes(self, job: Job) -> bool:
         return (
-            self.covers(group.key.namespace)
-            and (self.pod is None or any(pod.name == self.pod for pod in group.pods))
-            and (self.owner is None or self.owner in names_of(group))
-            and (not self.groups or group.key.group in self.groups)
+            self.covers(job.namespace)
+            and (self.pod is None or any(pod.name == self.pod for pod in job.pods))
+            and (self.owner is None or self.owner in names_of(job))
+            and (not self.groups or job.group_name in self.groups)
         )
 
-    def is_on_the_nodes(self, group: Group) -> bool:
-        return not self.nodes or any(pod.node in self.nodes for pod in group.pods)
+    def is_on_the_nodes(self, job: Job) -> bool:
+        return not self.nodes or any(pod.node in self.nodes for pod in job.pods)
 
 
-def names_of(group: Group) -> set[str]:
-    """Each KIND/NAME by which it can be asked about."""
-    names = {name for pod in group.pods for name in (pod.traits.parent, pod.traits.controller)}
-    names |= {name for each in group.owners for name in (each.name, each.deployment)}
-    names |= {f"workload/{each.name}" for each in group.workloads}
-    owners = {each.made_for for each in group.workloads} | {p.traits.owner for p in group.pods}
-    return names | {owner_name(each) or "" for each in owners}
+def names_of(job: Job) -> set[str]:
+    """Return each KIND/NAME by which the job can be asked about."""
+    names = set[str | None]()
+    for pod in job.pods:
+        names |= {pod.traits.parent, pod.traits.controller, owner_name(pod.traits.owner)}
+    for owner in job.owners:
+        names |= {owner.name, owner.deployment}
+    for workload in job.workloads:
+        names |= {f"workload/{workload.name}", owner_name(workload.made_for)}
+    return {name for name in names if name}

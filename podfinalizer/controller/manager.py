@@ -224,11 +224,11 @@ class Controller:
 
     def _read_queues(self) -> Queues | None:
         found = sources.read_queues(self.cluster, self.settings.namespaces)
-        for gap in found.gaps:
+        for warning in found.warnings:
             cure = "until they can be read, Events and alerts go by what each Workload says"
-            code = None if gap.failed else 403
-            log.warning("cannot read the queues", code=code, cause=gap.text, cure=cure)
-        return None if any(gap.failed for gap in found.gaps) else found.queues
+            code = None if warning.failed else 403
+            log.warning("cannot read the queues", code=code, cause=warning.text, cure=cure)
+        return None if any(warning.failed for warning in found.warnings) else found.queues
 
     def _can_make_progress(self) -> bool:
         of_pods = [informer for informer in self.informers if informer.resource.name == "pods"]

@@ -6,9 +6,7 @@ from typing import Protocol
 from msgspec import Struct
 from msgspec.structs import replace
 
-from podfinalizer.objects.events import PodEvent
 from podfinalizer.objects.namespaces import Namespace
-from podfinalizer.objects.nodes import Node
 from podfinalizer.objects.owners import Owner
 from podfinalizer.objects.pods import GroupKey, Pod
 from podfinalizer.objects.versions import UNKNOWN_KUEUE, KueueVersion
@@ -28,26 +26,6 @@ class Group(Struct, frozen=True):
     kueue: KueueVersion = UNKNOWN_KUEUE
     may_be_counted_elsewhere: bool = False  # see `with_labelled_groups`
     has_another_controller: bool = False  # a second podfinalizer may be releasing its pods
-    # TEMP
-    surveyed: bool = False
-    single_workloads: tuple[Workload, ...] = ()  # of pods in no group
-    other_kind: Workload | None = None  # such as a Job's, which stands for a group with no pods
-    may_have_pods: bool = True  # of that Workload: some pod in its namespace could be its own
-    owners: tuple[Owner, ...] = ()
-    nodes: tuple[Node, ...] = ()  # of its deleted pods, where known
-    pod_events: tuple[PodEvent, ...] = ()  # on its gated pods, the latest first
-
-    @property
-    def workloads(self) -> tuple[Workload, ...]:
-        return (own,) if (own := self.workload or self.other_kind) else self.single_workloads
-
-    @property
-    def is_kueues(self) -> bool:
-        """Kueue ignores a pod that only has a group's label."""
-        marked = any(pod.has_finalizer or pod.gated or pod.traits.managed for pod in self.pods)
-        return marked or not self.pods or self.workload is not None
-
-    # END
 
     @property
     def namespace_deleting(self) -> bool:

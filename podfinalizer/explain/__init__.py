@@ -1,1 +1,1 @@
-"""Works out why a group is not running, and what to do. Pure, for any source of groups."""
+"""Says why a job is not running, and what to do. It is pure. Start with `report`."""

@@ -1,4 +1,4 @@
-"""What a release costs, in words."""
+"""Says in words what a release costs."""
 
 from collections.abc import Iterable
 
@@ -9,7 +9,7 @@ _WORDS = {
     Cost.SUCCESS: "its success is no longer counted, so the group cannot finish unless another pod"
     " does its work again",
     Cost.OUTCOME: "it is still running, and if it succeeds, that is not counted",
-    Cost.RECLAIMABLE: "Kueue has given back this pod's quota and cannot book it again, so"
+    Cost.RECLAIMABLE: "Kueue has given back this pod's quota and cannot reserve it again, so"
     " without the pod Kueue starts no replacement, and can neither evict nor preempt the group",
     Cost.READMISSION: "Kueue can admit the group before its Succeeded pods have gone, and their"
     " places then stay empty",
@@ -26,6 +26,6 @@ _WORDS = {
 }
 
 
-def spelled(costs: Iterable[Cost]) -> str:
+def describe_costs(costs: Iterable[Cost]) -> str:
     words = "; ".join(_WORDS[cost] for cost in costs)
-    return words and f"{words}."
+    return f"{words}." if words else "nothing that Kueue counts."

@@ -1,14 +1,15 @@
-"""Says why a Workload does not preempt those that book its quota, and who preempted it."""
+"""Says why a Workload does not preempt the holders of its quota, and who preempted it."""
 
 import re
 from collections.abc import Sequence
 from decimal import Decimal
 
-from podfinalizer.explain.dryrun.backlog import MOST_HOLDERS, Backlog, Holder, title
-from podfinalizer.explain.dryrun.fit import Shortfall
-from podfinalizer.objects import quota
+from podfinalizer.explain.wording import title
 from podfinalizer.objects.queues import ClusterQueue
+from podfinalizer.objects.quota import format_quota
 from podfinalizer.objects.workloads import Workload
+from podfinalizer.scheduling.backlog import MOST_HOLDERS, Backlog, Holder
+from podfinalizer.scheduling.fit import Shortfall
 
 _PREEMPTOR = re.compile(r"Preempted to accommodate a workload \(UID: ([-\w]+)")
 
@@ -16,76 +17,100 @@ _PREEMPTOR = re.compile(r"Preempted to accommodate a workload \(UID: ([-\w]+)")
 def why_not(
     workload: Workload,
     queue: ClusterQueue,
-    short: Shortfall,
+    shortfall: Shortfall,
     holders: Sequence[Holder],
     backlog: Backlog,
 ) -> str:
-    """Nothing, unless its user has a reason to expect a preemption."""
-    if victims := [each.workload for each in holders if each.workload.eviction == "Preempted"]:
-        return f"Kueue has preempted the {title(victims[0])}, which has yet to stop."
-    clusters, policy = backlog.queues.cluster, queue.preemption
-    own = [each for each in holders if each.workload.cluster_queue == queue.name]
-    others = (each for each in holders if each.workload.cluster_queue != queue.name)
-    borrowers = [
-        h for h in others if backlog.borrows(clusters[h.workload.cluster_queue], short.slot)
-    ]
-    nominal, used = queue.quotas[short.slot].nominal, backlog.today.used(queue.name, short.slot)
-    within, reclaim = policy.within_cluster_queue, policy.reclaim_within_cohort
-    allowed = _allowed(workload, own, within), _allowed(workload, borrowers, reclaim)
-    has = "the ClusterQueue has preemption.{}: {}".format
+    """Say why it does not preempt. This is empty unless its user has a reason to expect that."""
+    for holder in holders:
+        if holder.workload.eviction == "Preempted":
+            return f"Kueue has preempted the {title(holder.workload)}, which has yet to stop."
+
+    own = []
+    borrowers = []
+    for holder in holders:
+        its_queue = backlog.queues.cluster[holder.workload.cluster_queue]
+        if its_queue.name == queue.name:
+            own.append(holder)
+        elif backlog.borrows(its_queue, shortfall.quota):
+            borrowers.append(holder)
+    within = queue.preemption.within_cluster_queue
+    reclaim = queue.preemption.reclaim_within_cohort
+    own_victims = _may_preempt(workload, own, within)
+    borrowing_victims = _may_preempt(workload, borrowers, reclaim)
+    used = backlog.today.used(queue.name, shortfall.quota)
+    is_lent = used < queue.quotas[shortfall.quota].nominal
+
     reasons = []
-    if within == "Never" and (outranked := _allowed(workload, own, "LowerPriority")):
-        victim = title(outranked[0].workload)
-        reasons += [f"It outranks the {victim}, but {has('withinClusterQueue', within)}."]
-    expects = used < nominal or _allowed(workload, borrowers, "LowerPriority")
-    if borrowers and expects and not allowed[1]:
-        lent = "Its queue's quota is lent" if used < nominal else "It outranks a borrower"
-        lower = ", and no borrower has a lower priority" * (reclaim != "Never")
-        reasons += [f"{lent}, but {has('reclaimWithinCohort', reclaim)}{lower}."]
-    if any(allowed) and len(holders) < MOST_HOLDERS:
-        reasons += [_not_enough(queue, short, used, *allowed)]
+    outranked = _may_preempt(workload, own, "LowerPriority")
+    if within == "Never" and outranked:
+        reasons.append(
+            f"It outranks the {title(outranked[0].workload)}, but the ClusterQueue has"
+            " preemption.withinClusterQueue: Never."
+        )
+    outranks_a_borrower = bool(_may_preempt(workload, borrowers, "LowerPriority"))
+    if borrowers and not borrowing_victims and (is_lent or outranks_a_borrower):
+        reason = "Its queue's quota is lent" if is_lent else "It outranks a borrower"
+        reason += f", but the ClusterQueue has preemption.reclaimWithinCohort: {reclaim}"
+        if reclaim != "Never":
+            reason += ", and no borrower has a lower priority"
+        reasons.append(f"{reason}.")
+    if own_victims or borrowing_victims:
+        if len(holders) < MOST_HOLDERS:  # otherwise some were not looked at
+            reasons.append(_not_enough(queue, shortfall, used, own_victims, borrowing_victims))
     elif own and within != "Never":
-        lower = f"no holder in its queue has a priority below its own, {workload.priority}"
-        reasons += [f"It preempts nothing, since {lower}."] * (not any(allowed))
+        reasons.append(
+            "It preempts nothing, since no holder in its queue has a priority below its own,"
+            f" {workload.priority}."
+        )
     return " ".join(filter(None, reasons))
 
 
-def _allowed(workload: Workload, holders: Sequence[Holder], policy: str) -> list[Holder]:
-    def may_go(other: Workload) -> bool:
-        is_newer = other.created_at > workload.created_at
-        ties = policy == "LowerOrNewerEqualPriority" and other.priority == workload.priority
-        return policy == "Any" or other.priority < workload.priority or (ties and is_newer)
+def _may_preempt(workload: Workload, holders: Sequence[Holder], policy: str) -> list[Holder]:
+    """Return those of the holders that the policy lets the Workload preempt."""
 
-    return [] if policy == "Never" else [each for each in holders if may_go(each.workload)]
+    def may_go(other: Workload) -> bool:
+        if policy == "LowerOrNewerEqualPriority" and other.priority == workload.priority:
+            return other.created_at > workload.created_at
+        return policy == "Any" or other.priority < workload.priority
+
+    return [] if policy == "Never" else [holder for holder in holders if may_go(holder.workload)]
 
 
 def _not_enough(
     queue: ClusterQueue,
-    short: Shortfall,
+    shortfall: Shortfall,
     used: Decimal,
-    own: Sequence[Holder],
-    borrowers: Sequence[Holder],
+    own_victims: Sequence[Holder],
+    borrowing_victims: Sequence[Holder],
 ) -> str:
-    resource, nominal = short.slot[1], queue.quotas[short.slot].nominal
-    freed = sum((each.amount for each in (*own, *borrowers)), Decimal())
-    if short.has + freed < short.needs:
-        most = quota.format_quota({resource: freed})
+    resource = shortfall.quota.resource
+    nominal = queue.quotas[shortfall.quota].nominal
+    freed_within = sum((holder.amount for holder in own_victims), Decimal())
+    freed = freed_within + sum(holder.amount for holder in borrowing_victims)
+    if shortfall.available + freed < shortfall.needed:
+        most = format_quota({resource: freed})
         return f"It preempts nothing, since all that it may preempt would free only {most}."
-    must_borrow = used - sum(each.amount for each in own) + short.needs > nominal
+    must_borrow = used - freed_within + shortfall.needed > nominal
     # Within its own queue it may preempt and still borrow, unless it is larger than the quota.
-    barred = short.needs > nominal or short.has + sum(each.amount for each in own) < short.needs
-    if must_borrow and barred and queue.preemption.borrow_within_cohort == "Never":
+    own_victims_suffice = (
+        shortfall.needed <= nominal and shortfall.available + freed_within >= shortfall.needed
+    )
+    if must_borrow and not own_victims_suffice and queue.preemption.borrow_within_cohort == "Never":
         return (
-            f"It would have to borrow, beyond the queue's own {quota.format_quota({resource: nominal})},"
+            f"It would have to borrow, beyond the queue's own {format_quota({resource: nominal})},"
             " and the ClusterQueue has preemption.borrowWithinCohort.policy: Never."
         )
     return ""
 
 
 def by_whom(workload: Workload, backlog: Backlog) -> str:
-    """Only the message has the preemptor's UID."""
+    """Return a sentence and a space if Kueue has preempted the Workload, and otherwise nothing."""
     if workload.eviction != "Preempted":
         return ""
-    found = _PREEMPTOR.search(workload.progress.condition("Evicted").message)
-    other = backlog.by_uid.get(found[1]) if found else None
-    return f"Kueue preempted it{f' for the {title(other)}' if other else ''}. "
+    # Only the message has the preemptor's UID.
+    match = _PREEMPTOR.search(workload.progress.condition("Evicted").message)
+    preemptor = backlog.by_uid.get(match[1]) if match else None
+    return (
+        f"Kueue preempted it for the {title(preemptor)}. " if preemptor else "Kueue preempted it. "
+    )

@@ -1,130 +1,155 @@
-"""One group's verdicts and diagnoses, and the quota that its trouble costs."""
+"""One job's verdicts and diagnoses, and the quota that its trouble costs."""
 
 import math
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from msgspec import Struct
 
-from podfinalizer.core.group import Group
 from podfinalizer.core.policy import Policy, abandoned_at
-from podfinalizer.core.verdicts import Verdict, decide
-from podfinalizer.explain.census import Census, Surroundings, plainly_runs
-from podfinalizer.explain.diagnosis import Diagnosis, Finding, Severity, State
-from podfinalizer.explain.dryrun.backlog import Backlog
+from podfinalizer.core.verdicts import Verdict
+from podfinalizer.explain.context import ClusterContext, Trouble
+from podfinalizer.explain.diagnosis import Finding, Severity, State
+from podfinalizer.explain.job import Job, plainly_runs
 from podfinalizer.explain.stages import DIAGNOSES, STAGES
 from podfinalizer.explain.stages.start import UNEXPLAINED
+from podfinalizer.explain.status import JobStatus
 from podfinalizer.explain.wording import Advice, Commands
-from podfinalizer.kueue.survey import Survey
 from podfinalizer.objects import quota
 from podfinalizer.objects.pods import stuck_for
+from podfinalizer.objects.queues import Queues
+from podfinalizer.objects.snapshot import ClusterSnapshot
 from podfinalizer.objects.workloads import Workload
+from podfinalizer.scheduling.backlog import Backlog
 
-UNSEEN = Surroundings(Backlog(Survey([])))
+NO_CLUSTER = ClusterContext(Backlog.for_the_controller(Queues()))
 
 
-def diagnose(census: Census) -> dict[str, Finding]:
-    """Walks through the stages. The cause comes first, and its symptoms are left out."""
-    found: dict[str, Finding] = {}
-    seen: set[Severity] = set()
-    for each in DIAGNOSES.values() if census.sees_the_workload else STAGES["leaving"]:
-        if census.group.other_kind and not each.of_any_kind:
+def diagnose(status: JobStatus) -> dict[str, Finding[Any]]:
+    """Try the diagnoses stage by stage. The cause comes first, and its symptoms are left out."""
+    findings: dict[str, Finding[Any]] = {}
+    severities: set[Severity] = set()
+    candidates = DIAGNOSES.values() if status.sees_the_workload else STAGES["leaving"]
+    for diagnosis in candidates:
+        if status.job.other_kind and not diagnosis.of_any_kind:
             continue
-        accounted_for = each is UNEXPLAINED and seen - {Severity.NOTE}
-        if accounted_for or (each.symptom and Severity.TROUBLE in seen):
+        if diagnosis.symptom and Severity.TROUBLE in severities:
             continue
-        finding = each.test(census)
+        if diagnosis is UNEXPLAINED and severities - {Severity.NOTE}:
+            continue
+        finding = diagnosis.test(status)
+        if finding is None:
+            continue
         # A cause that is young explains a symptom too, unless the symptom has lasted.
-        explained = each.symptom and Severity.YOUNG in seen
-        if finding and not (explained and finding.severity is not Severity.TROUBLE):
-            found[each.name] = finding
-            seen.add(finding.severity)
-    return dict(sorted(found.items(), key=lambda item: item[1].severity is not Severity.TROUBLE))
+        is_explained = diagnosis.symptom and Severity.YOUNG in severities
+        if finding.severity is Severity.TROUBLE or not is_explained:
+            findings[diagnosis.name] = finding
+            severities.add(finding.severity)
+    troubles_first = sorted(
+        findings, key=lambda name: findings[name].severity is not Severity.TROUBLE
+    )
+    return {name: findings[name] for name in troubles_first}
 
 
 class Report(Struct, frozen=True):
-    census: Census
-    diagnoses: dict[str, Finding]
+    status: JobStatus
+    diagnoses: dict[str, Finding[Any]]
     state: State
 
     @classmethod
     def of(
-        cls, group: Group, policy: Policy, now: float, around: Surroundings = UNSEEN
+        cls, job: Job, policy: Policy, now: float, cluster: ClusterContext = NO_CLUSTER
     ) -> "Report":
-        census = Census(group, decide(group, policy, now), policy, now, around)
-        found = {} if plainly_runs(group) or not group.is_kueues else diagnose(census)
-        severities = {each.severity for each in found.values()} - {Severity.NOTE}
-        state = State.WAITING if severities else State.FINE
+        status = JobStatus(job, policy, now, cluster)
+        findings = diagnose(status) if job.is_kueues and not plainly_runs(job) else {}
+        severities = {finding.severity for finding in findings.values()}
+        if Severity.TROUBLE in severities:
+            state = State.TROUBLE
+        elif severities - {Severity.NOTE}:
+            state = State.WAITING
+        else:
+            state = State.FINE
         shown = {
-            name: each for name, each in found.items() if each.severity is not Severity.PASSING
+            name: finding
+            for name, finding in findings.items()
+            if finding.severity is not Severity.PASSING
         }
-        return cls(census, shown, State.TROUBLE if Severity.TROUBLE in severities else state)
+        return cls(status, shown, state)
 
     def advice(self, name: str, commands: Commands) -> Advice:
         diagnosis = DIAGNOSES[name]
-        advice = diagnosis.advice(self.census, commands.within(self.group.key.namespace))
-        if self.census.copied and diagnosis.cured_by_the_manager:
-            cure = (
-                "this is MultiKueue's copy, so ask `podfinalizer explain` on the manager cluster."
+        finding = self.diagnoses[name]
+        advice = diagnosis.advice(
+            finding.evidence, self.status, commands.within(self.job.namespace)
+        )
+        if self.status.copied and diagnosis.cured_by_the_manager:
+            return Advice(
+                advice.why,
+                "this is MultiKueue's copy, so ask `podfinalizer explain` on the manager cluster.",
             )
-            return Advice(advice.why, cure)
-        if self.diagnoses[name].severity is Severity.YOUNG and (advice.cost or advice.otherwise):
+        if finding.severity is Severity.YOUNG and (advice.cost or advice.otherwise):
             return Advice(advice.why, "none yet. This often passes; ask again if it lasts.")
         return advice
+
+    def lasted(self, name: str) -> float | None:
+        since = self.diagnoses[name].since
+        return max(0.0, self.status.now - since) if since else None
 
     @property
     def changes_at(self) -> float:
         """When time alone could next change this report."""
-        census = self.census
-        grace_ends = (v.pod.deleted_at or 0.0 for v in self.verdicts)
-        moments = (census.changes_at, abandoned_at(self.group, census.policy), *grace_ends)
-        return min((each for each in moments if each > census.now), default=math.inf)
-
-    def lasted(self, name: str) -> float | None:
-        since = self.diagnoses[name].since
-        return max(0.0, self.census.now - since) if since else None
+        moments = [self.status.changes_at]
+        moments += [verdict.pod.deleted_at or 0.0 for verdict in self.verdicts]
+        if self.job.group:
+            moments.append(abandoned_at(self.job.group, self.status.policy))
+        return min((moment for moment in moments if moment > self.status.now), default=math.inf)
 
     @property
-    def group(self) -> Group:
-        return self.census.group
+    def job(self) -> Job:
+        return self.status.job
 
     @property
     def verdicts(self) -> Sequence[Verdict]:
-        return self.census.verdicts
-
-    @property
-    def troubles(self) -> list[str]:
-        return [name for name, it in self.diagnoses.items() if it.severity is Severity.TROUBLE]
-
-    @property
-    def stuck_for(self) -> float | None:
-        """The longest among the pods that carry the finalizer."""
-        ages = (stuck_for(verdict.pod, self.census.now) for verdict in self.verdicts)
-        return max((age for age in ages if age is not None), default=None)
+        return self.status.verdicts
 
     @property
     def workloads(self) -> tuple[Workload, ...]:
-        """The group's own, or those of pods in no group. All are in one ClusterQueue."""
-        return self.census.workloads
+        return self.job.workloads
+
+    @property
+    def troubles(self) -> list[str]:
+        findings = self.diagnoses.items()
+        return [name for name, finding in findings if finding.severity is Severity.TROUBLE]
+
+    @property
+    def stuck_for(self) -> float | None:
+        """The longest time in Terminating among the pods that carry the finalizer."""
+        ages = (stuck_for(verdict.pod, self.status.now) for verdict in self.verdicts)
+        return max((age for age in ages if age is not None), default=None)
 
     @property
     def cluster_queue(self) -> str:
-        return next(map(self.census.backlog.queues.cluster_queue_name, self.workloads), "")
+        if not self.workloads:
+            return ""
+        return self.status.backlog.queues.cluster_queue_name(self.workloads[0])
 
     @property
     def asked_for(self) -> quota.Quota:
-        """Empty unless the group is waiting, and has no quota."""
-        outlook = self.census.outlook if self.state is State.WAITING else None
-        return outlook.demand.total if outlook else {}
+        """The quota that the job waits for. It is empty for a job that is not waiting."""
+        forecast = self.status.forecast if self.state is State.WAITING else None
+        return forecast.demand.total if forecast else {}
 
     @property
-    def booked(self) -> quota.Quota:
-        """Empty unless the group is in trouble."""
-        workloads = self.workloads if self.workloads and self.troubles else ()
-        return quota.total(amount for each in workloads for amount in quota.reserved(each).items())
+    def stuck_quota(self) -> quota.Quota:
+        """The quota that the job reserves. It is empty for a job that is not in trouble."""
+        if self.state is not State.TROUBLE:
+            return {}
+        reserved = (quota.reserved(workload) for workload in self.workloads)
+        return quota.total(amount for amounts in reserved for amount in amounts.items())
 
 
-def total_booked(reports: Iterable[Report]) -> quota.Quota:
-    return quota.total(amount for report in reports for amount in report.booked.items())
+def total_stuck_quota(reports: Iterable[Report]) -> quota.Quota:
+    return quota.total(amount for report in reports for amount in report.stuck_quota.items())
 
 
 def total_asked_for(reports: Iterable[Report]) -> quota.Quota:
@@ -132,14 +157,17 @@ def total_asked_for(reports: Iterable[Report]) -> quota.Quota:
 
 
 def reports_on(
-    chosen: Iterable[Group], survey: Survey, groups: Sequence[Group], policy: Policy, now: float
+    chosen: Iterable[Job],
+    snapshot: ClusterSnapshot,
+    jobs: Sequence[Job],
+    policy: Policy,
+    now: float,
 ) -> list[Report]:
-    """`groups` are all of the survey's, among which the chosen ones may wait."""
-    around = Surroundings(Backlog(survey, groups))
+    """Report on the chosen jobs. `jobs` are all of the snapshot's, among which they may wait."""
 
-    def first_trouble(group: Group) -> Diagnosis | None:
-        troubles = Report.of(group, policy, now, around).troubles
-        return DIAGNOSES[troubles[0]] if troubles else None
+    def first_trouble(job: Job) -> Trouble | None:
+        troubles = Report.of(job, policy, now, cluster).troubles
+        return Trouble(troubles[0], DIAGNOSES[troubles[0]].has_pods) if troubles else None
 
-    around.backlog.trouble_of = first_trouble
-    return [Report.of(group, policy, now, around) for group in chosen]
+    cluster = ClusterContext(Backlog.of(snapshot), jobs, first_trouble)
+    return [Report.of(job, policy, now, cluster) for job in chosen]

@@ -1,64 +1,73 @@
-"""Pods that hold their quota until gated pods of their own have started."""
+"""Finds pods that keep their quota until gated pods of their own have started.
+
+The old pods of a Deployment's rollout are such pods, and so is a Spark driver.
+"""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
 
-from podfinalizer.explain.dryrun.backlog import Backlog
-from podfinalizer.objects.owners import Owner
-from podfinalizer.objects.pods import Pod
+from podfinalizer.explain.job import Job
+from podfinalizer.objects.pods import GroupKey, Pod
 from podfinalizer.objects.queues import FlavorResource
+from podfinalizer.scheduling.backlog import Backlog
+
+_OwnerName = tuple[str, str]  # a namespace, and "deployment/NAME" or "pod/NAME"
 
 
 class Rollouts:
-    """The old pods of a Deployment's rollout are such pods, and so is a Spark driver."""
-
-    def __init__(self, backlog: Backlog) -> None:
+    def __init__(
+        self, backlog: Backlog, jobs: Sequence[Job], job_by_workload: Mapping[GroupKey, Job]
+    ) -> None:
         self._backlog = backlog
-        self.book_all_of = cache(self._book_all_of)
+        self._jobs = jobs
+        self._job_by_workload = job_by_workload
+        self.hold_all_of = cache(self._hold_all_of)
 
-    def waits_for(self, holder: Pod) -> Sequence[Pod]:
-        """The gated pods of its own: those of its Deployment's rollout, or those that it owns."""
-        its_own = self._gated.get((holder.namespace, f"pod/{holder.name}"), [])
-        parent = holder.namespace, holder.traits.parent
-        return its_own or (self._gated.get(parent, []) if parent in self.started else [])
+    def waits_for_gated_pods(self, pod: Pod) -> bool:
+        """Return True if the pod owns gated pods, or its Deployment's rollout has gated pods."""
+        if (pod.namespace, f"pod/{pod.name}") in self._with_gated_pods:
+            return True
+        parent = pod.namespace, pod.traits.parent
+        return parent in self.ungated_pods and parent in self._with_gated_pods
 
     @cached_property
-    def owners(self) -> dict[tuple[str, str], Owner]:
-        return self._backlog.survey.named(Owner)
-
-    @cached_property
-    def started(self) -> dict[tuple[str, str], int]:
-        """Each Deployment whose live pods are of several revisions, with how many are not gated."""
-        pods = defaultdict(list)
+    def ungated_pods(self) -> dict[_OwnerName, int]:
+        """For each Deployment in a rollout, how many of its live pods are not gated."""
+        by_deployment = defaultdict(list)
         for pod in self._live_pods:
             if pod.traits.parent.startswith("deployment/"):
-                pods[pod.namespace, pod.traits.parent].append(pod)
-        rolling = (key for key, its in pods.items() if len({p.traits.controller for p in its}) > 1)
-        return {key: sum(not pod.gated for pod in pods[key]) for key in rolling}
+                by_deployment[pod.namespace, pod.traits.parent].append(pod)
+        return {
+            deployment: sum(not pod.gated for pod in pods)
+            for deployment, pods in by_deployment.items()
+            if len({pod.traits.controller for pod in pods}) > 1
+        }
 
-    def _book_all_of(self, cluster_queue: str, slot: FlavorResource) -> bool:
-        holders = self._backlog.all_holders(cluster_queue, slot)
-        groups = (self._backlog.group_of(each.workload) for each in holders)
-        stuck = all(group and any(map(self._is_in_a_wait, group.pods)) for group in groups)
-        reserved = self._backlog.today.used(cluster_queue, slot)
-        return bool(holders) and stuck and sum(each.amount for each in holders) >= reserved
+    def _hold_all_of(self, cluster_queue: str, quota: FlavorResource) -> bool:
+        """Return True if such waiting pods hold all that is reserved of a quota."""
+        holders = self._backlog.all_holders(cluster_queue, quota)
+        for holder in holders:
+            job = self._job_by_workload.get(holder.workload.key)
+            if job is None or not any(map(self._is_stuck, job.pods)):
+                return False
+        held = sum(holder.amount for holder in holders)
+        return bool(holders) and held >= self._backlog.today.used(cluster_queue, quota)
 
-    def _is_in_a_wait(self, pod: Pod) -> bool:
-        """An executor that runs is stuck too, while its driver waits for the others."""
-        driver_waits = (pod.namespace, f"pod/{pod.traits.owning_pod}") in self._gated
-        return pod.live and (driver_waits or bool(self.waits_for(pod)))
+    def _is_stuck(self, pod: Pod) -> bool:
+        # An executor that runs is stuck too, while its driver waits for the other executors.
+        driver_waits = (pod.namespace, f"pod/{pod.traits.owning_pod}") in self._with_gated_pods
+        return pod.live and (driver_waits or self.waits_for_gated_pods(pod))
 
     @cached_property
     def _live_pods(self) -> list[Pod]:
-        return [pod for group in self._backlog.groups for pod in group.pods if pod.live]
+        return [pod for job in self._jobs for pod in job.pods if pod.live]
 
     @cached_property
-    def _gated(self) -> dict[tuple[str, str], list[Pod]]:
-        """By the pod or the Deployment that they belong to."""
-        found = defaultdict(list)
-        for pod in (pod for pod in self._live_pods if pod.gated):
-            owning_pod = pod.traits.owning_pod
-            if owner := f"pod/{owning_pod}" if owning_pod else pod.traits.parent:
-                found[pod.namespace, owner].append(pod)
-        return found
+    def _with_gated_pods(self) -> set[_OwnerName]:
+        owners = set()
+        for pod in self._live_pods:
+            owner = f"pod/{pod.traits.owning_pod}" if pod.traits.owning_pod else pod.traits.parent
+            if pod.gated and owner:
+                owners.add((pod.namespace, owner))
+        return owners

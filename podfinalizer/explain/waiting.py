@@ -1,202 +1,230 @@
 """Says of a Workload that waits for its turn what it lacks, who has that, and who is first."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 from podfinalizer.explain import preemption
-from podfinalizer.explain.census import Census
-from podfinalizer.explain.dryrun import wording
-from podfinalizer.explain.dryrun.backlog import Backlog, Holder, title
-from podfinalizer.explain.dryrun.fit import Misfit, Shortfall
-from podfinalizer.explain.dryrun.obstacles import pinning
-from podfinalizer.explain.dryrun.outlook import Cause, Outlook
-from podfinalizer.explain.wording import Advice, Commands, describe, kueue_says
-from podfinalizer.objects import quota
+from podfinalizer.explain.status import JobStatus
+from podfinalizer.explain.wording import Advice, Commands, asked_as, kueue_says, title
 from podfinalizer.objects.queues import ClusterQueue
+from podfinalizer.objects.quota import format_quantity, is_extended
 from podfinalizer.objects.workloads import Workload
+from podfinalizer.scheduling.backlog import Backlog, Holder
+from podfinalizer.scheduling.fit import NoFit, Shortfall
+from podfinalizer.scheduling.forecast import Cause, Forecast
+from podfinalizer.scheduling.needs import Demand
+from podfinalizer.scheduling.obstacles import LookAt, describe_pinning
+from podfinalizer.scheduling.wording import describe_no_fit
 from podfinalizer.text import age, counted
 
 _MOST_FLAVORS = 2  # whose holders are named
-_MOST_NAMED = 3  # holders; and as many again that are in trouble
+_MOST_NAMED = 3  # of the holders; and as many again of those that are in trouble
 
 
-def advice(census: Census, outlook: Outlook, commands: Commands) -> Advice:
-    backlog, workload, other = census.backlog, census.workloads[0], outlook.other
-    queue, waited = backlog.queues.cluster_queue_of(workload), _how_long(census)
-    if outlook.cause is Cause.ON_HOLD:
-        return _on_hold(census, commands, waited)
-    if queue is None or outlook.cause is Cause.UNKNOWN:
-        return _unknown(census, commands, waited)
-    awaited, until = [other] if other else [], "it has started"
-    match outlook.cause:
-        case Cause.QUOTA if outlook.misfit:
-            why, awaited = _lacks(census, outlook, outlook.misfit, queue)
+class _Reason(NamedTuple):
+    text: str
+    awaited: Sequence[Workload]  # the Workloads that the text names
+
+
+def advise(forecast: Forecast, status: JobStatus, commands: Commands) -> Advice:
+    workload = status.workloads[0]
+    queue = status.backlog.queues.cluster_queue_of(workload)
+    other = forecast.other
+    waited = _how_long(status)
+    if forecast.cause is Cause.ON_HOLD:
+        return _on_hold(status, commands, waited)
+    if queue is None or forecast.cause is Cause.UNKNOWN:
+        return _unknown(status, commands, waited)
+
+    match forecast.cause:
+        case Cause.QUOTA if forecast.no_fit:
+            reason = _lacks_quota(status, forecast.demand, forecast.no_fit, queue)
             until = "enough of that quota is free"
         case Cause.AHEAD if other:
-            why = "It would fit now. " * bool(queue.reserved) + _ahead(backlog, workload, queue)
+            reason = _is_behind(status, other, queue)
             until = "those ahead have started"
-            if (theirs := census.around.dry_run.outlook(other).misfit) is not None:
-                for short in _worth_waiting_for(theirs, backlog, queue)[:1]:
-                    holders = _holders(backlog, queue, short)
-                    booked_by, named = _booked_by(backlog, queue, short, holders)
-                    why, awaited = f"{why} That one lacks quota. {booked_by}", awaited + named
         case Cause.LENDERS_HEAD if other:
-            lender = backlog.queues.cluster_queue_name(other)
-            why = f"The unused quota that it could get is kept for the {_marked(backlog, other)},"
-            why += f" which is first in the StrictFIFO queue {lender}."
+            lender = status.backlog.queues.cluster_queue_name(other)
+            reason = _Reason(
+                f"The unused quota that it could get is kept for the {_marked(status, other)},"
+                f" which is first in the StrictFIFO queue {lender}.",
+                [other],
+            )
             until = "that Workload has started"
         case Cause.PODS_READY if other:
-            why = "It would fit now, but under waitForPodsReady.blockAdmission Kueue admits nothing"
-            why += f" until the {_marked(backlog, other)} is ready."
+            reason = _Reason(
+                "It would fit now, but under waitForPodsReady.blockAdmission Kueue admits nothing"
+                f" until the {_marked(status, other)} is ready.",
+                [other],
+            )
             until = "that Workload is ready, or Kueue has evicted it"
         case Cause.NODES:
-            why = "It has the quota, and waits for nodes: other Workloads book those of its flavor."
-            why += pinning(workload) + kueue_says(census)
+            why = "It has the quota, and waits for nodes: other Workloads use those of its flavor."
+            why += describe_pinning(workload) + kueue_says(status.progress)
             return Advice(f"{waited} {why}", "wait for them to end. It may not fit even then.")
         case _:
             return Advice(f"{waited} It fits now, and is first.", "ask again in two minutes.")
-    if command := _explain_a_stuck_one(backlog, awaited, commands):
-        return Advice(f"{waited} {why}", "see to the one that is in trouble:", command)
-    return Advice(f"{waited} {why}", f"none is needed. It can start once {until}.")
+
+    why = f"{waited} {reason.text}"
+    if command := _explain_one_in_trouble(status, reason.awaited, commands):
+        return Advice(why, "see to the one that is in trouble:", command)
+    return Advice(why, f"none is needed. It can start once {until}.")
 
 
-def _how_long(census: Census) -> str:
-    since, workload = census.waiting_since, census.workloads[0]
-    name = census.backlog.queues.cluster_queue_name(workload)
+def _how_long(status: JobStatus) -> str:
+    workload = status.workloads[0]
+    since = status.waiting_since
+    name = status.backlog.queues.cluster_queue_name(workload)
     where = f"ClusterQueue {name}" if name else f"queue {workload.queue}"
-    lasted = f"has waited {age(max(0.0, census.now - since))}" if since else "waits"
-    preempted = preemption.by_whom(workload, census.backlog)
-    return f"{preempted}It {lasted} in the {where}."
+    waits = f"has waited {age(max(0.0, status.now - since))}" if since else "waits"
+    return f"{preemption.by_whom(workload, status.backlog)}It {waits} in the {where}."
 
 
-def _on_hold(census: Census, commands: Commands, waited: str) -> Advice:
-    queues, workload = census.backlog.queues, census.workloads[0]
+def _on_hold(status: JobStatus, commands: Commands, waited: str) -> Advice:
+    workload = status.workloads[0]
     cure = "whoever stopped the queue sets its spec.stopPolicy back to None:"
-    found = {
-        "LocalQueue": queues.local_queue_of(workload),
-        "ClusterQueue": queues.cluster_queue_of(workload),
+    queues = {
+        "LocalQueue": status.backlog.queues.local_queue_of(workload),
+        "ClusterQueue": status.backlog.queues.cluster_queue_of(workload),
     }
-    for kind, each in found.items():
-        if each and each.stop_policy:
-            why = f"A person has put the {kind} {each.name} on {each.stop_policy}. {waited}"
-            return Advice(why, cure, describe(census, commands, (kind.lower(), each.name)))
+    for kind, queue in queues.items():
+        if queue and queue.stop_policy:
+            why = f"A person has put the {kind} {queue.name} on {queue.stop_policy}. {waited}"
+            return Advice(why, cure, commands.show(LookAt(kind.lower(), queue.name)))
     why = f"A person has put its queue on HoldAndDrain, by Kueue's last message. {waited}"
-    return Advice(why, cure, describe(census, commands, ("localqueue", workload.queue)))
+    return Advice(why, cure, commands.show(LookAt("localqueue", workload.queue)))
 
 
-def _unknown(census: Census, commands: Commands, waited: str) -> Advice:
-    backlog, workload = census.backlog, census.workloads[0]
+def _unknown(status: JobStatus, commands: Commands, waited: str) -> Advice:
+    backlog = status.backlog
+    workload = status.workloads[0]
     name = backlog.queues.cluster_queue_name(workload)
     unread = "Some of what it depends on" if name in backlog.queues.cluster else "Its queue"
     why = f"{waited} {unread} could not be read, so whether it can start is not known."
     # A queue that runs again leaves its old complaint on the Workloads that it has not reached.
-    if census.progress.condition("QuotaReserved").reason not in ("Inadmissible", "Suspended"):
-        why += kueue_says(census)
-    if command := _explain_a_stuck_one(backlog, backlog.booking(name), commands):
-        return Advice(why, "some of the queue's quota is booked in vain; see to that:", command)
-    look_at = ("clusterqueue", name) if name else ("localqueue", workload.queue)
+    if status.progress.condition("QuotaReserved").reason not in ("Inadmissible", "Suspended"):
+        why += kueue_says(status.progress)
+    if command := _explain_one_in_trouble(status, backlog.admitted_in(name), commands):
+        return Advice(why, "a job in trouble reserves some of the quota; see to that:", command)
+    look_at = LookAt("clusterqueue", name) if name else LookAt("localqueue", workload.queue)
     cure = "ask again with all the queues, Cohorts, flavors and Workloads, or look at the queue:"
-    return Advice(why, cure, describe(census, commands, look_at))
+    return Advice(why, cure, commands.show(look_at))
 
 
-def _lacks(
-    census: Census, outlook: Outlook, misfit: Misfit, queue: ClusterQueue
-) -> tuple[str, list[Workload]]:
-    """In words, and the Workloads that it waits for."""
-    backlog, workload = census.backlog, census.workloads[0]
+def _lacks_quota(status: JobStatus, demand: Demand, no_fit: NoFit, queue: ClusterQueue) -> _Reason:
+    backlog = status.backlog
+    workload = status.workloads[0]
     limits = partial(backlog.today.limits, queue.name)
-    sentences, awaited = [wording.misfit(misfit, workload, outlook.demand, limits, "now")], []
-    for short in _worth_waiting_for(misfit, backlog, queue):
-        holders = _holders(backlog, queue, short)
-        booked_by, named = _booked_by(backlog, queue, short, holders)
-        sentences += [booked_by, preemption.why_not(workload, queue, short, holders, backlog)]
-        awaited += named
-    sentences.append(_ahead(backlog, workload, queue))
-    return " ".join(filter(None, dict.fromkeys(sentences))), awaited
+    sentences = [describe_no_fit(no_fit, workload, demand, limits, when_idle=False)]
+    awaited: list[Workload] = []
+    for shortfall in _worth_waiting_for(no_fit, backlog, queue):
+        holders = _holders(backlog, queue, shortfall)
+        reserved_by = _reserved_by(status, queue, shortfall, holders)
+        sentences.append(reserved_by.text)
+        sentences.append(preemption.why_not(workload, queue, shortfall, holders, backlog))
+        awaited += reserved_by.awaited
+    sentences.append(_who_is_ahead(status, queue))
+    return _Reason(" ".join(filter(None, dict.fromkeys(sentences))), awaited)
 
 
-def _worth_waiting_for(misfit: Misfit, backlog: Backlog, queue: ClusterQueue) -> list[Shortfall]:
-    """One shortfall of each flavor that has more to give once others have ended."""
-    idle = partial(backlog.idle.available, queue.name)
-    booked = [each for each in misfit.shortfalls if each.has < idle(each.slot)]
-    too_small = {each.slot[0] for each in misfit.shortfalls if each.needs > idle(each.slot)}
-    hopeful = [each for each in booked if each.slot[0] not in too_small] or booked
-    # The GPUs are what people are waiting for.
-    by_flavor = {each.slot[0]: each for each in sorted(hopeful, key=lambda it: "/" in it.slot[1])}
-    return list(by_flavor.values() or misfit.shortfalls)[:_MOST_FLAVORS]
+def _is_behind(status: JobStatus, head: Workload, queue: ClusterQueue) -> _Reason:
+    text = _who_is_ahead(status, queue)
+    if queue.reserved:
+        text = f"It would fit now. {text}"
+    no_fit = status.cluster.simulation.forecast(head).no_fit
+    shortfalls = _worth_waiting_for(no_fit, status.backlog, queue) if no_fit else []
+    if not shortfalls:
+        return _Reason(text, [head])
+    holders = _holders(status.backlog, queue, shortfalls[0])
+    reserved_by = _reserved_by(status, queue, shortfalls[0], holders)
+    return _Reason(f"{text} That one lacks quota. {reserved_by.text}", [head, *reserved_by.awaited])
 
 
-def _holders(backlog: Backlog, queue: ClusterQueue, short: Shortfall) -> list[Holder]:
-    """Those of its own queue and the borrowers. If it must borrow too, the lenders' own."""
-    own, root = backlog.holders(queue.name, short.slot), backlog.idle.root(queue.name)
-    within_its_own = short.needs <= queue.quotas[short.slot].nominal
-    others = backlog.holders_in_tree(root, short.slot, within_its_own)
-    others = [each for each in others if each.workload.cluster_queue != queue.name]
-    return sorted([*own, *others], key=lambda each: -each.amount)
+def _worth_waiting_for(no_fit: NoFit, backlog: Backlog, queue: ClusterQueue) -> list[Shortfall]:
+    """Return one shortfall of each flavor that has more to give once other Workloads have ended."""
+    when_idle = partial(backlog.idle.available, queue.name)
+    shortfalls = no_fit.shortfalls
+    in_use = [short for short in shortfalls if short.available < when_idle(short.quota)]
+    too_small = {
+        short.quota.flavor for short in shortfalls if short.needed > when_idle(short.quota)
+    }
+    hopeful = [short for short in in_use if short.quota.flavor not in too_small] or in_use
+    # Within a flavor an extended resource wins, since the GPUs are what people are waiting for.
+    hopeful.sort(key=lambda short: is_extended(short.quota.resource))
+    by_flavor = {short.quota.flavor: short for short in hopeful}
+    return list(by_flavor.values() or shortfalls)[:_MOST_FLAVORS]
 
 
-def _to_name(backlog: Backlog, holders: Sequence[Holder]) -> Iterator[Holder]:
-    """Those that book the most, and then the largest of those that are in trouble."""
-    yield from holders[:_MOST_NAMED]
-    rest = holders[_MOST_NAMED:]
-    stuck = [each for each in rest if backlog.trouble(each.workload.namespace, each.workload.name)]
-    yield from stuck[:_MOST_NAMED]
+def _holders(backlog: Backlog, queue: ClusterQueue, shortfall: Shortfall) -> list[Holder]:
+    """Return the holders in its own queue and the borrowers, or all if it must borrow too."""
+    quota = shortfall.quota
+    only_borrowers = shortfall.needed <= queue.quotas[quota].nominal
+    in_tree = backlog.largest_holders_in_tree(backlog.idle.root(queue.name), quota, only_borrowers)
+    others = [holder for holder in in_tree if holder.workload.cluster_queue != queue.name]
+    own = backlog.largest_holders(queue.name, quota)
+    return sorted([*own, *others], key=lambda holder: -holder.amount)
 
 
-def _booked_by(
-    backlog: Backlog, queue: ClusterQueue, short: Shortfall, holders: Sequence[Holder]
-) -> tuple[str, list[Workload]]:
-    """In words, and those that it names."""
-    flavor, resource = short.slot
-    named = list(_to_name(backlog, holders))
-    if not named:
-        return "Whatever books that quota could not be read.", []
+def _reserved_by(
+    status: JobStatus, queue: ClusterQueue, shortfall: Shortfall, holders: Sequence[Holder]
+) -> _Reason:
+    """Name the largest holders, and then the largest of those that are in trouble."""
+    if not holders:
+        return _Reason("The Workloads that reserve that quota could not be read.", [])
+    smaller = holders[_MOST_NAMED:]
+    in_trouble = [holder for holder in smaller if status.cluster.trouble_of(holder.workload)]
+    named = [*holders[:_MOST_NAMED], *in_trouble[:_MOST_NAMED]]
+    flavor, resource = shortfall.quota
 
-    def notes(holder: Holder) -> Iterator[str]:
-        yield quota.format_quantity(resource, holder.amount)
-        if (its := backlog.queues.cluster[holder.workload.cluster_queue]) is not queue:
-            yield f"{'borrowed by' if backlog.borrows(its, short.slot) else 'in'} queue {its.name}"
+    names = []
+    for holder in named:
+        notes = [format_quantity(resource, holder.amount)]
+        its_queue = status.backlog.queues.cluster[holder.workload.cluster_queue]
+        if its_queue is not queue:
+            borrows = status.backlog.borrows(its_queue, shortfall.quota)
+            notes.append(f"{'borrowed by' if borrows else 'in'} queue {its_queue.name}")
+        names.append(f"the {_marked(status, holder.workload, *notes)}")
+    if len(holders) > len(named):
+        names.append("others")
+    who = f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]
+    text = f"The {resource} of {flavor} is reserved by {who}."
+    return _Reason(text, [holder.workload for holder in named])
 
-    names = [f"the {_marked(backlog, each.workload, *notes(each))}" for each in named]
-    *others, last = names + ["others"] * (len(holders) > len(named))
-    who = f"{', '.join(others)} and {last}" if others else last
-    return f"The {resource} of {flavor} is booked by {who}.", [each.workload for each in named]
 
-
-def _marked(backlog: Backlog, workload: Workload, *notes: str) -> str:
-    if trouble := backlog.trouble(workload.namespace, workload.name):
+def _marked(status: JobStatus, workload: Workload, *notes: str) -> str:
+    """Return another Workload's title, with these notes and with its trouble."""
+    if trouble := status.cluster.trouble_of(workload):
         notes = *notes, f"in trouble: {trouble.name}"
-    return title(workload) + (f" ({', '.join(notes)})" if notes else "")
+    return f"{title(workload)} ({', '.join(notes)})" if notes else title(workload)
 
 
-def _ahead(backlog: Backlog, workload: Workload, queue: ClusterQueue) -> str:
-    """In a queue of any other kind, whatever fits passes those ahead."""
-    place, unseen = backlog.place(workload), backlog.unseen(queue)
+def _who_is_ahead(status: JobStatus, queue: ClusterQueue) -> str:
+    """Say who is ahead in a StrictFIFO queue. In any other queue, whatever fits passes those."""
+    place = status.backlog.place(status.workloads[0])
+    unseen = status.backlog.unseen(queue)
     if not queue.strict or not (place or unseen):
         return ""
     if queue.by_usage:
         return "The queue is StrictFIFO, in the order of what each LocalQueue has used."
-    more = f" {counted(unseen, 'Workload')} in the queue could not be read." * bool(unseen)
-    if not place:
-        return f"The queue is StrictFIFO.{more}"
-    first = _marked(backlog, backlog.line(queue.name)[0])
-    ahead = f"{counted(place, 'Workload')} {'is' if place == 1 else 'are'} ahead of it"
-    return f"{ahead}, and the queue is StrictFIFO. The {first} is first.{more}"
+    text = "The queue is StrictFIFO."
+    if place:
+        ahead = f"{counted(place, 'Workload')} {'is' if place == 1 else 'are'} ahead of it"
+        first = _marked(status, status.backlog.line(queue.name)[0])
+        text = f"{ahead}, and the queue is StrictFIFO. The {first} is first."
+    if unseen:
+        text += f" {counted(unseen, 'Workload')} in the queue could not be read."
+    return text
 
 
-def _explain_a_stuck_one(backlog: Backlog, awaited: Sequence[Workload], commands: Commands) -> str:
-    for each in awaited:
-        if trouble := backlog.trouble(each.namespace, each.name):
-            # A pod that has vanished cannot be asked about.
-            by_name = trouble.has_pods or each.of_another_kind
-            what = asked_as(each) if by_name else "--stuck"
-            return commands.within(each.namespace).podfinalizer("explain", what)
+def _explain_one_in_trouble(
+    status: JobStatus, awaited: Sequence[Workload], commands: Commands
+) -> str:
+    """Return the command that explains the first of the Workloads that is in trouble, if any is."""
+    for workload in awaited:
+        if trouble := status.cluster.trouble_of(workload):
+            # A pod that has vanished cannot be asked about by name.
+            has_a_name = trouble.has_pods or workload.of_another_kind
+            argument = asked_as(workload) if has_a_name else "--stuck"
+            return commands.within(workload.namespace).podfinalizer("explain", argument)
     return ""
-
-
-def asked_as(workload: Workload) -> str:
-    """As `explain` takes its name."""
-    kind, _, name = workload.made_for.partition("/")
-    if workload.of_another_kind:
-        return f"{kind.lower()}/{name}" if name else f"workload/{workload.name}"
-    return name if kind == "Pod" else f"--group={workload.name}"

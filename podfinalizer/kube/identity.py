@@ -49,7 +49,7 @@ def can_i(api: Api, verb: str, group: str, resource: str, namespace: str, name: 
     return _review(api, _CAN_I, {"spec": {"resourceAttributes": asked}}).allowed
 
 
-def owner_of(api: Api, token: str) -> User | None:
+def user_of(api: Api, token: str) -> User | None:
     """None if the server does not accept the token. Raises ApiError."""
     try:
         status = _review(api, _WHO_IS, {"spec": {"token": token}}, timeout=_WHILE_A_SCRAPE_WAITS)

@@ -20,8 +20,8 @@ class Scope:
     """A store for each resource, under the resource's name, for one namespace or for all."""
 
     def __init__(self, lock: threading.RLock) -> None:
-        self.pods = Store[Pod](lock, lambda pod: pod.group or None, packing.PODS)
-        self.workloads = Store[Workload](lock, packing=packing.WORKLOADS)
+        self.pods = Store[Pod](lock, lambda pod: pod.group or None, packing.OF_PODS)
+        self.workloads = Store[Workload](lock, packing=packing.OF_WORKLOADS)
         self.namespaces = Store[Namespace](lock)
 
     @property

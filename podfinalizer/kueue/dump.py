@@ -13,10 +13,10 @@ from msgspec.structs import replace
 
 from podfinalizer.kube import parsing
 from podfinalizer.kueue import decode, deployment, queues, wire, yaml_items
-from podfinalizer.kueue.survey import Found, Gap, Survey
 from podfinalizer.objects.owners import Owner
 from podfinalizer.objects.pods import Pod
 from podfinalizer.objects.queues import ClusterQueue, LocalQueue
+from podfinalizer.objects.snapshot import AnyObject, ClusterSnapshot, ReadWarning
 from podfinalizer.objects.versions import KUEUE_DEPLOYMENT, UNKNOWN_KUEUE
 from podfinalizer.objects.workloads import Workload
 
@@ -81,7 +81,7 @@ class Dump:
     """One or more files, taken together."""
 
     def __init__(self, kueue_deployment: tuple[str, str] = KUEUE_DEPLOYMENT) -> None:
-        self.objects: list[Found] = []
+        self.objects: list[AnyObject] = []
         namespace, name = kueue_deployment
         self._kueue_deployment = (namespace, f"deployment/{name}")
         self._kueue = UNKNOWN_KUEUE
@@ -102,7 +102,7 @@ class Dump:
                 raise DumpError(f"{cause}; {_HOW}") from None
             raise
 
-    def survey(self, namespaces: Collection[str], no_workloads: bool) -> Survey:
+    def snapshot(self, namespaces: Collection[str], no_workloads: bool) -> ClusterSnapshot:
         """With `no_workloads`, a namespace that has none in the dump has none."""
         for kind, _ in sorted(self._paged - self._ended):
             raise DumpError(f"it has only some pages of a {kind} (metadata.continue); {_HOW}")
@@ -126,10 +126,10 @@ class Dump:
             warnings.append("the dump has Workloads but no pods; were they left out?")
         # Pods and Workloads of one namespace at least: then both were asked for alike.
         alike = any(isinstance(o, Pod) and o.namespace in of_workloads for o in self.objects)
-        return Survey(
+        return ClusterSnapshot(
             self.objects,
             frozenset(() if alike else (("workloads", each) for each in unknown)),
-            list(map(Gap, warnings)),
+            list(map(ReadWarning, warnings)),
             frozenset(self._complete()),
             self._kueue,
         )
@@ -214,7 +214,7 @@ def _unusable(head: _Head, kind: str) -> str | None:
     return None
 
 
-def _tells_of_pods(found: Found) -> bool:
+def _tells_of_pods(found: AnyObject) -> bool:
     if isinstance(found, Owner):
         return bool(found.group) or found.lacks_single_pods
     return isinstance(found, Pod | Workload)
@@ -254,7 +254,7 @@ def _documents(text: str) -> list[Raw]:
     return [Raw(msgspec.json.encode(document)) for document in documents if document is not None]
 
 
-def _object(value: Raw, kind: str) -> Found | None:
+def _object(value: Raw, kind: str) -> AnyObject | None:
     """No server writes a field with the wrong type. Skipping such an object would mislead."""
     try:
         found = _decoded(value, kind)
@@ -270,7 +270,7 @@ def _object(value: Raw, kind: str) -> Found | None:
     return found
 
 
-def _decoded(value: Raw, kind: str) -> Found | None:
+def _decoded(value: Raw, kind: str) -> AnyObject | None:
     match kind:
         case "Pod":
             return _whole_pod(value)
@@ -287,7 +287,7 @@ def _decoded(value: Raw, kind: str) -> Found | None:
     return queues.decode(kind, value)[1]
 
 
-def _whole_pod(value: Raw) -> Found | None:
+def _whole_pod(value: Raw) -> AnyObject | None:
     """A pod with no spec would pass for one that has no node, and that releases it."""
     pod = decode.pod(value, keep_all=True)[1]
     if pod and pod.name and (pod.has_finalizer or pod.group or pod.complaint):
@@ -301,7 +301,7 @@ def _whole_pod(value: Raw) -> Found | None:
     return pod
 
 
-def _whole_workload(value: Raw) -> Found:
+def _whole_workload(value: Raw) -> AnyObject:
     workload = decode.workload(value, whole=True)[1]
     if workload.name and not parsing.decode(value, _Whole).spec:
         about = f"the Workload {workload.namespace}/{workload.name} has no `spec`"

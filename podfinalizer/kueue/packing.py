@@ -116,5 +116,5 @@ def _workload_with(workload: Workload, name: str, uid: str, owners: str, *times:
     )
 
 
-PODS = Packing(_pack_pod, _unpack_pod)
-WORKLOADS = Packing(_pack_workload, _unpack_workload)
+OF_PODS = Packing(_pack_pod, _unpack_pod)
+OF_WORKLOADS = Packing(_pack_workload, _unpack_workload)

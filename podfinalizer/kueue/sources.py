@@ -1,10 +1,11 @@
-"""One look at a cluster, for `explain`. The number of requests does not grow with the groups."""
+"""Reads a snapshot of a cluster, for `explain`. More jobs need no more requests."""
 
 import contextlib
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from podfinalizer.core.group import Group
@@ -16,168 +17,191 @@ from podfinalizer.kube.informer import Resource
 from podfinalizer.kueue import decode, queues
 from podfinalizer.kueue.cluster import APPS, CORE, Cluster
 from podfinalizer.kueue.release import RELEASED
-from podfinalizer.kueue.survey import Found, Gap, Survey
 from podfinalizer.kueue.wire import KUEUE
 from podfinalizer.objects.events import PodEvent
 from podfinalizer.objects.nodes import Node
 from podfinalizer.objects.owners import Owner
+from podfinalizer.objects.queues import Queues
 from podfinalizer.objects.scopes import ALL_NAMESPACES
+from podfinalizer.objects.snapshot import AnyObject, ClusterSnapshot, ReadWarning
+from podfinalizer.objects.workloads import Workload
 
 MOST_READS = 5  # beyond so many namespaces or Nodes, one list of all is quicker
 _OF_GROUPS = f"{KUEUE}/pod-group-name"
 _OF_SINGLE_PODS = f"{KUEUE}/queue-name,!{_OF_GROUPS}"
-_WHOLE_WORKLOAD = partial(decode.workload, whole=True)
 _OWNER_KINDS = ("deployment", "replicaset", "statefulset")
+
+_whole_pod = partial(decode.pod, keep_all=True)
+_whole_workload = partial(decode.workload, whole=True)
 
 
 @contextlib.contextmanager
-def noting(gaps: list[Gap], what: str, unless_forbidden: bool = False) -> Iterator[None]:
-    """Turns a read that fails into a gap, so that it cannot pass for an empty answer."""
+def noting(
+    warnings: list[ReadWarning], what: str, unless_forbidden: bool = False
+) -> Iterator[None]:
+    """Turn a read that fails into a warning, so that it cannot pass for an empty answer."""
     try:
         yield
     except ApiError as error:
         if error.code != 403:
-            gaps.append(Gap(f"cannot read {what}: {error}; {error.cure}", failed=True))
+            warnings.append(ReadWarning(f"cannot read {what}: {error}; {error.cure}", failed=True))
         elif not unless_forbidden:
-            gaps.append(Gap(f"cannot read {what}, so some causes cannot be told: {error}"))
+            text = f"cannot read {what}, so some causes cannot be told: {error}"
+            warnings.append(ReadWarning(text))
 
 
-def from_cluster(cluster: Cluster, namespaces: Sequence[str]) -> Survey:
-    """Pods that cannot be read are an ApiError, and anything else is a gap."""
-    objects: list[Found] = []
-    unknown, complete, gaps = set(), set(), list[Gap]()
+def from_cluster(cluster: Cluster, namespaces: Sequence[str]) -> ClusterSnapshot:
+    """Read the pods, Workloads and Namespaces. Raise ApiError if the pods cannot be read."""
+    objects: list[AnyObject] = []
+    warnings: list[ReadWarning] = []
+    unknown = set[tuple[str, str]]()
+    complete = set[tuple[str, str]]()
     for namespace in namespaces or [ALL_NAMESPACES]:
-        pods, workloads, spaces = cluster.resources(namespace)
-        # Both with what the controller drops: it shows which pods have vanished.
-        objects += cluster.read_all(replace(pods, decoder=partial(decode.pod, keep_all=True)))
+        # Every pod is kept, Kueue's or not, since that shows which pods have vanished.
+        pods = replace(cluster.pods(namespace), decoder=_whole_pod)
+        objects += cluster.read_all(pods)
         complete.add(("pods", namespace))
-        others = [replace(spaces, decoder=decode.labelled_namespace)]
-        # These carry their pods' labels, and tell of pods that never last or never come.
+        resources: list[Resource[Any]] = [
+            replace(cluster.workloads(namespace), decoder=_whole_workload),
+            replace(cluster.namespaces(namespace), decoder=decode.labelled_namespace),
+        ]
+        # ReplicaSets carry their pods' labels, and tell of pods that never last or never come.
         for selector in (_OF_GROUPS, _OF_SINGLE_PODS):
-            labelled = _owners("replicaset", namespace, {"labelSelector": selector})
-            others.append(replace(labelled, optional=True))
-        for resource in [replace(workloads, decoder=_WHOLE_WORKLOAD), *others]:
-            unknown.add(read := (resource.name, namespace))
-            with noting(gaps, resource.name.title()):
+            replica_sets = _owners("replicaset", namespace, {"labelSelector": selector})
+            resources.append(replace(replica_sets, optional=True))
+        for resource in resources:
+            unknown.add((resource.name, namespace))
+            with noting(warnings, resource.name.title()):
                 objects += cluster.read_all(resource)
-                unknown.remove(read)
-                complete |= {read} if resource.name == "workloads" else set()
-    return Survey(objects, frozenset(unknown), list(dict.fromkeys(gaps)), frozenset(complete))
+                unknown.remove((resource.name, namespace))
+        if ("workloads", namespace) not in unknown:
+            complete.add(("workloads", namespace))
+    warnings = list(dict.fromkeys(warnings))
+    return ClusterSnapshot(objects, frozenset(unknown), warnings, frozenset(complete))
 
 
-def read_kueue_version(cluster: Cluster) -> Survey:
-    gaps: list[Gap] = []
-    with noting(gaps, "Kueue's version"):
-        return Survey([], kueue=cluster.find_kueue().version)
-    return Survey([], gaps=gaps)
+def read_kueue_version(cluster: Cluster) -> ClusterSnapshot:
+    warnings: list[ReadWarning] = []
+    with noting(warnings, "Kueue's version"):
+        return ClusterSnapshot([], kueue=cluster.find_kueue().version)
+    return ClusterSnapshot([], warnings=warnings)
 
 
-def read_queues(cluster: Cluster, namespaces: Collection[str]) -> Survey:
-    """All the queues if that is allowed, and else the LocalQueues of these namespaces."""
-
-    read = partial(_read_kind, cluster)
-    local = read("LocalQueue", matters=not namespaces)
-    for namespace in () if local.complete or local.gaps else sorted(namespaces):
-        local += read("LocalQueue", namespace)
-    if (shared := read("ClusterQueue")).gaps:
-        return local + shared
-    lends = any(each.cohort for each in shared.queues.cluster.values())
-    return local + shared + read("Cohort") if lends else local + shared
-
-
-def read_flavors(cluster: Cluster) -> Survey:
-    """Few users may. The advice then says that it goes by Kueue's message."""
-    return _read_kind(cluster, "ResourceFlavor", matters=False)
+def read_queues(cluster: Cluster, namespaces: Collection[str]) -> ClusterSnapshot:
+    """Read all the queues if that is allowed, and otherwise the LocalQueues of these namespaces."""
+    snapshot = _read_kind(cluster, "LocalQueue", unless_forbidden=bool(namespaces))
+    if not snapshot.complete and not snapshot.warnings:
+        for namespace in sorted(namespaces):
+            snapshot += _read_kind(cluster, "LocalQueue", namespace)
+    snapshot += _read_kind(cluster, "ClusterQueue")
+    if any(queue.cohort for queue in snapshot.queues.cluster.values()):
+        snapshot += _read_kind(cluster, "Cohort")
+    return snapshot
 
 
-def _read_kind(
-    cluster: Cluster, kind: str, namespace: str = ALL_NAMESPACES, matters: bool = True
-) -> Survey:
-    decoder = partial(queues.decode, kind)
-    return _read(cluster, f"{kind}s", f"{kind.lower()}s", decoder, namespace, not matters)
+def read_flavors(cluster: Cluster) -> ClusterSnapshot:
+    """Read the flavors. Few users may, and the advice then says that it goes by Kueue's message."""
+    return _read_kind(cluster, "ResourceFlavor", unless_forbidden=True)
 
 
-def read_neighbours(cluster: Cluster, survey: Survey, at: Sequence[Group]) -> Survey:
-    """What waits in these groups' queues, or books their quota, in the other namespaces."""
+def read_neighbours(
+    cluster: Cluster, snapshot: ClusterSnapshot, waiting: Iterable[Workload]
+) -> ClusterSnapshot:
+    """Read what waits in these Workloads' queues, or reserves their quota, in other namespaces."""
     what = "the Workloads of other namespaces"
-    others = _read(cluster, what, "workloads", _WHOLE_WORKLOAD, ALL_NAMESPACES)
-    known = survey.queues
-    names = {known.cluster_queue_name(each) for group in at for each in group.workloads}
-    if any(known.cluster[name].cohort for name in names & known.cluster.keys()):
-        names |= {name for name, queue in known.cluster.items() if queue.cohort}  # borrowers
-    seen = {namespace for resource, namespace in survey.complete if resource == "workloads"}
-    workloads = [each for each in others.workloads if each.namespace not in seen]
-    found = replace(others, objects=workloads)
-    # Whether a holder is in trouble shows in its pods.
-    holding = {each.namespace for each in workloads if each.cluster_queue in names - {""}}
-    gaps: list[Gap] = []
+    everywhere = _read_list(cluster, what, "workloads", _whole_workload, ALL_NAMESPACES)
+    seen = {namespace for resource, namespace in snapshot.complete if resource == "workloads"}
+    workloads = [found for found in everywhere.workloads if found.namespace not in seen]
+    neighbours = replace(everywhere, objects=workloads)
+
+    # Whether a holder of the quota is in trouble shows in its pods.
+    queue_names = _queues_that_share_quota(snapshot.queues, waiting)
+    holding = {found.namespace for found in workloads if found.cluster_queue in queue_names}
+    warnings: list[ReadWarning] = []
     if holding:
-        with noting(gaps, "the pods that book the queue's quota"):
+        with noting(warnings, "the pods that reserve the queue's quota"):
             theirs = from_cluster(cluster, sorted(holding) if len(holding) <= MOST_READS else ())
-            elsewhere = (o for o in theirs.objects if getattr(o, "namespace", "") not in seen)
-            found += replace(theirs, objects=list(elsewhere))
-    # Their Workloads alone would pass for groups that have lost their pods.
-    unlisted = {w.namespace for w in workloads if not found.has_every("pods", w.namespace)}
-    return found + Survey([], frozenset(("pods", each) for each in unlisted), gaps)
+            new = [found for found in theirs.objects if getattr(found, "namespace", "") not in seen]
+            neighbours += replace(theirs, objects=new)
+    # Without their pods, these Workloads would pass for groups that have lost their pods.
+    namespaces = {workload.namespace for workload in workloads}
+    unlisted = (name for name in namespaces if not neighbours.has_every("pods", name))
+    unknown = frozenset(("pods", name) for name in unlisted)
+    return neighbours + ClusterSnapshot([], unknown, warnings)
 
 
-def look_closer(
-    cluster: Cluster, at: Sequence[Group], everywhere: bool, also_nodes: Sequence[str] = ()
-) -> Survey:
-    """The owners, the Nodes and the Events of these groups, as far as they may be read."""
-    pods = [pod for group in at for pod in group.pods]
-    parents = {(pod.namespace, pod.traits.parent) for pod in pods if pod.group or pod.gated}
-    parents |= {(each.namespace, each.deployment) for group in at for each in group.owners}
-    parents = {(namespace, name) for namespace, name in parents if name}
-    nodes = {pod.node for pod in pods if pod.deleting and (pod.in_grace_period or not pod.gone)}
-    # Each with what it covers, so that an owner which it lacks needs no read of its own.
-    reads: dict[str, tuple[Iterator[Found], set[tuple[str, str]]]] = {
-        f"the owners of pods ({kind}s)": (
-            _owners_among(cluster, kind, parents, everywhere),
-            {(f"{kind}s", namespace) for namespace, _ in parents},
-        )
-        for kind in _OWNER_KINDS
-    }
-    reads["Nodes"] = _nodes(cluster, {*nodes, *also_nodes} - {""}), set()
-    unqueued = {pod.namespace for g in at if not g.workloads for pod in g.pods if pod.gated}
-    selector = "involvedObject.kind=Pod,type=Warning"
-    reads["Events"] = _pod_events(cluster, _scopes(unqueued, everywhere), selector), set()
-    objects: list[Found] = []
-    complete, gaps = set[tuple[str, str]](), list[Gap]()
-    for what, (read, covered) in reads.items():
-        with noting(gaps, what):
-            objects += list(read)
-            complete.update(covered)
-    return Survey(objects, gaps=gaps, complete=frozenset(complete))
+def _queues_that_share_quota(known: Queues, waiting: Iterable[Workload]) -> set[str]:
+    names = {known.cluster_queue_name(workload) for workload in waiting} - {""}
+    if any(known.cluster[name].cohort for name in names & known.cluster.keys()):
+        names |= {name for name, queue in known.cluster.items() if queue.cohort}
+    return names
+
+
+class Details(Struct, frozen=True):
+    """What to read of the jobs that do not plainly run."""
+
+    owners: set[tuple[str, str]]  # by namespace and name
+    nodes: set[str]
+    with_unqueued_pods: set[str]  # the namespaces whose Events are wanted
+
+
+def read_details(cluster: Cluster, wanted: Details, everywhere: bool) -> ClusterSnapshot:
+    """Read owners, Nodes and Events, as far as that is allowed."""
+    objects: list[AnyObject] = []
+    warnings: list[ReadWarning] = []
+    complete = set[tuple[str, str]]()
+    for kind in _OWNER_KINDS:
+        with noting(warnings, f"the owners of pods ({kind}s)"):
+            objects += _read_owners(cluster, kind, wanted.owners, everywhere)
+            # An owner that these lists lack is missing, and needs no read of its own.
+            complete.update((f"{kind}s", namespace) for namespace, _ in wanted.owners)
+    with noting(warnings, "Nodes"):
+        objects += _read_nodes(cluster, wanted.nodes)
+    with noting(warnings, "Events"):
+        scopes = _scopes(wanted.with_unqueued_pods, everywhere)
+        objects += _read_pod_events(cluster, scopes, "involvedObject.kind=Pod,type=Warning")
+    return ClusterSnapshot(objects, warnings=warnings, complete=frozenset(complete))
 
 
 def with_controllers(cluster: Cluster, group: Group, policy: Policy, now: float) -> Group:
-    """Reads the owners that a verdict hangs on. Raises ApiError."""
-    while any(pod.traits.controller and not pod.live for pod in group.pods):
-        asking = (each.pod for each in decide(group, policy, now) if each.depends_on_its_controller)
-        if not (name := group.next_owner_to_read(asking)):
-            break
+    """Read the owners that a verdict depends on. Raises ApiError."""
+    if not any(pod.traits.controller and not pod.live for pod in group.pods):
+        return group
+    while True:
+        verdicts = decide(group, policy, now)
+        asking = (verdict.pod for verdict in verdicts if verdict.depends_on_its_controller)
+        name = group.next_owner_to_read(asking)
+        if not name:
+            return group
         group = group.with_owner(cluster.read_owner(group.key.namespace, name))
-    return group
 
 
-def past_releases(cluster: Cluster, namespaces: Sequence[str], pod: str) -> Iterator[PodEvent]:
-    """Of pods of this name, for as long as their Events last. Raises ApiError."""
-    scopes = namespaces or [ALL_NAMESPACES] if _is_a_name(pod) else ()
-    return _pod_events(cluster, scopes, f"involvedObject.name={pod},reason={RELEASED}")
+def past_releases(cluster: Cluster, namespaces: Sequence[str], pod: str) -> list[PodEvent]:
+    """Read the Events of the releases of pods of this name. Raises ApiError."""
+    if not _is_a_name(pod):
+        return []
+    selector = f"involvedObject.name={pod},reason={RELEASED}"
+    return _read_pod_events(cluster, namespaces or [ALL_NAMESPACES], selector)
 
 
-def _read(
+def _read_kind(
+    cluster: Cluster, kind: str, namespace: str = ALL_NAMESPACES, unless_forbidden: bool = False
+) -> ClusterSnapshot:
+    decoder = partial(queues.decode, kind)
+    return _read_list(cluster, f"{kind}s", f"{kind.lower()}s", decoder, namespace, unless_forbidden)
+
+
+def _read_list(
     cluster: Cluster,
     what: str,
     resource: str,
     decoder: Any,
     namespace: str,
     unless_forbidden: bool = False,
-) -> Survey:
-    """One list of a resource of Kueue's."""
-    gaps: list[Gap] = []
-    with noting(gaps, what, unless_forbidden):
+) -> ClusterSnapshot:
+    """Read one list of a resource of Kueue's."""
+    warnings: list[ReadWarning] = []
+    with noting(warnings, what, unless_forbidden):
         try:
             objects = cluster.read_all(cluster.of_kueue(resource, namespace, decoder))
         except ValueError as error:
@@ -186,46 +210,53 @@ def _read(
             if error.code != 404 or resource in cluster.served:
                 raise
             text = f"cannot read {what}, so some causes cannot be told: they are not served"
-            return Survey([], gaps=[Gap(text)])
-        return Survey(objects, complete=frozenset({(resource, namespace)}))
-    return Survey([], gaps=gaps)
+            return ClusterSnapshot([], warnings=[ReadWarning(text)])
+        return ClusterSnapshot(objects, complete=frozenset({(resource, namespace)}))
+    return ClusterSnapshot([], warnings=warnings)
 
 
 def _is_a_name(text: str) -> bool:
-    return set(text).isdisjoint(",=!\\")  # which no name has, and a selector would act on
+    """Return False if the text has a character that no name has, and a selector would act on."""
+    return set(text).isdisjoint(",=!\\")
 
 
 def _scopes(namespaces: Collection[str], everywhere: bool) -> list[str]:
     return [ALL_NAMESPACES] if everywhere and len(namespaces) > MOST_READS else sorted(namespaces)
 
 
-def _pod_events(cluster: Cluster, scopes: Sequence[str], selector: str) -> Iterator[PodEvent]:
+def _read_pod_events(cluster: Cluster, scopes: Sequence[str], selector: str) -> list[PodEvent]:
+    events = []
     for namespace in scopes:
         locate = partial(path, CORE, namespace, "events")
-        yield from cluster.read_all(
-            Resource("events", locate, decode.pod_event, {"fieldSelector": selector})
-        )
+        query = {"fieldSelector": selector}
+        events += cluster.read_all(Resource("events", locate, decode.pod_event, query))
+    return events
 
 
-def _owners(kind: str, namespace: str, query: Mapping[str, str]) -> Resource[Any]:
+def _owners(kind: str, namespace: str, query: Mapping[str, str]) -> Resource[Owner]:
     locate = partial(path, APPS, namespace, f"{kind}s")
     return Resource(f"{kind}s", locate, partial(decode.owner, kind), query)
 
 
-def _owners_among(
-    cluster: Cluster, kind: str, parents: Collection[tuple[str, str]], everywhere: bool
-) -> Iterator[Owner]:
-    """Whole namespaces, since an owner that has no pod shows only by its template."""
-    # First, so that whatever the lists hold counts instead.
-    yield from (Owner(*each, exists=False) for each in parents if each[1].startswith(kind))
-    for scope in _scopes({namespace for namespace, _ in parents}, everywhere):
-        yield from cluster.read_all(_owners(kind, scope, {}))
+def _read_owners(
+    cluster: Cluster, kind: str, wanted: Collection[tuple[str, str]], everywhere: bool
+) -> list[Owner]:
+    """Read whole namespaces, since an owner that has no pod shows only by its template."""
+    # Each wanted owner counts as missing, unless a list has it.
+    owners = [
+        Owner(namespace, name, exists=False) for namespace, name in wanted if name.startswith(kind)
+    ]
+    for scope in _scopes({namespace for namespace, _ in wanted}, everywhere):
+        owners += cluster.read_all(_owners(kind, scope, {}))
+    return owners
 
 
-def _nodes(cluster: Cluster, names: Collection[str]) -> Iterator[Node]:
-    yield from map(Node, names)  # missing, unless a list has it
+def _read_nodes(cluster: Cluster, names: Collection[str]) -> list[Node]:
+    nodes = [Node(name) for name in names]  # each counts as missing, unless a list has it
     queries = [{"fieldSelector": f"metadata.name={name}"} for name in filter(_is_a_name, names)]
-    for query in queries if len(queries) <= MOST_READS else [{}]:
-        yield from cluster.read_all(
-            Resource("nodes", partial(path, CORE, "", "nodes"), decode.node, query)
-        )
+    if len(queries) > MOST_READS:
+        queries = [{}]
+    locate = partial(path, CORE, "", "nodes")
+    for query in queries:
+        nodes += cluster.read_all(Resource("nodes", locate, decode.node, query))
+    return nodes

@@ -67,7 +67,7 @@ class Access:
             return ALLOWED if now < allowed_at + _THROUGH_AN_OUTAGE else CANNOT_TELL
 
     def _review(self, token: str) -> int:
-        if (user := identity.owner_of(self._connect(), token)) is None:
+        if (user := identity.user_of(self._connect(), token)) is None:
             return UNKNOWN
         return ALLOWED if identity.may_get(self._connect(), user, "/metrics") else FORBIDDEN
 

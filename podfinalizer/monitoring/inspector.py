@@ -15,18 +15,18 @@ from msgspec.structs import replace
 
 from podfinalizer.core.policy import Policy
 from podfinalizer.core.verdicts import Hold
-from podfinalizer.explain.census import Surroundings, plainly_runs
-from podfinalizer.explain.dryrun.backlog import Backlog
-from podfinalizer.explain.report import UNSEEN, Report
+from podfinalizer.explain.context import ClusterContext
+from podfinalizer.explain.job import Job, plainly_runs
+from podfinalizer.explain.report import NO_CLUSTER, Report
 from podfinalizer.kube.schedule import Schedule
 from podfinalizer.kueue.cache import Cache
-from podfinalizer.kueue.survey import Survey
 from podfinalizer.monitoring.notices import Notices
 from podfinalizer.monitoring.totals import WITHOUT_QUOTA, Series, Totals
 from podfinalizer.objects.namespaces import Namespace
 from podfinalizer.objects.pods import GroupKey, Pod
 from podfinalizer.objects.queues import Queues
 from podfinalizer.objects.workloads import Workload
+from podfinalizer.scheduling.backlog import Backlog
 
 PERIOD = 5.0  # between looks at what has changed, unless a scrape asks sooner
 QUEUES_LAST = 30.0  # they are listed, and only while some group waits for quota
@@ -54,7 +54,8 @@ class Inspector:
         self._walk: Iterator[GroupKey] = iter(())  # what is left of a look at many groups
         self._moments = Schedule[GroupKey]()
         self._assumed: object = None  # which stores were in sync, and whether Events were wanted
-        self._around, self._queues_read_at = UNSEEN, -math.inf
+        self._cluster = NO_CLUSTER
+        self._queues_read_at = -math.inf
         self._asked, self._answered = threading.Event(), threading.Event()
         self._caught_up_at = time.monotonic()
         notices.look_again = self._look_again
@@ -122,18 +123,28 @@ class Inspector:
         return [*keys, *itertools.islice(self._walk, _BATCH)]
 
     def _look(self, key: GroupKey, now: float) -> None:
-        group, report = self._cache.last_seen(key), None
-        if group and not plainly_runs(group):
-            if group.workload and group.workload.in_use and not group.workload.holds_quota:
-                self._refresh_queues(now)
-            report = Report.of(group, self._policy, now, self._around)
-        tell_at = self._notices.consider(key, report)
-        if (moment := min(tell_at, report.changes_at if report else math.inf)) < math.inf:
-            self._moments.put(key, moment)
+        report = self._report_on(key, now)
+        look_again_at = self._notices.consider(key, report)
+        if report:
+            look_again_at = min(look_again_at, report.changes_at)
+        if look_again_at < math.inf:
+            self._moments.put(key, look_again_at)
         else:
             self._moments.drop(key)
         with self._cache.lock:
             self._totals.put(key, report)
+
+    def _report_on(self, key: GroupKey, now: float) -> Report | None:
+        """Return None for a group that has gone, or that plainly runs."""
+        group = self._cache.last_seen(key)
+        if group is None:
+            return None
+        job = Job.of(group, from_cache=True)
+        if plainly_runs(job):
+            return None
+        if any(workload.in_use and not workload.holds_quota for workload in job.workloads):
+            self._refresh_queues(now)
+        return Report.of(job, self._policy, now, self._cluster)
 
     def _refresh_queues(self, now: float) -> None:
         if now < self._queues_read_at + QUEUES_LAST:
@@ -148,8 +159,8 @@ class Inspector:
         }
         cohorts = {name: replace(each, changed_at=None) for name, each in queues.cohorts.items()}
         queues = replace(queues, cluster=settled, cohorts=cohorts)
-        if queues != self._around.backlog.queues:
-            self._around = Surroundings(Backlog(Survey([]), queues=queues))
+        if queues != self._cluster.backlog.queues:
+            self._cluster = ClusterContext(Backlog.for_the_controller(queues))
             with self._cache.lock:
                 self._walk = itertools.chain(self._totals.groups((WITHOUT_QUOTA,)), self._walk)
 

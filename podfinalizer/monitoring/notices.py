@@ -8,7 +8,7 @@ from collections import Counter, OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from podfinalizer.explain import census
+from podfinalizer.explain import status
 from podfinalizer.explain.report import Report
 from podfinalizer.explain.wording import Commands
 from podfinalizer.kube.errors import ApiError
@@ -61,13 +61,15 @@ class Notices:
         if report and pod and any(v.releases and v.pod.uid == pod.uid for v in report.verdicts):
             note = f"podfinalizer may not lift Kueue's finalizer: {why}"
             event = Event(pod, "Release", REFUSED, note, warning=True)
-            refused = self._tell(report, REFUSED, REFUSED, -math.inf, lambda: event)
+            refused = self._tell(key, report, REFUSED, REFUSED, -math.inf, lambda: event)
         else:
             self._refusals.pop(key, None)
             self._forget((key, REFUSED))
-        if report and report.troubles and report.group.pods:
+        if report and report.troubles and report.job.pods:
             since = report.diagnoses[name := report.troubles[0]].since
-            trouble = self._tell(report, IN_TROUBLE, name, since, lambda: _in_trouble(report, name))
+            trouble = self._tell(
+                key, report, IN_TROUBLE, name, since, lambda: _in_trouble(report, name)
+            )
         else:
             self._forget((key, IN_TROUBLE))
         return min(refused, trouble)
@@ -96,18 +98,24 @@ class Notices:
         return False
 
     def _tell(
-        self, report: Report, reason: str, what: str, since: float | None, make: Callable[[], Event]
+        self,
+        key: GroupKey,
+        report: Report,
+        reason: str,
+        what: str,
+        since: float | None,
+        make: Callable[[], Event],
     ) -> float:
-        key, now = report.group.key, report.census.now
+        now = report.status.now
         if (notice := self._notice((key, reason), now)) is None:
             return math.inf
         # Neither is in the future, unless the clock has been set back since.
         notice.first_seen, notice.told_at = min(notice.first_seen, now), min(notice.told_at, now)
         began = notice.first_seen if since is None else min(since, notice.first_seen)
         told, uid = notice.told
-        outdated = told != what or all(pod.uid != uid for pod in report.group.pods)
-        again_at = notice.told_at + (census.PATIENCE if outdated else RENEWAL)
-        due_at = max(notice.first_seen + SETTLING, began + census.PATIENCE, again_at)
+        outdated = told != what or all(pod.uid != uid for pod in report.job.pods)
+        again_at = notice.told_at + (status.PATIENCE if outdated else RENEWAL)
+        due_at = max(notice.first_seen + SETTLING, began + status.PATIENCE, again_at)
         if now < due_at:
             self._withdraw((key, reason))
             return due_at
@@ -137,15 +145,14 @@ class Notices:
 
 
 def _in_trouble(report: Report, name: str) -> Event:
-    key, commands = report.group.key, Commands().within(report.group.key.namespace)
+    job = report.job
+    commands = Commands().within(job.namespace)
     # The pod that its owner would look at, and that is likely to stay.
     pod = min(
-        report.census.pods, key=lambda pod: (pod.phase == "Running" and pod.live, pod.created_at)
+        report.status.pods, key=lambda pod: (pod.phase == "Running" and pod.live, pod.created_at)
     )
     # A cure needs the owners and the Nodes, which only `explain` reads.
-    command = commands.podfinalizer(
-        "explain", pod.name if key.single_pod else f"--group={key.group}"
-    )
+    command = commands.podfinalizer("explain", job.pod_name or f"--group={job.group_name}")
     note = (
         f"{name}: {clipped(report.advice(name, commands).why, 600)} For the cure, type: {command}"
     )

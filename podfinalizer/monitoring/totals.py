@@ -45,7 +45,7 @@ class Totals:
         for series, amount in before.counts if before else ():
             self.add(series, -amount)
         if report and (counts := tuple(_counts(report).items())):
-            part, now = _one_copy(_Part(counts)), report.census.now
+            part, now = _one_copy(_Part(counts)), report.status.now
             stuck = (v.pod for v in report.verdicts if stuck_for(v.pod, now) is not None)
             since = min((pod.deleted_at or 0.0 for pod in stuck), default=None)
             self._parts[key] = part if since is None else _Part(part.counts, since)
@@ -60,9 +60,9 @@ class Totals:
 
 def _counts(report: Report) -> Counter[Series]:
     counts = Counter(_once_each(report))
-    for resource, amount in report.booked.items():
+    for resource, amount in report.stuck_quota.items():
         counts["queue", printable(report.cluster_queue), printable(resource)] = int(amount * NANO)
-        counts["namespace", report.group.key.namespace, printable(resource)] = int(amount * NANO)
+        counts["namespace", report.job.namespace, printable(resource)] = int(amount * NANO)
     return counts
 
 
@@ -71,5 +71,5 @@ def _once_each(report: Report) -> Iterator[Series]:
         if verdict.hold is not Hold.LIVE:  # those are counted as they come and go
             yield ("held", verdict.hold) if verdict.hold else ("due",)
     yield from (("diagnosed", name) for name in report.diagnoses)
-    yield from (("trouble", report.group.key.namespace, name) for name in report.troubles[:1])
-    yield from [(WITHOUT_QUOTA,)] * report.census.waits_for_quota
+    yield from (("trouble", report.job.namespace, name) for name in report.troubles[:1])
+    yield from [(WITHOUT_QUOTA,)] * report.status.waits_for_quota

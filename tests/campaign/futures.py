@@ -127,7 +127,7 @@ class Future:
     def ask(self, everywhere):
         """As its user would. Gives the diagnoses by the name of the work."""
         scope = [] if everywhere else [f"-n{each}" for each in self.world.namespaces]
-        impatient = tuned(explain__census__PATIENCE=_PATIENCE)
+        impatient = tuned(explain__status__PATIENCE=_PATIENCE)
         result = podfinalizer(
             "explain", "-ojson", *scope, program=impatient, KUBECONFIG=self.arena.kubeconfig
         )

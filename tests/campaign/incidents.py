@@ -11,7 +11,7 @@ from tests.campaign.worlds import Work, World
 from tests.support.command import podfinalizer, tuned
 from tests.support.shipped import run_printed
 
-_IMPATIENT = tuned(explain__census__PATIENCE=2)
+_IMPATIENT = tuned(explain__status__PATIENCE=2)
 
 
 def _world(title, flavor="any"):

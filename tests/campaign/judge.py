@@ -92,7 +92,7 @@ class Judge:
         running = [pod for pod in pods if runs(pod) and holds(pod, "Ready")]
         if self.life.shape == "single":
             return len(running) + len(play.launcher.done) == self.life.size
-        # A group that is left short books quota in vain, until Kueue evicts it for good.
+        # A group that is left short reserves quota in vain, until Kueue evicts it for good.
         sized = play.wanted() in (0, self.life.size) or not self.life.in_one_group
         whole = sized and len(running) + len(done) == play.wanted() and play.rolled_out()
         return whole and all(pod in running or pod in done or _spent(pod) for pod in pods)

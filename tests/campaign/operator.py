@@ -10,13 +10,15 @@ import sys
 import time
 from pathlib import Path
 
+from podfinalizer.commands.explain import read_details
 from podfinalizer.core.policy import Policy
-from podfinalizer.explain import census
+from podfinalizer.explain import status
+from podfinalizer.explain.cures import HOLD_THE_LAUNCHER
+from podfinalizer.explain.gather import jobs_in
 from podfinalizer.explain.report import reports_on
-from podfinalizer.explain.wording import HOLD_THE_LAUNCHER
 from podfinalizer.kueue import queues, sources
 from podfinalizer.kueue.cluster import Cluster
-from podfinalizer.kueue.survey import Survey
+from podfinalizer.objects.snapshot import ClusterSnapshot
 from podfinalizer.sandbox.objects import QUEUE
 from tests.campaign import events, obstacles
 from tests.campaign.lives import GRACE
@@ -34,13 +36,13 @@ _ONLY_READS = re.compile(r"kubectl (describe|get|logs|events) ")
 def glance(play, later=0.0):
     """The diagnoses as they would be so much later, without the cost of starting a process."""
     cluster = Cluster(play.client.api)
-    survey, now = sources.from_cluster(cluster, [play.namespace]), time.time() + later
-    survey += sources.look_closer(cluster, survey.groups(now), everywhere=False)
-    if not all(each.holds_quota for each in survey.workloads):
-        survey += _own_queues(play)
-    groups = survey.groups(now - census.PATIENCE)
-    ours = (group for group in groups if "rival" not in group.key.single_pod)
-    return reports_on(ours, survey, groups, Policy(), now)
+    snapshot, now = sources.from_cluster(cluster, [play.namespace]), time.time() + later
+    snapshot += read_details(cluster, jobs_in(snapshot, now), everywhere=False)
+    if not all(each.holds_quota for each in snapshot.workloads):
+        snapshot += _own_queues(play)
+    jobs = jobs_in(snapshot, now - status.PATIENCE)
+    ours = (job for job in jobs if "rival" not in job.pod_name)
+    return reports_on(ours, snapshot, jobs, Policy(), now)
 
 
 def _own_queues(play):
@@ -48,7 +50,7 @@ def _own_queues(play):
     found = {"LocalQueue": (play.namespace, QUEUE), "ClusterQueue": ("", play.namespace)}
     found = {kind: play.client.get(f"{kind.lower()}s", *name) for kind, name in found.items()}
     objects = [queues.decode(kind, json.dumps(it).encode())[1] for kind, it in found.items() if it]
-    return Survey(objects, complete=frozenset({("localqueues", play.namespace)}))
+    return ClusterSnapshot(objects, complete=frozenset({("localqueues", play.namespace)}))
 
 
 def false_alarms(play):
@@ -84,7 +86,7 @@ def on_a_loop(play):
 
 def explained(play, enough=lambda found: found["inTrouble"]):
     """Asks until it names something. The objects are saved under that name."""
-    impatient, deadline = tuned(explain__census__PATIENCE=_PATIENCE), time.monotonic() + 60
+    impatient, deadline = tuned(explain__status__PATIENCE=_PATIENCE), time.monotonic() + 60
     while True:
         flags = ("explain", "-ojson", "-n", play.namespace)
         result = podfinalizer(*flags, program=impatient, KUBECONFIG=play.arena.kubeconfig)

@@ -32,7 +32,7 @@ def glance(future):
     focus = Focus(namespaces=settings.namespaces, stuck=True, show_live=False, **nothing)
     look, found = at_cluster(future.client.api, settings, focus, may_narrow=False), {}
     for report in reports_on(
-        look.chosen, look.survey, look.groups, settings.policy, look.now + 3600
+        look.chosen, look.snapshot, look.jobs, settings.policy, look.now + 3600
     ):
         for each in report.troubles[:1]:
             advice, workload = report.advice(each, Commands()), report.workloads[0]
@@ -61,7 +61,7 @@ def follow(future, said):
     return None
 
 
-def _raise_the_quota(future, _, queue, flavor, resource, needed):
+def _raise_the_quota(future, _, queue, needed, resource, flavor):
     groups = future.client.get("clusterqueues", "", queue)["spec"]["resourceGroups"]
     for its in (its for group in groups for its in group["flavors"] if its["name"] == flavor):
         for each in (each for each in its["resources"] if each["name"] == resource):
@@ -111,7 +111,7 @@ def _break_the_cycle(future, _, cohort):
 
 
 _REMEDIES = {
-    r"ClusterQueue (\S+)\..*? flavor (\S+) can give \S+ (\S+) at the most, .*? needs? (\S+)\.": (
+    r"ClusterQueue (\S+)\..*? needs? (\S+) (\S+) of the flavor (\S+), and the queue can get at": (
         _raise_the_quota
     ),
     r"ClusterQueue (\S+)\. It needs (\S+), for which": _cover_the_resource,

@@ -184,7 +184,7 @@ def test_a_queued_deployment_that_can_make_no_pod_is_in_trouble(stage):
         return "ReplicaFailure" in str(stage.client.get("deployments", stage.namespace, name))
 
     def explain(*flags):
-        flags, impatient = ("-n", stage.namespace, *flags), tuned(explain__census__PATIENCE=0)
+        flags, impatient = ("-n", stage.namespace, *flags), tuned(explain__status__PATIENCE=0)
         said = podfinalizer("explain", *flags, program=impatient, KUBECONFIG=stage.plane.kubeconfig)
         assert said.returncode == 0, said.stderr
         return " ".join(said.stdout.split())

@@ -33,7 +33,7 @@ def use_token(stage, proxy, **user):
     stage.plane.write_kubeconfig(proxy.kubeconfig, user, proxy.url)
 
 
-def gaps(requests):
+def warnings(requests):
     return [later["at"] - earlier["at"] for earlier, later in itertools.pairwise(requests)]
 
 
@@ -107,7 +107,7 @@ def test_retry_after_is_obeyed(stage, start, proxy, verb):
     proxy.inject(lambda e: e.answer(429, Retry_After=2), times=1, verb=verb, resource="pods")
     start()
     stage.await_released("a")
-    assert gaps(proxy.seen(verb=verb, resource="pods"))[0] >= 2
+    assert warnings(proxy.seen(verb=verb, resource="pods"))[0] >= 2
 
 
 @pytest.mark.parametrize(
@@ -125,7 +125,7 @@ def test_an_outage_is_met_with_backoff_and_never_taken_for_absence(stage, start,
     stage.add_stuck("a")
     proxy.inject(fault, when=lambda exchange: exchange.path.startswith("/apis"))
     controller = start()
-    assert min(gaps(proxy.await_requests(4, path="/apis"))) >= 0.15
+    assert min(warnings(proxy.await_requests(4, path="/apis"))) >= 0.15
     controller.await_metric("pods_held", 3, reason="workload-unknown")
     assert (controller.get("/readyz")[0], controller.get("/healthz")[0]) == (503, 200)
     proxy.heal()

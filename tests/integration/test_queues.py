@@ -10,7 +10,7 @@ from tests.support.command import podfinalizer, tuned
 from tests.support.stage import ALL_RULES, Stage, await_access, token_for
 
 HASTY = tuned(
-    explain__census__PATIENCE=0,
+    explain__status__PATIENCE=0,
     monitoring__notices__SETTLING=0,
     monitoring__inspector__PERIOD=0.2,
     monitoring__inspector__QUEUES_LAST=0.2,
@@ -26,7 +26,7 @@ def explain(stage, *flags, kubeconfig=None):
 
 @pytest.fixture
 def neighbour(stage, plane):
-    """Another team in the same queue. Its stuck group books quota, and another waits ahead."""
+    """Another team in the same queue. Its stuck group reserves quota, and another waits ahead."""
     other = Stage(plane, f"{stage.namespace}-other")
     for each in (stage, other):
         each.add_queue(stage.namespace, gpus=8, queueingStrategy="StrictFIFO")

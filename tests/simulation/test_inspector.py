@@ -7,16 +7,16 @@ import pytest
 
 from podfinalizer.core.group import group_of
 from podfinalizer.core.policy import Policy
-from podfinalizer.explain.census import Surroundings
-from podfinalizer.explain.dryrun.backlog import Backlog
+from podfinalizer.explain.context import ClusterContext
+from podfinalizer.explain.job import Job
 from podfinalizer.explain.report import Report
 from podfinalizer.kube.watch import Changed, InSync, Interrupted
 from podfinalizer.kueue.cache import Cache
-from podfinalizer.kueue.survey import Survey
 from podfinalizer.monitoring import inspector
 from podfinalizer.monitoring.notices import Notices
 from podfinalizer.monitoring.totals import Totals
 from podfinalizer.objects.queues import LocalQueue, Queues
+from podfinalizer.scheduling.backlog import Backlog
 from tests.simulation import world
 from tests.simulation.world import Shape, World
 from tests.support.builders import NOW, failed, workload
@@ -34,8 +34,9 @@ def full_pass(cache, cluster, queues):
     totals, reports = Totals(), []
     keys = {pod.key for pod in cluster.pods.values()}
     for key in keys | {each.key for each in cluster.workloads.values() if each.made_for_group}:
-        backlog = Surroundings(Backlog(Survey([]), queues=queues))
-        reports.append(Report.of(group_of(cache, key), POLICY, cluster.now, backlog))
+        context = ClusterContext(Backlog.for_the_controller(queues))
+        job = Job.of(group_of(cache, key), from_cache=True)
+        reports.append(Report.of(job, POLICY, cluster.now, context))
         totals.put(key, reports[-1])
     live = sum(verdict.pod.live for report in reports for verdict in report.verdicts)
     oldest = max((report.stuck_for or 0 for report in reports), default=0)

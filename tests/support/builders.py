@@ -1,6 +1,9 @@
 """Short ways to write the model's pods, Workloads and groups. A pod's UID is its name."""
 
+from msgspec.structs import replace
+
 from podfinalizer.core.group import Group
+from podfinalizer.explain.job import Job
 from podfinalizer.objects.owners import Owner
 from podfinalizer.objects.pods import GroupKey, Pod, Traits
 from podfinalizer.objects.versions import KueueVersion
@@ -50,3 +53,8 @@ def controller(name="replicaset/r", replicas=2, **fields):
 
 def group(*pods, workload=None, **fields):
     return Group(pods[0].key if pods else KEY, pods, workload, **{"kueue": KUEUE, **fields})
+
+
+def job(*pods, owners=(), nodes=(), from_cache=True, **fields):
+    """The same group, as a diagnosis sees it."""
+    return replace(Job.of(group(*pods, **fields), from_cache), owners=owners, nodes=nodes)

@@ -145,7 +145,7 @@ class Running:
 
 def diagnosed(kubeconfig, namespace):
     """What `explain` finds, by name, with no patience for what may yet pass."""
-    impatient = tuned(explain__census__PATIENCE=0)
+    impatient = tuned(explain__status__PATIENCE=0)
     flags = ("explain", "-ojson", "-n", namespace)
     result = podfinalizer(*flags, program=impatient, KUBECONFIG=kubeconfig)
     return {found["name"]: found for found in json.loads(result.stdout)["diagnoses"]}

@@ -1,242 +1,320 @@
-"""Whether an admitted group gets going, and whether Kueue takes the steps that it owes."""
+"""The last stage: whether an admitted job gets going, and Kueue takes the steps that it owes."""
 
-from podfinalizer.explain.census import Census, earliest, latest, runs, stopped_at
-from podfinalizer.explain.diagnosis import Diagnosis, Finding, Severity, once_long, trouble_if
-from podfinalizer.explain.stages.quota import backs_off, is_taken_for_short, owed_admission_since
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from podfinalizer.explain import admission
+from podfinalizer.explain.cures import ask_kueue, describe_the_workload, workload_of
+from podfinalizer.explain.diagnosis import Diagnosis, Finding, Severity, trouble, trouble_once_long
+from podfinalizer.explain.job import JobKind, runs
+from podfinalizer.explain.status import JobStatus, earliest, latest, stopped_at
 from podfinalizer.explain.wording import (
     Advice,
     Commands,
-    ask_kueue,
     is_or_are,
     listed,
     owner_of,
+    pod_names,
     quoted,
-    workload_of,
 )
+from podfinalizer.objects.conditions import Condition
 from podfinalizer.objects.pods import Pod
+from podfinalizer.scheduling.line import Absence
 from podfinalizer.text import age, counted
 
-_TOPOLOGY = "kueue.x-k8s.io/topology"
+_TOPOLOGY_GATE = "kueue.x-k8s.io/topology"
+_RECOVERY_TIMEOUT = "waitForPodsReady.recoveryTimeout"
 
 
-def _since_admission(census: Census, pods: list[Pod]) -> float | None:
-    return latest([census.admitted_at, earliest(pod.created_at for pod in pods)])
+def _since_admission(status: JobStatus, pods: Sequence[Pod]) -> float | None:
+    """Return since when these pods have both existed and been admitted."""
+    return latest([status.admitted_at, earliest(pod.created_at for pod in pods)])
 
 
-def _owed(census: Census) -> tuple[str, float | None] | None:
-    """The step that Kueue has yet to take, and since when."""
-    workload, pods, progress = census.workload, census.pods, census.progress
-    if (since := owed_admission_since(census)) is not None:
-        return "admit the Workload, which fits and is first in its queue", since or None
-    if workload is None or not pods:
+def _unready_since(status: JobStatus) -> float | None:
+    return status.progress.since("PodsReady", is_true=False)
+
+
+# kueue-stalled
+
+
+class _OwedStep(NamedTuple):
+    what: str
+    since: float | None
+
+
+def _find_kueue_stalled(status: JobStatus) -> Finding[str] | None:
+    fits_since = admission.owed_admission_since(status)
+    if fits_since is not None:
+        what = "admit the Workload, which fits and is first in its queue"
+        return trouble_once_long(status, what, fits_since or None)
+    step = _owed_to_the_pods(status)
+    if step is None:
         return None
-    evicted_at, stops = progress.since("Evicted"), latest(map(stopped_at, pods))
-    batch = not census.shares and not any(pod.traits.serving for pod in pods)
-    last_try = not census.group.key.group or not all(pod.traits.retriable for pod in pods)
-    done = sum(pod.succeeded for pod in pods) >= census.size > 0
-    if batch and (done or (last_try and all(pod.terminated for pod in pods))):
-        return "finish the Workload, whose pods have all ended", stops or census.admitted_at
-    if census.gated and not workload.remote:
-        ungate = f"ungate {counted(len(census.gated), 'pod')}"
-        # An eviction leaves a gated pod alone, so one that is older was never let start.
-        first = min(pod.created_at for pod in census.gated)
-        last = progress.condition("Evicted").since
-        outlived = last is not None and first < last and progress.timed_out
-        if backs_off(census) and outlived:
-            return ungate, first
-        if census.admitted:
-            return ungate, _since_admission(census, census.gated)
-    if census.active and census.gated and is_taken_for_short(census):
-        return "see that the group is whole again", latest(pod.created_at for pod in census.gated)
-    if census.evicted and any(not pod.gated for pod in census.live):
-        return "stop the pods of the evicted Workload", evicted_at
-    if census.evicted and census.holds_quota and all(pod.gone or not pod.deleting for pod in pods):
-        return "take back the evicted Workload's quota", latest([evicted_at, stops])
+    # After a time-out, Kueue has already had its two minutes.
+    is_repeated = status.progress.timed_out and status.gated
+    return trouble_once_long(status, step.what, step.since, times=0.1 if is_repeated else 1)
+
+
+def _owed_to_the_pods(status: JobStatus) -> _OwedStep | None:
+    workload = status.workload
+    if workload is None or not status.pods:
+        return None
+    evicted_at = status.progress.since("Evicted")
+    last_stop = latest(map(stopped_at, status.pods))
+    if _should_be_finished(status):
+        since = last_stop or status.admitted_at
+        return _OwedStep("finish the Workload, whose pods have all ended", since)
+
+    if status.gated and not workload.remote:
+        ungate = f"ungate {counted(len(status.gated), 'pod')}"
+        # An eviction leaves a gated pod alone, so Kueue never ungated a pod that is older than it.
+        first_pod = min(pod.created_at for pod in status.gated)
+        last_eviction = status.progress.condition("Evicted").since
+        if admission.backs_off(status) and last_eviction is not None and first_pod < last_eviction:
+            return _OwedStep(ungate, first_pod)
+        if status.admitted:
+            return _OwedStep(ungate, _since_admission(status, status.gated))
+    if status.active and status.gated and admission.is_taken_for_short(status):
+        since = latest(pod.created_at for pod in status.gated)
+        return _OwedStep("see that the group is whole again", since)
+
+    if status.evicted and any(not pod.gated for pod in status.live):
+        return _OwedStep("stop the pods of the evicted Workload", evicted_at)
+    is_stopping = any(pod.deleting and not pod.gone for pod in status.pods)
+    if status.evicted and status.holds_quota and not is_stopping:
+        return _OwedStep("take back the evicted Workload's quota", latest([evicted_at, last_stop]))
     return None
 
 
-def _is_stalled(census: Census) -> Finding | None:
-    owed = _owed(census)
-    if owed is None:
-        return None
-    # After a time-out it has had its two minutes, unless it has only now come to fit.
-    again = census.progress.timed_out and census.gated and owed_admission_since(census) is None
-    return once_long(census, owed[1], times=0.1 if again else 1)
-
-
-def _kueue_stalled(census: Census, commands: Commands) -> Advice:
-    step, _ = _owed(census) or ("go on", None)
-    why = (
-        f"Kueue should {step}, and has not done so. It is down, has stalled, or has its patches"
-        " refused by a webhook or a policy; the objects do not tell which."
+def _should_be_finished(status: JobStatus) -> bool:
+    pods = status.pods
+    if status.shares or any(pod.traits.serving for pod in pods):
+        return False
+    if sum(pod.succeeded for pod in pods) >= status.size > 0:
+        return True
+    is_retriable = status.job.kind is JobKind.POD_GROUP and all(
+        pod.traits.retriable for pod in pods
     )
-    cure = "read its log. If a patch is denied, mend what denies it, since no restart will help:"
-    return ask_kueue(census, commands, why, cure)
+    return not is_retriable and all(pod.terminated for pod in pods)
 
 
-def _gates(pod: Pod) -> list[str]:
-    # Kueue lifts its topology gate only after its admission gate.
-    return [gate for gate in pod.other_gates if not (pod.gated and gate == _TOPOLOGY)]
+def _advise_kueue_stalled(step: str, status: JobStatus, commands: Commands) -> Advice:
+    return ask_kueue(
+        commands,
+        f"Kueue should {step}, and has not done so. It is down, has stalled, or has its patches"
+        " refused by a webhook or a policy; the objects do not tell which.",
+        "read its log. If a patch is denied, fix what denies it, since no restart will help:",
+    )
 
 
-def _kept_by_gates(census: Census) -> list[Pod]:
-    return [pod for pod in census.live if not pod.started and _gates(pod)]
+KUEUE_STALLED = Diagnosis(
+    "kueue-stalled", _find_kueue_stalled, _advise_kueue_stalled, symptom=True, of_any_kind=True
+)
 
 
-def _has_another_gate(census: Census) -> Finding | None:
-    if census.waits_for_quota and census.progress.gated_by:
-        return once_long(census, census.waiting_since, Severity.YOUNG)
-    if not (pods := _kept_by_gates(census)) or not (census.admitted or backs_off(census)):
+# other-gate
+
+
+def _other_gates(pod: Pod) -> list[str]:
+    # Kueue removes its topology gate only after its admission gate.
+    return [gate for gate in pod.other_gates if not (pod.gated and gate == _TOPOLOGY_GATE)]
+
+
+def _find_other_gate(status: JobStatus) -> Finding[list[Pod]] | None:
+    """The evidence is the pods that have another gate. It is empty if the Workload is gated."""
+    if status.waits_for_quota and Absence.GATED in status.absences:
+        return trouble_once_long(status, [], status.waiting_since, Severity.YOUNG)
+    pods = [pod for pod in status.live if not pod.started and _other_gates(pod)]
+    if not pods or not (status.admitted or admission.backs_off(status)):
         return None
-    since = _since_admission(census, pods)
-    return trouble_if(census.progress.timed_out, _unready_since(census)) or once_long(census, since)
+    if status.progress.timed_out:
+        return trouble(pods, _unready_since(status))
+    return trouble_once_long(status, pods, _since_admission(status, pods))
 
 
-def _other_gate(census: Census, commands: Commands) -> Advice:
-    if census.waits_for_quota and (gates_owner := census.progress.gated_by):
-        why = f"The Workload has admission-gated-by: {gates_owner}, so Kueue does not queue it."
-        return Advice(why, f"the controller behind {gates_owner} must lift that gate.")
-    pods = _kept_by_gates(census)
-    gates = sorted({gate for pod in pods for gate in _gates(pod)})
+def _advise_other_gate(pods: list[Pod], status: JobStatus, commands: Commands) -> Advice:
+    if not pods:
+        owner = status.progress.gated_by
+        why = f"The Workload has admission-gated-by: {owner}, so Kueue does not queue it."
+        return Advice(why, f"the controller behind {owner} must remove that gate.")
+    gates = sorted({gate for pod in pods for gate in _other_gates(pod)})
     why = f"Kueue has admitted the group, but the scheduling gate {listed(gates)} is still on"
-    why += f" {listed(pod.name for pod in pods)}."
-    if _TOPOLOGY not in gates:
-        return Advice(why, "the controller that owns that gate must lift it.")
-    nodes = listed(census.progress.unhealthy_nodes)
-    why += f" The Workload's status.unhealthyNodes has {nodes or 'no node'}."
-    cure = "Kueue lifts that gate once it has a place for the pod: mend or replace those nodes."
-    return Advice(why, cure, commands.kubectl("describe", *workload_of(census)))
+    why += f" {pod_names(pods)}."
+    if _TOPOLOGY_GATE not in gates:
+        return Advice(why, "the controller that owns that gate must remove it.")
+    nodes = listed(status.progress.unhealthy_nodes) or "no node"
+    return Advice(
+        f"{why} The Workload's status.unhealthyNodes has {nodes}.",
+        "Kueue removes that gate once it has a place for the pod: fix or replace those nodes.",
+        describe_the_workload(status, commands),
+    )
 
 
-def _unready_since(census: Census) -> float | None:
-    return census.progress.since("PodsReady", False)
+OTHER_GATE = Diagnosis(
+    "other-gate", _find_other_gate, _advise_other_gate, symptom=True, of_any_kind=True
+)
 
 
-def _starting(census: Census) -> list[Pod]:
-    remote = census.workload is not None and census.workload.remote
-    pods = [pod for pod in census.live if remote or not (pod.gated or pod.other_gates)]
-    holds_up = bool(census.starts_in_order and census.short)
-    return [pod for pod in pods if not runs(pod) or (holds_up and pod.unready)]
+# not-starting
 
 
-def _is_tried_again(census: Census) -> bool:
-    """After a time-out. Each eviction makes the pods young again, and mends nothing."""
-    restarts = census.admitted and census.progress.timed_out
-    again = restarts and bool(census.gated or _starting(census) or census.group.other_kind)
-    return census.is_wanted and (backs_off(census) or again)
+def _starting_pods(status: JobStatus) -> list[Pod]:
+    """Return the pods that are free to run, and do not."""
+    is_remote = status.workload is not None and status.workload.remote
+    ungated = [pod for pod in status.live if is_remote or not (pod.gated or pod.other_gates)]
+    # In an ordered start, a pod that is not ready holds up the next pod.
+    must_be_ready = bool(status.starts_in_order and status.short)
+    return [pod for pod in ungated if not runs(pod) or (must_be_ready and pod.unready)]
 
 
-def _lost_readiness(census: Census) -> bool:
-    return census.progress.timeout_cause == "WaitForRecovery" and not census.group.other_kind
+def _is_tried_again(status: JobStatus) -> bool:
+    """Return True after a time-out. Each eviction makes the pods young again, and fixes nothing."""
+    if not status.is_wanted:
+        return False
+    if admission.backs_off(status):
+        return True
+    is_starting = bool(status.gated or _starting_pods(status) or status.job.other_kind)
+    return status.admitted and status.progress.timed_out and is_starting
 
 
-def _does_not_start(census: Census) -> Finding | None:
-    if _is_tried_again(census):
-        return trouble_if(not _lost_readiness(census), _unready_since(census))
-    if census.group.other_kind and census.admitted and (since := _unready_since(census)):
-        return once_long(census, latest([since, census.admitted_at]), times=5)
-    if not (census.admitted and (pods := _starting(census))):
+def _had_been_ready(status: JobStatus) -> bool:
+    return status.progress.timeout_cause == "WaitForRecovery" and not status.job.other_kind
+
+
+def _find_not_starting(status: JobStatus) -> Finding[list[Pod]] | None:
+    pods = _starting_pods(status)
+    unready_since = _unready_since(status)
+    if _is_tried_again(status):
+        return None if _had_been_ready(status) else trouble(pods, unready_since)
+    if not status.admitted:
         return None
-    young = Severity.YOUNG if any(pod.start_problem for pod in pods) else Severity.PASSING
-    return once_long(census, _since_admission(census, pods), young, times=5)
+    if status.job.other_kind and unready_since:
+        return trouble_once_long(status, pods, latest([unready_since, status.admitted_at]), times=5)
+    if not pods:
+        return None
+    before = Severity.YOUNG if any(pod.start_problem for pod in pods) else Severity.PASSING
+    return trouble_once_long(status, pods, _since_admission(status, pods), before, times=5)
+
+
+def _advise_not_starting(pods: list[Pod], status: JobStatus, commands: Commands) -> Advice:
+    pods = sorted(pods, key=lambda pod: not pod.start_problem)
+    why = ""
+    command = _where_to_look(pods, commands)
+    if pods:
+        first = pods[0]
+        why = f"{pod_names(pods)} {is_or_are(pods)} not starting."
+        why += quoted("Its kubelet" if first.node else "The scheduler", first.start_problem)
+        why += _last_failure(first)
+    if workload := status.job.other_kind:
+        why = "Kueue has admitted it, and its pods are not all ready." if status.admitted else ""
+        command = commands.kubectl("describe", owner_of(workload))
+    if status.progress.timed_out:
+        why += " Kueue has evicted it for not being ready in time, and tries it again."
+    if status.workload and status.workload.remote:
+        worker = status.workload.cluster_name or "a worker"
+        why += f" MultiKueue runs it on {worker}, so look there."
+    return Advice(why.strip(), "fix what its Events, the scheduler or the kubelet say:", command)
 
 
 def _last_failure(pod: Pod) -> str:
-    return pod.failure and f" It last failed so: {pod.failure}."
+    return f" Its last failure: {pod.failure}." if pod.failure else ""
 
 
-def _where_to_look(pods: list[Pod]) -> tuple[str, ...]:
-    return ("describe", "pod", pods[0].name) if pods else ("events", "--types=Warning")
+def _where_to_look(pods: list[Pod], commands: Commands) -> str:
+    if pods:
+        return commands.kubectl("describe", "pod", pods[0].name)
+    return commands.kubectl("events", "--types=Warning")
 
 
-def _not_starting(census: Census, commands: Commands) -> Advice:
-    pods = sorted(_starting(census), key=lambda pod: not pod.start_problem)
-    why = f"{listed(pod.name for pod in pods)} {is_or_are(pods)} not starting." if pods else ""
-    for pod in pods[:1]:
-        why += quoted("Its kubelet" if pod.node else "The scheduler", pod.start_problem)
-        why += _last_failure(pod)
-    look = _where_to_look(pods)
-    if other := census.group.other_kind:
-        why = "Kueue has admitted it, and its pods are not all ready." * census.admitted
-        look = "describe", owner_of(other)
-    if census.progress.timed_out:
-        why += " Kueue has evicted it for not being ready in time, and tries it again."
-    if census.workload and census.workload.remote:
-        why += (
-            f" MultiKueue runs it on {census.workload.cluster_name or 'a worker'}, so look there."
-        )
-    cure = "fix what its Events, the scheduler or the kubelet say:"
-    return Advice(why.strip(), cure, commands.kubectl(*look))
+NOT_STARTING = Diagnosis(
+    "not-starting", _find_not_starting, _advise_not_starting, symptom=True, of_any_kind=True
+)
 
 
-def _unready(census: Census) -> list[Pod]:
-    """Kueue takes a Succeeded pod for unready too. Those come first."""
-    pods = (pod for pod in census.pods if not pod.deleting and (pod.succeeded or pod.unready))
-    return sorted(pods, key=lambda pod: not pod.succeeded)
+# not-ready
 
 
-def _is_not_ready(census: Census) -> Finding | None:
-    since = _unready_since(census)
-    if _is_tried_again(census):
-        return trouble_if(_lost_readiness(census), since)
-    recovers = census.progress.condition("PodsReady").reason == "WaitForRecovery"
-    if not (recovers and since and census.admitted and census.live and (pods := _unready(census))):
+class _Unready(NamedTuple):
+    pods: list[Pod]  # the Succeeded pods come first, since Kueue takes those for unready too
+    was_evicted: bool
+
+
+def _find_not_ready(status: JobStatus) -> Finding[_Unready] | None:
+    since = _unready_since(status)
+    pods = [pod for pod in status.pods if not pod.deleting and (pod.succeeded or pod.unready)]
+    pods.sort(key=lambda pod: not pod.succeeded)
+    if _is_tried_again(status):
+        return trouble(_Unready(pods, was_evicted=True), since) if _had_been_ready(status) else None
+    is_recovering = status.progress.condition("PodsReady").reason == "WaitForRecovery"
+    if not (is_recovering and since and status.admitted and status.live and pods):
         return None
-    return trouble_if(pods[0].succeeded, since) or once_long(census, since, Severity.YOUNG)
+    unready = _Unready(pods, was_evicted=False)
+    if pods[0].succeeded:
+        return trouble(unready, since)
+    return trouble_once_long(status, unready, since, Severity.YOUNG)
 
 
-def _not_ready(census: Census, commands: Commands) -> Advice:
-    timeout, pods = "waitForPodsReady.recoveryTimeout", _unready(census)
-    longer = f"have an administrator raise {timeout} in Kueue's configuration; 0s switches it off."
-    if _is_tried_again(census):
-        why = f"It was ready and then was not, so Kueue evicted it after {timeout}."
+def _advise_not_ready(unready: _Unready, status: JobStatus, commands: Commands) -> Advice:
+    pods = unready.pods
+    longer = f"have an administrator raise {_RECOVERY_TIMEOUT} in Kueue's configuration;"
+    longer += " 0s switches it off."
+    if unready.was_evicted:
+        why = f"It was ready and then was not, so Kueue evicted it after {_RECOVERY_TIMEOUT}."
     else:
-        lasted = age(max(0.0, census.now - (_unready_since(census) or 0.0)))
-        why = f"It has not been ready for {lasted}. Kueue evicts the group once {timeout} has"
-        why += " passed, unless that is switched off."
-    if done := [pod.name for pod in pods if pod.succeeded]:
-        why = f"{listed(done)} succeeded, and Kueue takes a Succeeded pod for unready. {why}"
-        return Advice(why, f"{longer} Do not delete a Succeeded pod: its place stays empty.")
-    look = _where_to_look(pods)
-    for pod in pods[:1]:
-        failure = _last_failure(pod)
-        why = f"{listed(each.name for each in pods)} {is_or_are(pods)} not ready.{failure} {why}"
+        lasted = age(max(0.0, status.now - (_unready_since(status) or 0.0)))
+        why = f"It has not been ready for {lasted}. Kueue evicts the group once"
+        why += f" {_RECOVERY_TIMEOUT} has passed, unless that is switched off."
+    if succeeded := [pod for pod in pods if pod.succeeded]:
+        return Advice(
+            f"{pod_names(succeeded)} succeeded, and Kueue takes a Succeeded pod for unready. {why}",
+            f"{longer} Do not delete a Succeeded pod: its place stays empty.",
+        )
+    if pods:
+        why = f"{pod_names(pods)} {is_or_are(pods)} not ready.{_last_failure(pods[0])} {why}"
     cure = "fix what makes the pod unready:"
-    return Advice(why, cure, commands.kubectl(*look), otherwise=Advice("", longer))
+    return Advice(why, cure, _where_to_look(pods, commands), otherwise=Advice("", longer))
 
 
-def _is_unexplained(census: Census) -> Finding | None:
-    """`report` asks this only if nothing else accounts for the group."""
-    is_well = (
-        census.admitted or not census.workload if census.group.other_kind else census.runs_whole
-    )
-    if is_well or (census.pods and census.has_ended) or not census.is_wanted:
+NOT_READY = Diagnosis("not-ready", _find_not_ready, _advise_not_ready, symptom=True)
+
+
+# unexplained
+
+
+def _find_unexplained(status: JobStatus) -> Finding[Sequence[Condition]] | None:
+    """`report` asks this only if no other diagnosis accounts for the job."""
+    if status.job.other_kind:
+        is_well = status.admitted or status.workload is None
+    else:
+        is_well = not status.pods or status.runs_whole or status.has_ended
+    if is_well:
         return None
-    changes = (t for pod in census.pods for t in (pod.created_at, stopped_at(pod)))
-    noted = (each.since for each in census.progress.conditions)
-    return once_long(census, latest([census.admitted_at, *changes, *noted]))
+    conditions = status.progress.conditions
+    changes = [status.admitted_at, *(condition.since for condition in conditions)]
+    for pod in status.pods:
+        changes += [pod.created_at, stopped_at(pod)]
+    return trouble_once_long(status, conditions, latest(changes))
 
 
-def _unexplained(census: Census, commands: Commands) -> Advice:
-    said = "; ".join(
-        f"{each.type}={each.is_true} ({': '.join(filter(None, (each.reason, each.message)))})"
-        for each in census.progress.conditions
-    )
-    state = "It is not admitted" if census.group.other_kind else "Not all of its pods are running"
-    why = f"{state}, and no known cause fits.{quoted('Kueue', said)}"
-    what = workload_of(census) if census.own_workload else ("pod", census.pods[0].name)
+def _advise_unexplained(
+    conditions: Sequence[Condition], status: JobStatus, commands: Commands
+) -> Advice:
+    said = "; ".join(map(_format_condition, conditions))
+    state = "It is not admitted" if status.job.other_kind else "Not all of its pods are running"
+    what = workload_of(status) if status.own_workload else ("pod", status.pods[0].name)
     return Advice(
-        why, "start from Kueue's conditions and Events:", commands.kubectl("describe", *what)
+        f"{state}, and no known cause fits.{quoted('Kueue', said)}",
+        "start from Kueue's conditions and Events:",
+        commands.kubectl("describe", *what),
     )
+
+
+def _format_condition(condition: Condition) -> str:
+    words = ": ".join(filter(None, (condition.reason, condition.message)))
+    return f"{condition.type}={condition.is_true} ({words})"
 
 
 UNEXPLAINED = Diagnosis(
-    "unexplained", _is_unexplained, _unexplained, symptom=True, of_any_kind=True
-)
-DIAGNOSES = (
-    Diagnosis("kueue-stalled", _is_stalled, _kueue_stalled, symptom=True, of_any_kind=True),
-    Diagnosis("other-gate", _has_another_gate, _other_gate, symptom=True, of_any_kind=True),
-    Diagnosis("not-starting", _does_not_start, _not_starting, symptom=True, of_any_kind=True),
-    Diagnosis("not-ready", _is_not_ready, _not_ready, symptom=True),
-    UNEXPLAINED,
+    "unexplained", _find_unexplained, _advise_unexplained, symptom=True, of_any_kind=True
 )

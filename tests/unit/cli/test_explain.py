@@ -96,7 +96,7 @@ def test_it_points_out_what_it_cannot_mend(explain, save):
     )
     assert "kubectl describe node node-1" in flat(explain("-f", case("evicted-serving")))
     alone = explain("-f", save(booking("last-owner", cpu="1")[-1:]))
-    assert "books quota and has no pods" in flat(alone)
+    assert "reserves quota and has no pods" in flat(alone)
     assert "left out" in alone.stderr
 
 

@@ -67,7 +67,10 @@ def test_a_limit_that_is_lowered_in_place_is_seen(tmp_path):
 
 
 def test_packing_loses_nothing():
-    forms = {"Pod": (decode.pod, packing.PODS), "Workload": (decode.workload, packing.WORKLOADS)}
+    forms = {
+        "Pod": (decode.pod, packing.OF_PODS),
+        "Workload": (decode.workload, packing.OF_WORKLOADS),
+    }
     items = [each for path in cases.CASES for each in cases.items(path)]
     items += cases.items(ROOT / "tests/dumps/no-such-priority.yaml")
     for item in (each for each in items if each["kind"] in forms):
@@ -89,7 +92,7 @@ def test_long_texts_take_little_room_and_no_preemptor_is_named():
         its = decode.group_workload(
             json.dumps({"metadata": {}, "status": {"conditions": said}}).encode()
         )
-        packed = packing.PODS.pack(pod[1]), packing.WORKLOADS.pack(its[1])
+        packed = packing.OF_PODS.pack(pod[1]), packing.OF_WORKLOADS.pack(its[1])
         return sum(len(each.common + each.own) for each in packed), its[1]
 
     assert cached("".join(map(chr, range(0x4E00, 0x9000))))[0] < 1000

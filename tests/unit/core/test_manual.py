@@ -5,7 +5,7 @@ from podfinalizer.core.policy import Policy
 from podfinalizer.core.state import GroupState
 from podfinalizer.core.verdicts import decide
 from podfinalizer.core.waits import WAITS
-from podfinalizer.explain.costs import spelled
+from podfinalizer.explain.costs import describe_costs
 from tests.support.builders import (
     NOW,
     exited,
@@ -66,4 +66,4 @@ def test_a_release_that_skips_a_wait_names_its_cost(wait):
     assert wait in dict(verdict.waits)
     costs = manual.costs(GroupState(waiting, Policy(), NOW), release.pod, release.last_owner)
     assert wait.cost in costs
-    assert spelled(costs)
+    assert describe_costs(costs) != describe_costs([])

@@ -2,23 +2,22 @@ import re
 
 import pytest
 
-from podfinalizer.core.group import Group
 from podfinalizer.core.policy import Policy
 from podfinalizer.explain.advice import Adviser
-from podfinalizer.explain.census import plainly_runs
+from podfinalizer.explain.cures import HOLD_THE_LAUNCHER, end_the_group
+from podfinalizer.explain.job import Job, JobKind, plainly_runs
 from podfinalizer.explain.report import Report, diagnose
 from podfinalizer.explain.stages import DIAGNOSES
-from podfinalizer.explain.wording import HOLD_THE_LAUNCHER, Commands, end_the_group
+from podfinalizer.explain.wording import Commands
 from podfinalizer.objects.conditions import Condition
 from podfinalizer.objects.nodes import Node
 from podfinalizer.objects.owners import Owner
-from podfinalizer.objects.pods import GroupKey
 from podfinalizer.objects.workloads import Progress, ResourceUsage
 from tests.support.builders import (
     NOW,
     exited,
     failed,
-    group,
+    job,
     running,
     stopping,
     succeeded,
@@ -95,31 +94,31 @@ LOST_READINESS = {
 NAMES_TAKEN = ordinal(running, "db-0"), ordinal(failed, "db-1", failed_at=LONG_AGO, deleted_at=NOW)
 # A group and its diagnoses, with a ! for each that is trouble.
 SITUATIONS = [
-    (group(A, B, workload=admitted()), ""),
-    (group(*WEB, workload=admitted(), owners=web(2)), ""),
-    (group(A, succeeded("b"), workload=RECLAIMED), ""),
-    (group(A, succeeded("b", deleted_at=LONG_AGO), workload=admitted()), ""),
-    (group(succeeded("a", has_finalizer=False), workload=admitted(1, finished=True)), ""),
-    (group(A, exited("b", deleted_at=LONG_AGO), workload=admitted()), "unreleased!"),
-    (group(A, exited("b"), workload=admitted()), ""),
-    (group(A, stopping("b"), workload=admitted()), ""),
+    (job(A, B, workload=admitted()), ""),
+    (job(*WEB, workload=admitted(), owners=web(2)), ""),
+    (job(A, succeeded("b"), workload=RECLAIMED), ""),
+    (job(A, succeeded("b", deleted_at=LONG_AGO), workload=admitted()), ""),
+    (job(succeeded("a", has_finalizer=False), workload=admitted(1, finished=True)), ""),
+    (job(A, exited("b", deleted_at=LONG_AGO), workload=admitted()), "unreleased!"),
+    (job(A, exited("b"), workload=admitted()), ""),
+    (job(A, stopping("b"), workload=admitted()), ""),
     (
-        group(A, stopping("b"), workload=admitted(), nodes=(Node("node-1", "Unknown"),)),
+        job(A, stopping("b"), workload=admitted(), nodes=(Node("node-1", "Unknown"),)),
         "silent-node!",
     ),
-    (group(A, HANGS, workload=admitted(), nodes=(Node("node-1"),)), "silent-node!"),
-    (group(A, HANGS, workload=admitted(), nodes=(Node("node-1", "True"),)), "will-not-stop!"),
-    (group(A, HANGS, workload=admitted()), "will-not-stop!"),
-    (group(A, exited("b", other_finalizers=("x",)), workload=admitted()), "other-finalizer"),
-    (group(*BATCH_WEB, workload=admitted()), "not-serving"),
-    (group(BATCH_WEB[0], replica(failed, "b", serving=False), workload=admitted()), "not-serving!"),
-    (group(ordinal(running, "db-0", total=1), workload=admitted(1)), "group-of-one"),
-    (group(ordinal(running, "db-0", total=1, prebuilt=True), workload=admitted(1)), ""),
-    (group(replica(running, "a", total=1), workload=admitted(1)), ""),
-    (group(*WEB, workload=admitted(), owners=web(2, 2, 1)), "surge!"),
-    (group(*WEB, replica(gated, "c", "replicaset/web-2"), workload=admitted()), "surge!"),
+    (job(A, HANGS, workload=admitted(), nodes=(Node("node-1"),)), "silent-node!"),
+    (job(A, HANGS, workload=admitted(), nodes=(Node("node-1", "True"),)), "will-not-stop!"),
+    (job(A, HANGS, workload=admitted()), "will-not-stop!"),
+    (job(A, exited("b", other_finalizers=("x",)), workload=admitted()), "other-finalizer"),
+    (job(*BATCH_WEB, workload=admitted()), "not-serving"),
+    (job(BATCH_WEB[0], replica(failed, "b", serving=False), workload=admitted()), "not-serving!"),
+    (job(ordinal(running, "db-0", total=1), workload=admitted(1)), "group-of-one"),
+    (job(ordinal(running, "db-0", total=1, prebuilt=True), workload=admitted(1)), ""),
+    (job(replica(running, "a", total=1), workload=admitted(1)), ""),
+    (job(*WEB, workload=admitted(), owners=web(2, 2, 1)), "surge!"),
+    (job(*WEB, replica(gated, "c", "replicaset/web-2"), workload=admitted()), "surge!"),
     (
-        group(
+        job(
             WEB[0],
             replica(running, "b", "replicaset/web-2"),
             workload=admitted(),
@@ -127,19 +126,19 @@ SITUATIONS = [
         ),
         "",
     ),
-    (group(*WEB, workload=admitted(), owners=web(3)), "too-many-pods!"),
-    (group(gated("a")), "too-few-pods!"),
-    (group(gated("a", created_at=NOW)), "too-few-pods"),
-    (group(WEB[0], workload=admitted(), owners=web(1)), "too-few-pods!"),
-    (group(A, workload=admitted()), "too-few-pods!"),
-    (group(A, workload=admitted(admitted_at=NOW)), ""),
-    (group(ordinal(gated, "db-0", fast_admission=True), workload=workload(2)), "queued"),
-    (group(ordinal(pending, "db-0", prebuilt=True), workload=admitted(admitted_at=NOW - 300)), ""),
-    (group(owners=web(2, failure=REFUSAL)), "cannot-create!"),
-    (group(WEB[0], workload=admitted(), owners=web(2, failure=REFUSAL)), "cannot-create!"),
-    (group(*RESIZED, workload=admitted(), owners=web(2, 1, 1)), "role-mismatch!"),
+    (job(*WEB, workload=admitted(), owners=web(3)), "too-many-pods!"),
+    (job(gated("a")), "too-few-pods!"),
+    (job(gated("a", created_at=NOW)), "too-few-pods"),
+    (job(WEB[0], workload=admitted(), owners=web(1)), "too-few-pods!"),
+    (job(A, workload=admitted()), "too-few-pods!"),
+    (job(A, workload=admitted(admitted_at=NOW)), ""),
+    (job(ordinal(gated, "db-0", fast_admission=True), workload=workload(2)), "queued"),
+    (job(ordinal(pending, "db-0", prebuilt=True), workload=admitted(admitted_at=NOW - 300)), ""),
+    (job(owners=web(2, failure=REFUSAL)), "cannot-create!"),
+    (job(WEB[0], workload=admitted(), owners=web(2, failure=REFUSAL)), "cannot-create!"),
+    (job(*RESIZED, workload=admitted(), owners=web(2, 1, 1)), "role-mismatch!"),
     (
-        group(
+        job(
             ordinal(gated, "db-0", role="bigger"),
             ordinal(failed, "db-1", deleted_at=LONG_AGO),
             workload=workload(2, "db-1", active=False),
@@ -148,11 +147,11 @@ SITUATIONS = [
         "deactivated",
     ),
     (
-        group(*MIXED[:2], workload=admitted(roles=TWO_ROLES), owners=db(2) + web(1)),
+        job(*MIXED[:2], workload=admitted(roles=TWO_ROLES), owners=db(2) + web(1)),
         "role-mismatch!",
     ),
     (
-        group(
+        job(
             WEB[0],
             replica(gated, "c", "replicaset/web-2", role="other"),
             workload=admitted(roles=TWO_ROLES),
@@ -161,100 +160,96 @@ SITUATIONS = [
         "role-mismatch!",
     ),
     (
-        group(replica(failed, "b", serving=False), workload=workload(active=False)),
+        job(replica(failed, "b", serving=False), workload=workload(active=False)),
         "not-serving deactivated",
     ),
-    (group(A, gated("b"), workload=RECLAIMED), "reclaimed-place!"),
+    (job(A, gated("b"), workload=RECLAIMED), "reclaimed-place!"),
     (
-        group(A, succeeded("b", deleted_at=NOW, same_name=True), workload=RECLAIMED),
+        job(A, succeeded("b", deleted_at=NOW, same_name=True), workload=RECLAIMED),
         "reclaimed-place!",
     ),
     (
-        group(BATCH_WEB[0], replica(exited, "b", serving=False), workload=RECLAIMED),
+        job(BATCH_WEB[0], replica(exited, "b", serving=False), workload=RECLAIMED),
         "not-serving! reclaimed-place!",
     ),
-    (group(A, GONE, workload=admitted()), "no-replacement"),
-    (group(A, LONG_GONE, workload=admitted()), "no-replacement!"),
-    (group(failed("a"), LONG_GONE, workload=workload(2, **LONG_EVICTED)), "no-replacement!"),
-    (group(WEB[0], workload=admitted(), owners=web(2)), "no-replacement!"),
+    (job(A, GONE, workload=admitted()), "no-replacement"),
+    (job(A, LONG_GONE, workload=admitted()), "no-replacement!"),
+    (job(failed("a"), LONG_GONE, workload=workload(2, **LONG_EVICTED)), "no-replacement!"),
+    (job(WEB[0], workload=admitted(), owners=web(2)), "no-replacement!"),
     (
-        group(WEB[0], replica(succeeded, "b"), replica(gated, "c"), workload=admitted()),
+        job(WEB[0], replica(succeeded, "b"), replica(gated, "c"), workload=admitted()),
         "no-replacement!",
     ),
-    (group(workload=workload(copied=True)), "queued"),
-    (group(A, GONE, looked_up=False), "workload-unknown!"),
-    (group(*GATED, looked_up=False), "workload-unknown!"),
-    (group(gated("a"), workload=workload(made_for_group=False)), "foreign-workload!"),
-    (group(workload=admitted()), "no-pods!"),
-    (group(workload=admitted(finished=True)), ""),
-    (group(workload=workload(has_other_owners=True)), ""),
+    (job(workload=workload(copied=True)), "queued"),
+    (job(A, GONE, looked_up=False), "workload-unknown!"),
+    (job(*GATED, looked_up=False), "workload-unknown!"),
+    (job(gated("a"), workload=workload(made_for_group=False)), "foreign-workload!"),
+    (job(workload=admitted()), "no-pods!"),
+    (job(workload=admitted(finished=True)), ""),
+    (job(workload=workload(has_other_owners=True)), ""),
     (
-        Group(GroupKey("ml", ""), (), surveyed=True, single_workloads=(admitted(),)),
+        Job(JobKind.LEAKED_WORKLOADS, "ml", workloads=(admitted(),)),
         "vanished-pods!",
     ),
-    (group(*GATED), "not-queued!"),
-    (group(gated("a", fast_admission=True)), "not-queued!"),
-    (group(gated("a", group=""), surveyed=True), "not-queued!"),
-    (group(gated("a", group="")), ""),  # the controller's cache has no single pod's Workload
-    (group(*GATED, workload=workload(2, finished=True)), "finished-workload!"),
+    (job(*GATED), "not-queued!"),
+    (job(gated("a", fast_admission=True)), "not-queued!"),
+    (job(gated("a", group=""), from_cache=False), "not-queued!"),
+    (job(gated("a", group="")), ""),  # the controller's cache has no single pod's Workload
+    (job(*GATED, workload=workload(2, finished=True)), "finished-workload!"),
     (
-        group(
+        job(
             workload=workload(deleting=True, progress=Progress(deleted_at=LONG_AGO, in_use_index=1))
         ),
         "leftover-workload!",
     ),
-    (group(gated("a"), LONG_GONE, workload=workload(2, active=False)), "deactivated"),
+    (job(gated("a"), LONG_GONE, workload=workload(2, active=False)), "deactivated"),
     (
-        group(
+        job(
             *GATED,
             workload=workload(2, active=False, progress=says("Evicted", True, "DeactivatedDueToX")),
         ),
         "deactivated!",
     ),
     (
-        group(*GATED, workload=workload(2, progress=says("QuotaReserved", False, "Inadmissible"))),
+        job(*GATED, workload=workload(2, progress=says("QuotaReserved", False, "Inadmissible"))),
         "inadmissible!",
     ),
-    (group(*GATED, workload=workload(2)), "queued"),
-    (group(*GATED, workload=workload(2, **LONG_EVICTED)), "queued"),
-    (group(stopping("a"), GONE, workload=admitted(**JUST_EVICTED)), "evicted"),
+    (job(*GATED, workload=workload(2)), "queued"),
+    (job(*GATED, workload=workload(2, **LONG_EVICTED)), "queued"),
+    (job(stopping("a"), GONE, workload=admitted(**JUST_EVICTED)), "evicted"),
     (
-        group(
-            *GATED, workload=admitted(admitted_at=None, progress=Progress(awaited_checks=("c",)))
-        ),
+        job(*GATED, workload=admitted(admitted_at=None, progress=Progress(awaited_checks=("c",)))),
         "admission-check",
     ),
-    (group(A, gated("b"), workload=admitted()), "kueue-stalled!"),
-    (group(succeeded("a"), succeeded("b"), workload=admitted()), "kueue-stalled!"),
-    (group(A, B, workload=admitted(**LONG_EVICTED)), "kueue-stalled!"),
-    (group(*GATED, workload=admitted(**LONG_EVICTED)), "kueue-stalled!"),
+    (job(A, gated("b"), workload=admitted()), "kueue-stalled!"),
+    (job(succeeded("a"), succeeded("b"), workload=admitted()), "kueue-stalled!"),
+    (job(A, B, workload=admitted(**LONG_EVICTED)), "kueue-stalled!"),
+    (job(*GATED, workload=admitted(**LONG_EVICTED)), "kueue-stalled!"),
     (
-        group(*GATED, workload=workload(2, progress=says("WaitingForReplacementPods"))),
+        job(*GATED, workload=workload(2, progress=says("WaitingForReplacementPods"))),
         "kueue-stalled!",
     ),
-    (group(A, gated("b", created_at=NOW), workload=admitted()), ""),
-    (group(*GATED, workload=admitted(admitted_at=NOW)), ""),
+    (job(A, gated("b", created_at=NOW), workload=admitted()), ""),
+    (job(*GATED, workload=admitted(admitted_at=NOW)), ""),
     (
-        group(
-            *(running(n, gated=True, started=True) for n in "ab"), workload=admitted(remote=True)
-        ),
+        job(*(running(n, gated=True, started=True) for n in "ab"), workload=admitted(remote=True)),
         "",
     ),
-    (group(*GATED, workload=admitted(remote=True)), "not-starting!"),
-    (group(A, pending("b", other_gates=("a.b/c",)), workload=admitted()), "other-gate!"),
-    (group(A, pending("b"), workload=admitted()), "not-starting!"),
-    (group(A, pending("b", created_at=NOW - 300), workload=admitted()), ""),
+    (job(*GATED, workload=admitted(remote=True)), "not-starting!"),
+    (job(A, pending("b", other_gates=("a.b/c",)), workload=admitted()), "other-gate!"),
+    (job(A, pending("b"), workload=admitted()), "not-starting!"),
+    (job(A, pending("b", created_at=NOW - 300), workload=admitted()), ""),
     (
-        group(A, running("b", phase="Unknown"), workload=admitted(roles=(("main", None),))),
+        job(A, running("b", phase="Unknown"), workload=admitted(roles=(("main", None),))),
         "not-starting!",
     ),
-    (group(A, succeeded("b"), workload=admitted(progress=recovering(NOW))), "not-ready!"),
-    (group(A, UNREADY, workload=admitted(progress=recovering(NOW))), "not-ready"),
-    (group(A, UNREADY, workload=admitted(progress=recovering(LONG_AGO))), "not-ready!"),
-    (group(A, UNREADY, workload=admitted()), ""),
-    (group(*REMADE, workload=workload(2, **LOST_READINESS)), "not-ready!"),
-    (group(*NAMES_TAKEN, workload=admitted(progress=says("WaitingForReplacementPods"))), ""),
-    (group(pending("a"), pending("b")), "unexplained!"),
+    (job(A, succeeded("b"), workload=admitted(progress=recovering(NOW))), "not-ready!"),
+    (job(A, UNREADY, workload=admitted(progress=recovering(NOW))), "not-ready"),
+    (job(A, UNREADY, workload=admitted(progress=recovering(LONG_AGO))), "not-ready!"),
+    (job(A, UNREADY, workload=admitted()), ""),
+    (job(*REMADE, workload=workload(2, **LOST_READINESS)), "not-ready!"),
+    (job(*NAMES_TAKEN, workload=admitted(progress=says("WaitingForReplacementPods"))), ""),
+    (job(pending("a"), pending("b")), "unexplained!"),
 ]
 
 
@@ -276,16 +271,16 @@ def test_each_situation_has_its_diagnosis_and_a_cure(situation, names):
     assert named(situation) == names
     assert all(words(situation)[name.rstrip("!")].cure for name in names.split())
     report = Report.of(situation, Policy(), NOW)
-    assert "!" in names or not report.booked
+    assert "!" in names or not report.stuck_quota
     assert (report.state == "trouble") == ("!" in names)
-    is_over = report.census.has_ended or not report.census.sees_the_workload
-    assert report.state != "fine" or report.census.runs_whole or is_over
+    is_over = report.status.has_ended or not report.status.sees_the_workload
+    assert report.state != "fine" or report.status.runs_whole or is_over
     assert (
         report.state == "trouble"
         or "delete workloads" not in _commands(situation)
-        or not report.census.active
+        or not report.status.active
     )
-    assert not (plainly_runs(situation) and diagnose(report.census))
+    assert not (plainly_runs(situation) and diagnose(report.status))
     assert not re.search(r"workloads?(?!\.kueue\.x-k8s\.io)\b(?![-])", _commands(situation))
 
 
@@ -317,10 +312,10 @@ def test_trouble_keeps_its_name_through_an_eviction_and_a_readmission(pods, name
     evicted = says("Evicted", True, "PodsReadyTimeout", NOW, timed_out=True)
     readmitted = says("Evicted", False, since=NOW - 20, timed_out=True)
     assert (
-        named(group(*pods, workload=workload(2, eviction="PodsReadyTimeout", progress=evicted)))
+        named(job(*pods, workload=workload(2, eviction="PodsReadyTimeout", progress=evicted)))
         == name
     )
-    assert named(group(*pods, workload=admitted(admitted_at=NOW - 20, progress=readmitted))) == name
+    assert named(job(*pods, workload=admitted(admitted_at=NOW - 20, progress=readmitted))) == name
 
 
 @pytest.mark.parametrize(
@@ -333,15 +328,15 @@ def test_trouble_keeps_its_name_through_an_eviction_and_a_readmission(pods, name
     ],
 )
 def test_the_owner_that_has_strayed_gets_its_own_count_back(owners, pods, command):
-    [advice, *_] = words(group(*pods, workload=admitted(roles=TWO_ROLES), owners=owners)).values()
+    [advice, *_] = words(job(*pods, workload=admitted(roles=TWO_ROLES), owners=owners)).values()
     assert advice.command == command
 
 
 def test_a_rollback_names_the_revision_that_fits_and_a_restart_keeps_each_count():
-    advice = words(group(*RESIZED, workload=admitted(), owners=web(2, 1, 1)))["role-mismatch"]
+    advice = words(job(*RESIZED, workload=admitted(), owners=web(2, 1, 1)))["role-mismatch"]
     assert advice.command == "kubectl rollout undo deployment/web --to-revision=1 -n ml"
     assert re.findall(r"replicas=(\d)", advice.otherwise.command) == ["0", "2"]
-    evicted = group(replica(gated, "a"), RESIZED[1], workload=workload(2), owners=web(2, 1, 1))
+    evicted = job(replica(gated, "a"), RESIZED[1], workload=workload(2), owners=web(2, 1, 1))
     assert "undo" not in _commands(evicted)
 
 
@@ -354,12 +349,12 @@ def test_a_rollback_names_the_revision_that_fits_and_a_restart_keeps_each_count(
 def test_no_cure_scales_an_owner_that_is_not_the_groups_own_to_change(owners, traits, last):
     pods = [ordinal(running, "db-0", **traits)]
     pods += [] if last is None else [ordinal(gated, f"db-{n}", **traits, **last) for n in (1, 2)]
-    situation = group(*pods, workload=admitted(), owners=owners)
+    situation = job(*pods, workload=admitted(), owners=owners)
     assert "!" in named(situation)
     assert not re.search("kubectl (scale|patch|rollout undo)", _commands(situation))
 
 
-@pytest.mark.parametrize("situation", [group(*GATED), group(*GATED, workload=admitted())])
+@pytest.mark.parametrize("situation", [job(*GATED), job(*GATED, workload=admitted())])
 def test_a_kueue_that_owes_a_step_is_restarted_only_after_a_look_at_its_log(situation):
     [advice, *_] = words(situation).values()
     while advice.otherwise.otherwise:
@@ -369,7 +364,7 @@ def test_a_kueue_that_owes_a_step_is_restarted_only_after_a_look_at_its_log(situ
 
 
 def test_a_prebuilt_groups_template_is_not_patched():
-    situation = group(
+    situation = job(
         ordinal(running, "db-0", serving=False, prebuilt=True), workload=admitted(1), owners=db(1)
     )
     assert (named(situation), "patch" in _commands(situation)) == ("not-serving", False)
@@ -378,20 +373,20 @@ def test_a_prebuilt_groups_template_is_not_patched():
 @pytest.mark.parametrize("ready", ["True", "False", "Unknown", "", None])
 def test_only_a_node_that_is_silent_is_first_offered_for_deletion(ready):
     nodes = () if ready is None else (Node("node-1", ready),)
-    [advice, *_] = words(group(A, HANGS, workload=admitted(), nodes=nodes)).values()
+    [advice, *_] = words(job(A, HANGS, workload=admitted(), nodes=nodes)).values()
     assert ("delete node" in advice.command) == (ready == "Unknown")
 
 
 @pytest.mark.parametrize("active", [True, False])
 def test_what_kueue_has_deactivated_needs_more_than_spec_active(active):
     progress = says("Requeued", False, "DeactivatedDueToRequeuingLimitExceeded")
-    situation = group(*GATED, workload=workload(2, active=active, progress=progress))
+    situation = job(*GATED, workload=workload(2, active=active, progress=progress))
     assert named(situation) == "deactivated!"
     assert re.search('status.*conditions/0/reason.*&&.*"active":true', _commands(situation))
 
 
 def test_on_a_multikueue_worker_the_cure_is_the_managers():
-    situation = group(*GATED, workload=workload(2, finished=True, copied=True))
+    situation = job(*GATED, workload=workload(2, finished=True, copied=True))
     assert (
         _commands(situation).strip(),
         "manager" in words(situation)["finished-workload"].cure,
@@ -399,7 +394,7 @@ def test_on_a_multikueue_worker_the_cure_is_the_managers():
 
 
 def test_the_sweep_that_is_advised_keeps_the_flags_that_were_explained():
-    situation = group(A, exited("b", deleted_at=LONG_AGO), workload=admitted())
+    situation = job(A, exited("b", deleted_at=LONG_AGO), workload=admitted())
     report = Report.of(situation, Policy(frozenset({"drained"}), 90), NOW)
     command = report.advice("unreleased", Commands()).command
     assert command == "podfinalizer --once --disable-rule=drained --abandoned-after=90s -n ml"
@@ -408,11 +403,11 @@ def test_the_sweep_that_is_advised_keeps_the_flags_that_were_explained():
 @pytest.mark.parametrize(
     "situation",
     [
-        group(A, succeeded("b"), workload=admitted()),
-        group(A, succeeded("b", deleted_at=LONG_AGO), workload=admitted()),
-        group(stopping("a"), GONE, workload=admitted(**JUST_EVICTED)),
-        group(BATCH_WEB[0], replica(failed, "b", serving=False), workload=admitted()),
-        group(gated("a"), GONE, workload=workload(made_for_group=False)),
+        job(A, succeeded("b"), workload=admitted()),
+        job(A, succeeded("b", deleted_at=LONG_AGO), workload=admitted()),
+        job(stopping("a"), GONE, workload=admitted(**JUST_EVICTED)),
+        job(BATCH_WEB[0], replica(failed, "b", serving=False), workload=admitted()),
+        job(gated("a"), GONE, workload=workload(made_for_group=False)),
     ],
 )
 def test_no_cure_ends_a_healthy_group_a_service_or_another_job(situation):
@@ -422,13 +417,13 @@ def test_no_cure_ends_a_healthy_group_a_service_or_another_job(situation):
 def test_a_lost_nodes_cure_says_what_follows():
     for serving, follows in ((False, "held as awaiting-replacement"), (True, "released as serv")):
         pod = stopping("b", deleted_at=LONG_AGO, serving=serving, has_controller=serving)
-        situation = group(A, pod, workload=admitted(), nodes=(Node("node-1", "Unknown"),))
+        situation = job(A, pod, workload=admitted(), nodes=(Node("node-1", "Unknown"),))
         assert follows in words(situation)["silent-node"].cure
 
 
 def test_a_serving_group_is_never_said_to_end_by_itself():
     pod = failed("b", retriable=False, serving=True)
-    assert "not retriable" not in words(group(A, pod, workload=admitted()))["b"].why
+    assert "not retriable" not in words(job(A, pod, workload=admitted()))["b"].why
 
 
 @pytest.mark.parametrize(
@@ -444,5 +439,5 @@ def test_a_serving_group_is_never_said_to_end_by_itself():
     ],
 )
 def test_ending_a_group_warns_of_a_pod_that_could_linger_into_the_next(pod, warned):
-    census = Report.of(group(pod, workload=admitted()), Policy(), NOW).census
-    assert (HOLD_THE_LAUNCHER in end_the_group(census, Commands()).cost) == warned
+    status = Report.of(job(pod, workload=admitted()), Policy(), NOW).status
+    assert (HOLD_THE_LAUNCHER in end_the_group(status, Commands()).cost) == warned

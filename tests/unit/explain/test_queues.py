@@ -140,8 +140,8 @@ def test_those_that_book_the_most_are_named_and_the_stuck_are_marked(ask):
     holders = [each for n in range(4) for each in holding(f"fine-{n}", 3)]
     holders += holding("train", 4, kind="Job") + holding("stuck", 1, "Pending")
     found = first(ask, waiting() + holders + local() + cluster(quotas={"a": 20}, used=17))
-    assert f"The flavor a can give 3 {GPU} now, and it needs 8." in found["why"]
-    assert "booked by the Job ml/train (4), the pod ml/fine-0 (3), " in found["why"]
+    assert f"It needs 8 {GPU} of the flavor a, and the queue can get 3 now." in found["why"]
+    assert "reserved by the Job ml/train (4), the pod ml/fine-0 (3), " in found["why"]
     assert "the pod ml/stuck (1, in trouble: not-starting)" in found["why"]
     assert found["command"] == "podfinalizer explain stuck -n ml"
 

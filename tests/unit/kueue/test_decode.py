@@ -101,7 +101,9 @@ def test_an_owners_uid_with_a_space_in_it_is_one_owner_and_no_pod(uid):
 
 def test_pods_that_are_alike_share_most_of_their_bytes_in_the_cache():
     first, second = (pod(annotations={K + "role-hash": "4b0469f7"}) for _ in range(2))
-    assert packing.PODS.pack(first).common is packing.PODS.pack(replace(second, uid="b")).common
+    assert (
+        packing.OF_PODS.pack(first).common is packing.OF_PODS.pack(replace(second, uid="b")).common
+    )
 
 
 @pytest.mark.parametrize(

@@ -9,11 +9,12 @@ from hypothesis import strategies as st
 
 from podfinalizer.core.policy import Policy
 from podfinalizer.explain.advice import Adviser
+from podfinalizer.explain.gather import jobs_in
 from podfinalizer.explain.report import Report
 from podfinalizer.explain.wording import Commands
 from podfinalizer.kube import parsing
 from podfinalizer.kueue import decode
-from podfinalizer.kueue.survey import Survey
+from podfinalizer.objects.snapshot import ClusterSnapshot
 from tests.support import cases
 from tests.support.command import ROOT
 
@@ -64,12 +65,12 @@ def test_odd_objects_are_decoded_small_and_explained(items, changes):
         assert identity.name == item["metadata"]["name"]
         assert len(msgspec.json.encode(found)) < 5000
         objects += [found] if found else []
-    for group in Survey(objects).groups(2e9):
-        report = Report.of(group, Policy(), 2e9)
+    for job in jobs_in(ClusterSnapshot(objects), 2e9):
+        report = Report.of(job, Policy(), 2e9)
         adviser = Adviser(report, Commands())
         assert all(report.advice(name, Commands()).why for name in report.diagnoses)
         assert all(adviser.on(verdict, ["pod"]).why for verdict in report.verdicts)
-        assert all(amount > 0 for amount in report.booked.values())
+        assert all(amount > 0 for amount in report.stuck_quota.values())
         assert not any(v.releases and v.pod.complaint.startswith("it") for v in report.verdicts)
 
 

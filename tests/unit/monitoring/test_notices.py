@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from podfinalizer.core.policy import Policy
+from podfinalizer.explain.job import Job
 from podfinalizer.explain.report import Report
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.monitoring import events, notices
@@ -31,7 +32,9 @@ class Passes:
         for key in self.last - {each.key for each in groups}:
             self.notices.consider(key, None)
         for each in groups:
-            self.notices.consider(each.key, Report.of(each, Policy(), NOW + seconds))
+            self.notices.consider(
+                each.key, Report.of(Job.of(each, from_cache=True), Policy(), NOW + seconds)
+            )
         self.last = {each.key for each in groups}
         self.notices.send(NOW + seconds)
         return self.events[:]
@@ -77,7 +80,7 @@ def test_text_from_a_workload_stays_text_in_a_label():
         Totals(),
         lacking(stopped=0.5, usage=(ResourceUsage(NASTY, "1"),), cluster_queue=NASTY),
     )
-    totals.put(odd.key, Report.of(odd, Policy(), NOW))
+    totals.put(odd.key, Report.of(Job.of(odd, from_cache=True), Policy(), NOW))
     quota = [series for series in totals.sums if series[0] in ("queue", "namespace")]
     assert ["".join(series).isprintable() for series in quota] == [True] * 2
 

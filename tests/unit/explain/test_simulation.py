@@ -6,9 +6,9 @@ from decimal import Decimal
 
 import pytest
 
-from podfinalizer.explain.dryrun.tree import Tree
 from podfinalizer.kueue import decode
 from podfinalizer.objects.queues import UNLIMITED, ClusterQueue, Cohort, FlavorQuota, Queues
+from podfinalizer.scheduling.tree import Tree
 from tests.support.worlds import (
     AFFINITY,
     API,

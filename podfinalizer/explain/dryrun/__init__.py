@@ -1,1 +1,0 @@
-"""Works out whether a Workload could ever start, and what stops it now. Start at `fit`."""
