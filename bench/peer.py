@@ -1,4 +1,4 @@
-"""The peer: a minimal kopf operator that lifts the finalizer from pods that have exited."""
+"""The peer: a minimal kopf operator that removes the finalizer from pods that have exited."""
 
 import kopf
 

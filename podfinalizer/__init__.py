@@ -1,4 +1,4 @@
-"""Lifts Kueue's finalizer from pods that Kueue no longer needs.
+"""Removes Kueue's finalizer from pods that Kueue no longer needs.
 
 The command line is the public interface. Every module of this package is internal.
 """

@@ -9,7 +9,7 @@ _TOKEN_LIKE = re.compile(rf"[-\w.~+/=]{{{_FRAGMENT},}}", re.ASCII)
 
 
 def clipped(text: str, longest: int = LONGEST_NAME) -> str:
-    """Cuts what is too long. Texts that differ still do, and the result is no object's name."""
+    """Cut a text that is too long. Different texts stay different, and none becomes a real name."""
     if len(text) <= longest:
         return text
     digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
@@ -17,14 +17,14 @@ def clipped(text: str, longest: int = LONGEST_NAME) -> str:
 
 
 def printable(text: str) -> str:
-    """Spells out whatever a terminal would act on: escapes, line breaks, direction marks."""
+    """Escape whatever a terminal would act on, such as line breaks and direction marks."""
     if text.isprintable():
         return text
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def without_token(text: str, token: str) -> str:
-    """Hides the token, and each piece of it, since whoever repeated it may have cut it short."""
+    """Hide the token, and each piece of it, since whoever repeated it may have cut it short."""
     fragments = _fragments(token)
 
     def hide(word: re.Match[str]) -> str:

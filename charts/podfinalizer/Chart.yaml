@@ -1,6 +1,6 @@
 apiVersion: v2
 name: podfinalizer
-description: Lifts Kueue's finalizer from pods that Kueue no longer needs
+description: Removes Kueue's finalizer from pods that Kueue no longer needs
 type: application
 version: 0.1.0
 appVersion: 0.1.0

@@ -23,7 +23,7 @@ groups:
           summary: A pod with Kueue's finalizer has been Terminating for over 30 minutes.
           description: Run `podfinalizer explain` to see why it is held, and what frees it.
       - alert: PodfinalizerQuotaStuck
-        # An evicted group books nothing for up to an hour, and is in trouble all the same.
+        # An evicted group reserves nothing for up to an hour, and is in trouble all the same.
         expr: >-
           max by (cluster, queue, resource) (podfinalizer_stuck_quota) > 0
           or (

@@ -21,7 +21,7 @@ _HELP = ["-h", "--help"]
 
 
 class _Commands(click.Group):
-    """click would end --help on a closed pipe with another exit status."""
+    """Turns errors into exit statuses, and treats a closed pipe alike in --help and commands."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         with page.failing_cleanly(BrokenPipeError):
@@ -44,7 +44,7 @@ class _Commands(click.Group):
 )
 @click.version_option(__version__, prog_name="podfinalizer")
 def commands() -> None:
-    """Lifts Kueue's finalizer from pods that Kueue no longer needs.
+    """Removes Kueue's finalizer from pods that Kueue no longer needs.
 
     For a safe first look, use the command `explain`, or `run --once --dry-run`. Each command has
     its own --help.
@@ -61,7 +61,7 @@ def kubectl_plugin() -> None:
 
 
 def _command_first(args: list[str], default: str | None = "run") -> list[str]:
-    """Allows flags before the command, as kubectl does."""
+    """Move the command to the front, so that flags may come before it, as in kubectl."""
     takes_value = {
         flag
         for command in commands.commands.values()
@@ -69,9 +69,10 @@ def _command_first(args: list[str], default: str | None = "run") -> list[str]:
         if isinstance(option, click.Option) and not option.is_flag
         for flag in option.opts
     }
-    for at, word in enumerate(args):
-        if not word.startswith("-") and (at == 0 or args[at - 1] not in takes_value):
-            return [word, *args[:at], *args[at + 1 :]]
+    for index, word in enumerate(args):
+        is_a_value = index > 0 and args[index - 1] in takes_value
+        if not word.startswith("-") and not is_a_value:
+            return [word, *args[:index], *args[index + 1 :]]
     asks_about_us = args[:1] in (["-h"], ["--help"], ["--version"])
     return args if asks_about_us or default is None else [default, *args]
 
@@ -80,8 +81,8 @@ def _invoke(name: str, args: list[str]) -> None:
     if sys.stderr is None:  # closed; a socket must not come to have its number
         sys.stderr = Path(os.devnull).open("w")  # noqa: SIM115
     # Both signals raise KeyboardInterrupt, so every command cleans up through `finally`.
-    for each in recovery.SIGNALS:
-        signal.signal(each, signal.default_int_handler)
+    for number in recovery.SIGNALS:
+        signal.signal(number, signal.default_int_handler)
     try:
         if stop := recovery.last_stop():
             signal.pthread_sigmask(signal.SIG_UNBLOCK, recovery.SIGNALS)
@@ -100,7 +101,7 @@ def _invoke(name: str, args: list[str]) -> None:
 
 
 def _is_a_sidecar(args: list[str]) -> bool:
-    """The word is enough, however wrong the rest of the command line is."""
+    """Return True if `run` was given --sidecar, however wrong the rest of the command line is."""
     is_asked = any(word.partition("=")[0] == "--sidecar" for word in args)
     return is_asked and commands.commands.get(args[0], run) is run
 

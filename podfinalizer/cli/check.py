@@ -23,7 +23,8 @@ def check(settings: Settings) -> int:
     from podfinalizer.commands.check import check as findings
     from podfinalizer.kueue.cluster import Cluster
 
-    api, results = options.connect(settings), []
+    api = options.connect(settings)
+    results = []
     page.verbatim(f"Server: {api.description}")
     for finding in findings(api, settings):
         page.say(f"{finding.result:4}  {finding.text}", hang=6, color=_COLORS[finding.result])
@@ -32,7 +33,8 @@ def check(settings: Settings) -> int:
         results.append(finding.result)
     if "fail" not in results:
         names.insist_on_namespaces(Cluster(api), settings.namespaces)
-    failed, warnings = "fail" in results, results.count("warn")
+    failed = "fail" in results
+    warnings = results.count("warn")
     but = f", but mind {counted(warnings, 'warning')}" if warnings else ""
     page.say("The controller could not work." if failed else f"The controller can work{but}.")
     return 1 if failed else 0

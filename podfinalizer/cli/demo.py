@@ -48,9 +48,14 @@ def _play() -> None:
         " is no kubelet and no Kueue: the demo writes what they would write."
     )
     with ControlPlane() as plane:
-        kueue, kubelet = KueueStandIn(plane.client), KubeletStandIn(plane.client)
+        kueue = KueueStandIn(plane.client)
+        kubelet = KubeletStandIn(plane.client)
         kubelet.register_node()
-        environment = {k: v for k, v in os.environ.items() if not k.startswith("PODFINALIZER_")}
+        environment = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith("PODFINALIZER_")
+        }
         environment["KUBECONFIG"] = str(plane.kubeconfig)
         for number, (name, story) in enumerate(STORIES.items(), 1):
             _heading(f"== Story {number}: {name}")
@@ -86,8 +91,8 @@ def _show_pods(scene: "Scene", remarks: dict[str, str]) -> None:
     for pod in scene.tenant.client.items("pods", scene.tenant.namespace):
         meta = pod["metadata"]
         status = "Terminating" if "deletionTimestamp" in meta else pod["status"]["phase"]
-        remark = remarks.get(meta["name"], "")
-        page.verbatim(f"  {meta['name']:9}{status:13}{remark and f'<- {remark}'}".rstrip())
+        remark = f"<- {remarks[meta['name']]}" if meta["name"] in remarks else ""
+        page.verbatim(f"  {meta['name']:9}{status:13}{remark}".rstrip())
 
 
 def _heading(title: str) -> None:

@@ -1,4 +1,4 @@
-"""The PODFINALIZER_* variables. A mistake in one must not pass for a wish to act."""
+"""The PODFINALIZER_* variables. A misspelt variable is refused, since it may be a safeguard."""
 
 import difflib
 import os
@@ -26,7 +26,7 @@ class Option(click.Option):
 
 
 class OneValue(Option):
-    """It collects repeats, only so that they can be noticed. Its variable is never split."""
+    """An option with one value. It collects repeats only so that they can be warned of."""
 
     def value_from_envvar(self, ctx: click.Context) -> Any:
         value = self.resolve_envvar_value(ctx)
@@ -34,7 +34,7 @@ class OneValue(Option):
 
 
 def refuse_unknown(command: click.Command) -> None:
-    """A variable that looks like ours and is not may have been meant to hold us back."""
+    """Refuse a variable that looks like ours and is not. It may be meant to hold us back."""
     for name in sorted(os.environ):
         if not name.upper().startswith(PREFIX) or name in KNOWN or _OF_A_SERVICE.fullmatch(name):
             continue

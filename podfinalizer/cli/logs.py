@@ -22,7 +22,7 @@ log = structlog.get_logger()
 
 
 def configure(log_format: str | None, level: str, spool: Spool | None = None) -> None:
-    """With no format, a terminal gets `console` and anything else `json`."""
+    """Set the log up. With no format, a terminal gets `console` and anything else `json`."""
     terminal = sys.stderr.isatty()
     render: list[Processor] = [structlog.processors.JSONRenderer()]
     if log_format == "console" or (log_format is None and terminal):
@@ -50,7 +50,9 @@ class RepeatFilter:
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
         self._lock = threading.Lock()
-        self._kinds: dict[tuple[object, ...], tuple[float, int]] = {}  # last shown, held since
+        self._kinds: dict[
+            tuple[object, ...], tuple[float, int]
+        ] = {}  # when last shown; how many since
 
     def __call__(self, _logger: object, level: str, entry: EventDict) -> EventDict:
         if level in ("debug", "info") and entry["event"] != RECOVERED:
@@ -84,8 +86,12 @@ def _format_traceback(logger: object, level: str, entry: EventDict) -> EventDict
 def _clip(_logger: object, level: str, entry: EventDict) -> EventDict:
     if level == "info":  # only names, which were clipped as they were decoded
         return entry
-    return {k: clipped(v, _LONGEST_FIELD) if isinstance(v, str) else v for k, v in entry.items()}
+    return _map_texts(entry, lambda text: clipped(text, _LONGEST_FIELD))
 
 
 def _make_printable(_logger: object, _level: str, entry: EventDict) -> EventDict:
-    return {key: printable(v) if isinstance(v, str) else v for key, v in entry.items()}
+    return _map_texts(entry, printable)
+
+
+def _map_texts(entry: EventDict, change: Callable[[str], str]) -> EventDict:
+    return {key: change(value) if isinstance(value, str) else value for key, value in entry.items()}

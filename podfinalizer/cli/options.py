@@ -33,10 +33,11 @@ def rate(text: str) -> float:
 
 
 def address(text: str) -> tuple[str, int]:
-    found = re.fullmatch(r"(?:\[([^\]]+)\]|([-.\w]*)):([0-9]{1,5})", text, re.ASCII)
-    if not found or int(found[3]) > 65535:
+    pattern = r"(?:\[(?P<ipv6>[^\]]+)\]|(?P<host>[-.\w]*)):(?P<port>[0-9]{1,5})"
+    found = re.fullmatch(pattern, text, re.ASCII)
+    if not found or int(found["port"]) > 65535:
         raise ValueError(f"{text!r} is not HOST:PORT, such as 127.0.0.1:9464 or :9464")
-    return found[1] or found[2], int(found[3])
+    return found["ipv6"] or found["host"], int(found["port"])
 
 
 def _namespace(text: str) -> str:
@@ -46,17 +47,17 @@ def _namespace(text: str) -> str:
 
 
 def _lease(text: str) -> tuple[str, str]:
-    found = re.fullmatch(f"(?:({_LABEL})/)?({_LABEL})", text)
+    found = re.fullmatch(f"(?:(?P<namespace>{_LABEL})/)?(?P<name>{_LABEL})", text)
     if not found:
         raise ValueError(f"{text!r} is not NAME or NAMESPACE/NAME")
-    return found[1] or "", found[2]
+    return found["namespace"] or "", found["name"]
 
 
 def _deployment(text: str) -> tuple[str, str]:
-    found = re.fullmatch(rf"({_LABEL})/({_LABEL}(?:\.{_LABEL})*)", text)
+    found = re.fullmatch(rf"(?P<namespace>{_LABEL})/(?P<name>{_LABEL}(?:\.{_LABEL})*)", text)
     if not found:
         raise ValueError(f"{text!r} is not NAMESPACE/NAME")
-    return found[1], found[2]
+    return found["namespace"], found["name"]
 
 
 def _rule(text: str) -> str:
@@ -83,7 +84,7 @@ class _Parsed(click.ParamType):  # type: ignore[type-arg, unused-ignore]
 def flag(
     *names: str, parse: Callable[[str], object] | None = None, **rest: Any
 ) -> Callable[[F], F]:
-    """An option that is also read from PODFINALIZER_<FLAG>."""
+    """Declare an option that is also read from PODFINALIZER_<FLAG>."""
     long = next(name for name in names if name.startswith("--"))
     variable = environment.PREFIX + long[2:].upper().replace("-", "_")
     environment.KNOWN.add(variable)
@@ -103,7 +104,7 @@ def _all_of(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
 
 
 def _last(ctx: click.Context, param: click.Parameter, values: Sequence[object]) -> object:
-    """The last counts, as in kubectl, but a target is not dropped in silence."""
+    """Return the last value, as kubectl does, but warn that the others are dropped."""
     if len(set(values)) > 1 and not ctx.resilient_parsing:
         page.warn(f"{param.opts[-1]} is given {len(values)} times, and only the last counts")
     return values[-1] if values else None
@@ -164,7 +165,7 @@ election_flags = _all_of(
 
 
 def with_settings(command: Callable[..., int | None]) -> Callable[..., int | None]:
-    """Gathers the flags that are settings into the command's first argument."""
+    """Gather the flags that are settings into the command's first argument."""
 
     @wraps(command)
     def gathering(**flags: Any) -> int | None:
@@ -181,7 +182,7 @@ def with_settings(command: Callable[..., int | None]) -> Callable[..., int | Non
 def connect(
     settings: Settings, spool: "Spool | None" = None, target: "Target | None" = None
 ) -> "Api":
-    """Sets the log up too, since a connection can have something to say."""
+    """Connect to the cluster. This sets the log up first, since connecting can log a warning."""
     from podfinalizer.cli import logs
     from podfinalizer.kube import config
     from podfinalizer.kube.api import Api

@@ -22,7 +22,7 @@ def width() -> int:
 
 
 def say(text: str = "", indent: int = 0, hang: int = 0, color: str | None = None) -> None:
-    """A paragraph, whose later lines are indented by `hang` more."""
+    """Print a paragraph, whose later lines are indented by `hang` more."""
     lines = textwrap.wrap(
         printable(text),
         width(),
@@ -36,7 +36,7 @@ def say(text: str = "", indent: int = 0, hang: int = 0, color: str | None = None
 
 
 def verbatim(line: str, color: str | None = None) -> None:
-    """One line that is never wrapped: a row, or a command to copy."""
+    """Print one line that is never wrapped, such as a row or a command to copy."""
     line = printable(line)
     if color and not os.environ.get("NO_COLOR"):
         line = click.style(line, bold=True) if color == "bold" else click.style(line, fg=color)
@@ -53,7 +53,7 @@ def write(text: str) -> None:
 
 @contextlib.contextmanager
 def failing_cleanly(kind: type[OSError]) -> Iterator[None]:
-    """Makes an input error of output that cannot be written, and of input that does not fit."""
+    """Turn output that cannot be written, and input that does not fit, into a usage error."""
     try:
         yield
     except kind as error:
@@ -67,7 +67,7 @@ def failing_cleanly(kind: type[OSError]) -> Iterator[None]:
 
 
 def on_stderr(wanted: bool) -> AbstractContextManager[object]:
-    """For what a person reads while a program reads standard output."""
+    """Send what a person reads to standard error, while a program reads standard output."""
     return contextlib.redirect_stdout(sys.stderr if wanted else sys.stdout)
 
 
@@ -76,7 +76,7 @@ def warn(text: str) -> None:
 
 
 def complain(text: str) -> None:
-    """One line on standard error. If that is closed or full, there is nowhere to say so."""
+    """Print one line on standard error. If that is closed or full, there is nowhere to say so."""
     try:
         click.echo(f"podfinalizer: {printable(clipped(text, _LONGEST_COMPLAINT))}", err=True)
     except OSError:

@@ -51,7 +51,7 @@ class Flags(Struct, frozen=True):
 
 
 def readable_flags(command: click.Command, args: Sequence[str]) -> Flags:
-    """Parses with the command's own parser, which is told to go on past each error."""
+    """Parse with the command's own parser, which is told to go on past each error."""
     switches = {
         name
         for option in command.params
@@ -59,7 +59,10 @@ def readable_flags(command: click.Command, args: Sequence[str]) -> Flags:
         for name in option.opts
     }
     # click gives up at `--switch=value` even so. Such a switch counts as given.
-    words = [name if (name := word.partition("=")[0]) in switches else word for word in args]
+    words = []
+    for word in args:
+        name, _, _ = word.partition("=")
+        words.append(name if name in switches else word)
     context = command.make_context(
         command.name, words, resilient_parsing=True, ignore_unknown_options=True
     )
@@ -77,7 +80,7 @@ def last_stop() -> Stop | None:
 
 
 def first_target() -> "Target | None":
-    """Where an earlier image of this process has acted, if any has."""
+    """Return where an earlier image of this process has acted, if any has."""
     from podfinalizer.kube.config import Target
 
     text = os.environ.get(_TARGET_VARIABLE)

@@ -3,7 +3,6 @@
 import json
 import sys
 from collections.abc import Sequence
-from functools import partial
 from typing import TYPE_CHECKING
 
 import click
@@ -19,14 +18,6 @@ if TYPE_CHECKING:
     from podfinalizer.commands.release import Offer
 
 
-def _refuse(ctx: click.Context, param: click.Parameter, value: str | None) -> None:
-    if value is not None:
-        raise click.UsageError(
-            f"{param.opts[0]} would protect nothing here: `release` applies no rule, and frees"
-            " the pods that you name"
-        )
-
-
 @click.command(short_help="Free pods that no rule frees, after showing the cost.")
 @click.argument("arguments", nargs=-1, metavar="[POD]...")
 @click.option(
@@ -37,8 +28,6 @@ def _refuse(ctx: click.Context, param: click.Parameter, value: str | None) -> No
     help="Every pod of this group that is not live. Repeats.",
 )
 @options.target_flags("The one namespace. Default: the context's.")
-@click.option("--disable-rule", hidden=True, expose_value=False, callback=_refuse)
-@click.option("--abandoned-after", hidden=True, expose_value=False, callback=_refuse)
 @options.lease_flag
 @options.flag("--dry-run", is_flag=True, help="Show the costs, and write nothing.")
 @click.option("-y", "--yes", is_flag=True, help="Do not ask. Needed without a terminal.")
@@ -47,16 +36,11 @@ def _refuse(ctx: click.Context, param: click.Parameter, value: str | None) -> No
 def release(
     settings: Settings, arguments: tuple[str, ...], groups: tuple[str, ...], yes: bool, output: str
 ) -> int:
-    """Lift Kueue's finalizer from pods that no rule frees, after showing what that costs.
+    """Remove Kueue's finalizer from pods that no rule frees, after showing what that costs.
 
     It works in the context's namespace unless -n names one, and never touches a live pod.
     Exits 1 if a pod that was asked for was not released, and 2 if a name is not found.
     """
-    from podfinalizer.commands import release as manual
-    from podfinalizer.kube.errors import ApiError
-    from podfinalizer.kube.identity import can_i, who_am_i
-    from podfinalizer.kueue.cluster import Cluster
-
     if bool(arguments) == bool(groups):
         raise click.UsageError("name either pods or --group NAME")
     if len(settings.namespaces) > 1:
@@ -64,31 +48,42 @@ def release(
     if not (yes or settings.dry_run or (sys.stdin and sys.stdin.isatty())):
         raise click.UsageError("there is no terminal to ask on: pass --yes, or --dry-run")
     wanted = tuple(dict.fromkeys(map(names.pod_name, arguments)))
+    return _release(settings, wanted, groups, yes, as_json=output == "json")
+
+
+def _release(
+    settings: Settings, wanted: Sequence[str], groups: Sequence[str], yes: bool, as_json: bool
+) -> int:
+    from podfinalizer.commands import release as manual
+    from podfinalizer.kube.errors import ApiError
+    from podfinalizer.kube.identity import who_am_i
+    from podfinalizer.kueue.cluster import Cluster
+
     api = options.connect(replace(settings, log_format=None, log_level="info"))
     cluster = Cluster(api, kueue_deployment=settings.kueue_deployment)
-    with page.on_stderr(output == "json"):
-        page.verbatim(f"Server: {cluster.api.description}")
-    namespace = next(iter(settings.namespaces), cluster.api.namespace)
+    namespace = settings.namespaces[0] if settings.namespaces else api.namespace
+    with page.on_stderr(as_json):
+        page.verbatim(f"Server: {api.description}")
+
     try:
         pods = cluster.read_all(cluster.pods(namespace))
         if not pods:
             names.insist_on_namespaces(cluster, [namespace])
         selection = manual.choose(pods, namespace, wanted, groups)
-        chosen, problems, not_found = selection.pods, selection.refused, selection.not_found
-        may_patch = partial(can_i, cluster.api, "patch", "", "pods", namespace)
-        if settings.dry_run and chosen and not may_patch():
-            forbidden = (pod.name for pod in chosen if not may_patch(pod.name))
-            problems |= dict.fromkeys(forbidden, f"you may not patch pods in {namespace}")
-        offers = manual.offers(cluster, pods, chosen)
-        user = "" if settings.dry_run else who_am_i(cluster.api).username
+        problems = dict(selection.refused)  # by name, why a pod was not released
+        if settings.dry_run:
+            problems |= manual.forbidden_among(cluster, namespace, selection.pods)
+        offers = manual.offers(cluster, pods, selection.pods)
+        user = "" if settings.dry_run else who_am_i(api).username
     except ApiError as error:
         raise click.ClickException(f"nothing was released: {error}; {error.cure}") from None
+
     offered = {offer.release.pod.name for offer in offers}
-    _show(offers, problems, namespace, on_stderr=output == "json")
+    _show(offers, problems, namespace, on_stderr=as_json)
     for unread in dict.fromkeys(offer.unread for offer in offers if offer.unread):
         page.warn(unread)
     if offers and not settings.dry_run:
-        options.warn_of_a_leader(cluster.api, settings, namespace)
+        options.warn_of_a_leader(api, settings, namespace)
         if yes or click.confirm(f"Release {counted(len(offers), 'pod')}?", err=True):
             for offer, problem in manual.carry_out(cluster, offers, user):
                 if problem:
@@ -96,14 +91,15 @@ def release(
                     page.warn(f"{offer.release.pod.name} was not released: {problem}")
         else:
             problems |= dict.fromkeys(offered, "the answer was no")
-    if output == "json":
+
+    if as_json:
         page.write(json.dumps(_document(offers, problems, namespace, settings.dry_run), indent=2))
     else:
         done = counted(len(offered - problems.keys()), "pod")
         rest = f"; {len(problems)} not released" if problems else ""
         page.say(f"{'Would release' if settings.dry_run else 'Released'} {done}{rest}.")
-    if not_found:
-        raise click.UsageError(problems[not_found[0]])
+    if selection.not_found:
+        raise click.UsageError(problems[selection.not_found[0]])
     return 1 if problems else 0
 
 
@@ -120,9 +116,8 @@ def _show(
             cost = costs.describe_costs(offer.costs)
             page.say(f"Cost: {cost}", indent=2, hang=2, color="yellow" if offer.costs else None)
         for name, why in refused.items():
-            page.say(
-                f"{namespace}/{name} is refused: {why}{'.' * (why[-1] != '?')}", hang=4, color="red"
-            )
+            sentence = why if why.endswith("?") else f"{why}."
+            page.say(f"{namespace}/{name} is refused: {sentence}", hang=4, color="red")
 
 
 def _document(
@@ -135,8 +130,8 @@ def _document(
         return {
             "namespace": namespace,
             "name": name,
-            "uid": offer and offer.release.pod.uid,
-            "group": (offer and offer.release.pod.group) or None,
+            "uid": offer.release.pod.uid if offer else None,
+            "group": (offer.release.pod.group or None) if offer else None,
             "released": not dry_run and name not in problems,
             "problem": problems.get(name),
             "costs": offer.costs if offer else [],

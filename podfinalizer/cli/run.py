@@ -75,8 +75,9 @@ def run(settings: Settings, sidecar: bool) -> int:
     """
     if sidecar and settings.once:
         raise click.UsageError("--once would exit, which a sidecar must not")
-    _make_room(settings)
-    controller, spool = None, None
+    _allow_enough_files(settings)
+    controller = None
+    spool = None
     try:
         from podfinalizer.cli.spool import Spool
         from podfinalizer.controller.memory import keep_the_heap_small
@@ -98,8 +99,8 @@ def run(settings: Settings, sidecar: bool) -> int:
         return 0
     finally:
         if controller:
-            for each in recovery.SIGNALS:
-                signal.signal(each, signal.SIG_IGN)
+            for number in recovery.SIGNALS:
+                signal.signal(number, signal.SIG_IGN)
             controller.stop(_PATIENCE)
         if spool:
             spool.flush(_LOG_PATIENCE)
@@ -109,16 +110,18 @@ def _await_a_lack_of_memory(controller: "Controller") -> None:
     from podfinalizer.monitoring import metrics
 
     # The alert of an earlier try goes on firing until this one has fitted.
-    metrics.MEMORY_NEEDED.set(stop.memory_needed if (stop := recovery.last_stop()) else 0)
+    stop = recovery.last_stop()
+    metrics.MEMORY_NEEDED.set(stop.memory_needed if stop else 0)
     while not controller.outgrown_limit:
         time.sleep(0.1)  # a signal that lands on another thread would not end a longer wait
         if stop and controller.cache.synced:
             metrics.MEMORY_NEEDED.set(0)
 
 
-def _make_room(settings: Settings) -> None:
-    """Each namespace has three watches, and each watch two files and two threads."""
-    if (count := len(settings.namespaces)) > MOST_NAMESPACES:
+def _allow_enough_files(settings: Settings) -> None:
+    """Raise the limit on open files. Each namespace has three watches, of two files each."""
+    count = len(settings.namespaces)
+    if count > MOST_NAMESPACES:
         raise click.UsageError(
             f"-n is given {count} times, and the limit is {MOST_NAMESPACES}: leave it out to watch"
             " all namespaces, or run several controllers, each with its own --lease"
@@ -178,7 +181,8 @@ def _sweep(controller: "Controller") -> int:
     if not summary.began:
         raise click.ClickException(summary.error)
     verb = "Would release" if controller.settings.dry_run else "Released"
-    released, held = _tally(summary.released), _tally(summary.held)
+    released = _tally(summary.released)
+    held = _tally(summary.held)
     page.write(f"{verb} {released}, held {held}, {summary.failed} failed.")
     if summary.last_owners:
         page.write(f"That costs {counted(summary.last_owners, 'group')} the Workload.")

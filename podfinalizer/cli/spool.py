@@ -1,4 +1,8 @@
-"""Writes the log from a thread of its own, so that a blocked or closed stderr stops nothing."""
+"""Writes the log from a thread of its own, so that a blocked or closed stderr stops nothing.
+
+`logging.handlers.QueueListener` would not do. It bounds its queue by lines and not by bytes, it
+waits for a blocked write without a time limit when it stops, and it wakes up for every line.
+"""
 
 import os
 import sys
@@ -42,7 +46,8 @@ class Spool:
                 self._changed.wait_for(lambda: self._lines)
             time.sleep(_GATHERING)
             with self._changed:
-                lines, self._lines = self._lines, []
+                lines = self._lines
+                self._lines = []
             try:
                 _write("\n".join([*lines, ""]))
             except Exception:

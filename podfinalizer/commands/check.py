@@ -17,7 +17,7 @@ from podfinalizer.kube.api import Api, parse
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.kube.identity import can_i, who_am_i
 from podfinalizer.kube.lease import every_holder
-from podfinalizer.kube.retry_policies import AFRESH
+from podfinalizer.kube.retry_policies import RETRY_EXPIRED_LIST
 from podfinalizer.kueue import decode
 from podfinalizer.kueue.cluster import Cluster
 from podfinalizer.kueue.wire import KUEUE
@@ -49,7 +49,6 @@ class _Server(Struct, rename="camel"):
 def check(api: Api, settings: Settings) -> Iterator[CheckResult]:
     cluster = Cluster(api, kueue_deployment=settings.kueue_deployment)
     scopes = settings.namespaces or [ALL_NAMESPACES]
-    lease = (settings.lease[0] or api.namespace, settings.lease[1])
     try:
         version = parse(api.request("get", "/version"), _Server).git_version
         user = who_am_i(api)
@@ -60,7 +59,7 @@ def check(api: Api, settings: Settings) -> Iterator[CheckResult]:
             cure += " For all of them, bind the ClusterRole of manifests/rbac/cluster"
             yield CheckResult("fail", "may not list pods in all namespaces", cure)
             return
-        yield from _permissions(api, scopes, lease, settings.leader_elect)
+        yield from _permissions(api, scopes, settings)
     except ApiError as error:
         yield CheckResult("fail", f"connection: {error}", error.cure)
         return
@@ -77,9 +76,7 @@ def check(api: Api, settings: Settings) -> Iterator[CheckResult]:
         yield CheckResult("warn", "this is a dry run, so the controller releases nothing", cure)
 
 
-def _permissions(
-    api: Api, scopes: Sequence[str], lease: tuple[str, str], elects: bool
-) -> Iterator[CheckResult]:
+def _permissions(api: Api, scopes: Sequence[str], settings: Settings) -> Iterator[CheckResult]:
     for scope in scopes:
         for verb in ("list", "watch", "patch"):
             yield _permission(api, verb, "", "pods", scope)
@@ -95,9 +92,11 @@ def _permissions(
         yield _permission(api, "list", KUEUE, resource, None, only_for=_QUEUES_ARE_FOR)
     for group, resource in _REVIEWS.items():
         yield _permission(api, "create", group, resource, None, only_for="--secure-metrics")
-    only_for = "" if elects else "--leader-elect"
-    for verb, name in (("create", ""), ("get", lease[1]), ("update", lease[1])):
-        yield _permission(api, verb, "coordination.k8s.io", "leases", lease[0], name, only_for)
+    only_for = "" if settings.leader_elect else "--leader-elect"
+    namespace, lease = settings.lease
+    namespace = namespace or api.namespace
+    for verb, name in (("create", ""), ("get", lease), ("update", lease)):
+        yield _permission(api, verb, "coordination.k8s.io", "leases", namespace, name, only_for)
 
 
 def _permission(
@@ -158,18 +157,21 @@ def _kueue_version(cluster: Cluster) -> CheckResult:
 
 
 def _pods(cluster: Cluster, scope: str, policy: Policy) -> Iterator[CheckResult]:
-    """A policy can hold for one namespace alone, so each that has stuck pods is tried.
+    """Try a dry-run patch in each namespace that has stuck pods, since policies can differ.
 
     This may run in the controller's own container, so it keeps only a sample.
     """
-    stuck, any_pod = AFRESH(_sample, cluster, scope)
-    workloads, left_over, now = dict[GroupKey, Workload](), False, cluster.api.server_time()
+    stuck, any_pod = RETRY_EXPIRED_LIST(_sample, cluster, scope)
+    workloads = dict[GroupKey, Workload]()
+    left_over = False
+    now = cluster.api.server_time()
     try:
-        for each in cluster.look(replace(cluster.workloads(scope), decoder=decode.workload)):
-            if each.key in stuck:
-                workloads[each.key] = each
-            kept = each.progress.kept_since
-            left_over |= bool(kept and kept < now - PATIENCE)
+        for workload in cluster.look(replace(cluster.workloads(scope), decoder=decode.workload)):
+            if workload.key in stuck:
+                workloads[workload.key] = workload
+            kept_since = workload.progress.kept_since
+            if kept_since and kept_since < now - PATIENCE:
+                left_over = True
     except ApiError as error:
         yield CheckResult("fail", f"cannot read Workloads {_where(scope)}: {error}", error.cure)
     if left_over:
@@ -180,8 +182,9 @@ def _pods(cluster: Cluster, scope: str, policy: Policy) -> Iterator[CheckResult]
         verdicts = decide(Group(key, tuple(pods), workloads.get(key)), policy, now)
         candidates[key.namespace].append(max(verdicts, key=lambda verdict: verdict.releases))
     for verdicts in candidates.values():
-        due = [each.pod for each in verdicts if each.releases] or [verdicts[0].pod]
-        yield _admission(cluster, due[:: max(1, len(due) // _SAMPLE)][:_SAMPLE])
+        due = [verdict.pod for verdict in verdicts if verdict.releases] or [verdicts[0].pod]
+        evenly_spread = due[:: max(1, len(due) // _SAMPLE)]
+        yield _admission(cluster, evenly_spread[:_SAMPLE])
     if any_pod and not stuck:
         yield _admission(cluster, [any_pod])
     elif not any_pod:
@@ -190,8 +193,10 @@ def _pods(cluster: Cluster, scope: str, policy: Policy) -> Iterator[CheckResult]
 
 
 def _sample(cluster: Cluster, scope: str) -> tuple[dict[GroupKey, list[Pod]], Pod | None]:
-    """Some stuck pods of each namespace, by group; and any pod at all."""
-    stuck, kept, pod = defaultdict[GroupKey, list[Pod]](list), Counter[str](), None
+    """Return some stuck pods of each namespace, by group, and any one pod of Kueue's."""
+    stuck = defaultdict[GroupKey, list[Pod]](list)
+    kept = Counter[str]()
+    pod = None
     for pod in cluster.look(cluster.pods(scope)):
         has_room = kept[pod.namespace] < max(_SAMPLE, _MOST_KEPT // (len(kept) + 1) ** 2)
         if pod.has_finalizer and not pod.live and has_room:
@@ -223,17 +228,20 @@ def _leader(api: Api, settings: Settings) -> CheckResult:
             "warn", f"cannot tell whether a controller holds the Lease: {error}", cure
         )
     for one, other in combinations(every, 2):
-        scopes = [each for each in (one.covers, other.covers, set(settings.namespaces)) if each]
-        if not scopes or (shared := set(scopes[0]).intersection(*scopes)):
+        # An empty set stands for all namespaces.
+        scopes = [scope for scope in (one.covers, other.covers, set(settings.namespaces)) if scope]
+        shared = set(scopes[0]).intersection(*scopes) if scopes else set()
+        if shared or not scopes:
             where = f"in {', '.join(sorted(shared))}" if scopes else "in all namespaces"
             cure = "remove one, or give them different namespaces. Together they can release a"
             cure += " group's last owner, which costs it the Workload"
             return CheckResult("fail", f"two controllers act {where}: {one}, and {other}", cure)
     if every:
         return CheckResult("ok", f"a controller is at work: {'; '.join(map(str, every))}")
+    _, lease = settings.lease
     return CheckResult(
         "warn",
-        f"no controller holds a Lease named {settings.lease[1]}",
+        f"no controller holds a Lease named {lease}",
         "none if you have yet to install it, or it runs with --dry-run or without --leader-elect",
     )
 

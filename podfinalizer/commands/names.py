@@ -1,4 +1,4 @@
-"""Names that were typed and not found. Each is BadInput, with what was likely meant."""
+"""Reads the names that were typed, and says what was likely meant by one that is not found."""
 
 import difflib
 from collections.abc import Collection, Sequence
@@ -17,16 +17,17 @@ _FILES = (".json", ".yaml", ".yml")
 
 
 def owner_name(argument: str) -> str | None:
-    """As "job/train", from any spelling of KIND/NAME that kubectl takes. None for a pod."""
+    """Return a name like "job/train" for any KIND/NAME that kubectl takes, or None for a pod."""
     kind, _, name = argument.partition("/")
-    kind = kind.lower().partition(".")[0]
+    kind, _, _ = kind.lower().partition(".")
     if not (kind and name) or kind in ("pod", "pods", "po") or argument.endswith(_FILES):
         return None
     return f"{_SHORT.get(kind) or kind.removesuffix('s')}/{name}"
 
 
 def no_owner(argument: str, owners: Collection[str], namespaces: Collection[str]) -> str:
-    if argument.partition("/")[0] in namespaces:
+    first_part, _, _ = argument.partition("/")
+    if first_part in namespaces:
         return _no_such_form(argument)
     nearest = _nearest(owner_name(argument) or argument, owners)
     why = "; Kueue makes a Workload only for the topmost owner, and only if that names a queue"

@@ -8,6 +8,7 @@ import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import groupby
 
 from msgspec import Struct
@@ -27,6 +28,7 @@ from podfinalizer.core.policy import Policy
 from podfinalizer.core.releases import Release
 from podfinalizer.core.state import GroupState
 from podfinalizer.kube.errors import ApiError, log_failure
+from podfinalizer.kube.identity import can_i
 from podfinalizer.kube.rate_limiter import RateLimiter
 from podfinalizer.kueue import release as patches
 from podfinalizer.kueue.cluster import Cluster
@@ -78,6 +80,15 @@ def choose(
         else:
             chosen.append(pod)
     return Selection(chosen, refused, [name for name in wanted if name not in by_name])
+
+
+def forbidden_among(cluster: Cluster, namespace: str, pods: Sequence[Pod]) -> dict[str, str]:
+    """Return a problem, by name, for each of the pods that the user may not patch."""
+    may_patch = partial(can_i, cluster.api, "patch", "", "pods", namespace)
+    if not pods or may_patch():
+        return {}
+    problem = f"you may not patch pods in {namespace}"
+    return {pod.name: problem for pod in pods if not may_patch(pod.name)}
 
 
 def offers(cluster: Cluster, listed: Iterable[Pod], chosen: Sequence[Pod]) -> list[Offer]:

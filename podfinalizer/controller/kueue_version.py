@@ -6,12 +6,12 @@ from collections.abc import Callable
 import structlog
 
 from podfinalizer.kube.errors import ApiError, log_failure
-from podfinalizer.kube.retry_policies import BRIEFLY
+from podfinalizer.kube.retry_policies import RETRY_BRIEFLY
 from podfinalizer.kueue.cache import Cache
 from podfinalizer.kueue.cluster import Cluster
 from podfinalizer.kueue.deployment import FoundKueue
 
-# Polling needs no permission beyond `get`. A release that rests on the version reads it again.
+# Polling needs no permission beyond `get`. A release that needs the version reads it again.
 PERIOD = 15.0
 
 log = structlog.get_logger()
@@ -28,7 +28,7 @@ class VersionPoller:
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
             try:
-                self._note(BRIEFLY(self._cluster.find_kueue))
+                self._note(RETRY_BRIEFLY(self._cluster.find_kueue))
             except ApiError as error:
                 log_failure("cannot read Kueue's version", error, resource="deployments")
                 self._note(self._found or FoundKueue(why_unknown="its Deployment cannot be read"))

@@ -255,7 +255,7 @@ class Controller:
                     log.warning("the namespace does not exist", resource=name, cure=cure)
 
     def _work(self) -> None:
-        while (key := self.queue.get()) is not None:
+        for key in iter(self.queue.get, None):
             workers.process(self.queue, self._reconciler.reconcile, self._report, key)
 
     def _report(self, key: GroupKey, result: Result) -> None:

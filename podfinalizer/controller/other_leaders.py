@@ -8,7 +8,7 @@ import structlog
 from podfinalizer.kube.api import Api
 from podfinalizer.kube.errors import ApiError, log_failure
 from podfinalizer.kube.lease import Leader, every_holder
-from podfinalizer.kube.retry_policies import BRIEFLY
+from podfinalizer.kube.retry_policies import RETRY_BRIEFLY
 from podfinalizer.kueue.cache import Cache
 from podfinalizer.objects.scopes import ALL_NAMESPACES
 
@@ -46,7 +46,7 @@ class LeaderPoller:
 
     def _look(self) -> None:
         try:
-            self._note(BRIEFLY(every_holder, self._api, *self._lease))
+            self._note(RETRY_BRIEFLY(every_holder, self._api, *self._lease))
             self.error = None
         except ApiError as error:
             # Few people may read Leases, and `check` says what that costs.

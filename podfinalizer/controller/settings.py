@@ -5,7 +5,7 @@ from msgspec import Struct
 from podfinalizer.core.policy import Policy
 from podfinalizer.objects.versions import KUEUE_DEPLOYMENT
 
-# Beyond --workers. Each serves a namespace that has no request in flight while the others are busy.
+# Workers beyond --workers. While those are busy, each of these serves a namespace that has none.
 SPARE_WORKERS = 8
 
 

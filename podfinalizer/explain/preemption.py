@@ -11,7 +11,7 @@ from podfinalizer.objects.workloads import Workload
 from podfinalizer.scheduling.backlog import MOST_HOLDERS, Backlog, Holder
 from podfinalizer.scheduling.fit import Shortfall
 
-_PREEMPTOR = re.compile(r"Preempted to accommodate a workload \(UID: ([-\w]+)")
+_PREEMPTOR = re.compile(r"Preempted to accommodate a workload \(UID: (?P<uid>[-\w]+)")
 
 
 def why_not(
@@ -110,7 +110,7 @@ def by_whom(workload: Workload, backlog: Backlog) -> str:
         return ""
     # Only the message has the preemptor's UID.
     match = _PREEMPTOR.search(workload.progress.condition("Evicted").message)
-    preemptor = backlog.by_uid.get(match[1]) if match else None
+    preemptor = backlog.by_uid.get(match["uid"]) if match else None
     return (
         f"Kueue preempted it for the {title(preemptor)}. " if preemptor else "Kueue preempted it. "
     )

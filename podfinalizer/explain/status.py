@@ -231,7 +231,8 @@ class JobStatus:
             left = (pod for pod in self.roles[name].pods if not fills_its_place(pod))
             stops = sorted(moment for moment in map(stopped_at, left) if moment is not None)
             traces += stops[-lacking:]  # the pods that stopped earlier have been replaced
-        if (since := earliest(traces)) is not None:
+        since = earliest(traces)
+        if since is not None:
             return since
         # With no trace, the pods that are there may be the first of a new set.
         first_pod = earliest(pod.created_at for pod in self.live)

@@ -24,7 +24,7 @@ from podfinalizer.kube import config, parsing
 from podfinalizer.kube.clock import ServerClock
 from podfinalizer.kube.config import ConfigError, Connection, Target
 from podfinalizer.kube.errors import ApiError
-from podfinalizer.kube.retry_policies import BRIEFLY
+from podfinalizer.kube.retry_policies import RETRY_BRIEFLY
 from podfinalizer.kube.transport import Pool, cut_off_at, in_bursts
 from podfinalizer.text import without_token
 
@@ -45,13 +45,13 @@ _HEADERS = (("Accept", JSON), ("User-Agent", f"podfinalizer/{__version__}"))
 
 
 def path(root: str, namespace: str, resource: str, name: str = "") -> str:
-    """The URL path of a collection or an object. An empty namespace is all of them."""
+    """Return the URL path of a collection or an object. An empty namespace means all of them."""
     parts = ["namespaces", namespace, resource, name] if namespace else [resource, name]
     return "/".join([root, *(quote(part, safe="") for part in parts if part)])
 
 
 def micro_time(moment: float) -> str:
-    """As Leases and Events spell it."""
+    """Format a time as Leases and Events have it."""
     return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
@@ -74,16 +74,19 @@ class Api:
         connections: int,
         target: Target | None = None,
     ) -> None:
-        """With a `target`, it connects to that or not at all. Raises ConfigError."""
+        """Connect, and with a `target` only to that server as that user. Raises ConfigError."""
         self.on_request: Callable[[str, str], None] = lambda verb, code: None
         self.retries_reads = False
-        self.may_lag: Callable[[], bool] = lambda: False  # a watch, by a few milliseconds
+        self.may_lag: Callable[[], bool] = lambda: (
+            False
+        )  # whether a watch may be read a little late
         self._kubeconfig = kubeconfig
         self._connections = connections
         self._renewing = threading.Lock()
-        first = (
-            config.load_again(kubeconfig, target) if target else config.load(kubeconfig, context)
-        )
+        if target:
+            first = config.load_again(kubeconfig, target)
+        else:
+            first = config.load(kubeconfig, context)
         self.target = target or first.target
         self.host = self.target.host
         self.context = self.target.context
@@ -112,15 +115,16 @@ class Api:
         send_by: float | None = None,
         changes_nothing: bool = False,
     ) -> bytes:
-        """`verb` is Kubernetes' own: get, list, create, update, patch or delete.
+        """Send a request, and return the reply's body.
 
-        The whole reply must come within `timeout`. Past `limit` bytes it is TooLarge. With
-        `send_by`, a monotonic time, it waits for no credentials, and no body is sent after that.
+        `verb` is Kubernetes' own: get, list, create, update, patch or delete. The whole reply must
+        come within `timeout`, and one of more than `limit` bytes raises TooLarge. `send_by` is a
+        monotonic time after which no body is sent. With it, the credentials are not renewed first.
         """
         timeout = timeout or _READ_TIMEOUT
         once = partial(self._once, verb, target, query, body, content_type, timeout, limit, send_by)
         reads = changes_nothing or verb in ("get", "list")
-        return BRIEFLY(once) if self.retries_reads and reads else once()
+        return RETRY_BRIEFLY(once) if self.retries_reads and reads else once()
 
     def _once(
         self,
@@ -135,12 +139,16 @@ class Api:
     ) -> bytes:
         if send_by is None:
             self.renew_credentials()
-        deadline, whole = time.monotonic() + timeout, io.BytesIO()
+        deadline = time.monotonic() + timeout
+        whole = io.BytesIO()
         reply = self._open(verb, target, query, body, content_type, timeout, send_by)
         with self._translating(), contextlib.closing(reply):
             socket = getattr(reply.connection, "sock", None)
-            # As it arrives, since a timeout for each read would let a trickle go on.
-            while (left := deadline - time.monotonic()) > 0:
+            # The body is read as it arrives. A timeout for each read would let a trickle go on.
+            while True:
+                left = deadline - time.monotonic()
+                if left <= 0:
+                    raise TimeoutError
                 # Once the connection is back in the pool, the socket is another request's.
                 if socket and reply.connection and socket.gettimeout() > left + 1:
                     socket.settimeout(left)
@@ -148,12 +156,12 @@ class Api:
                     return whole.getvalue()
                 if whole.tell() > limit:
                     raise TooLarge
-            raise TimeoutError
 
     def watch(self, target: str, query: Query, timeout: float) -> Iterator[bytes]:
-        """A stream's lines. The whole of it must come within `timeout`."""
+        """Yield the lines of a stream, which must end within `timeout`."""
         self.renew_credentials()
-        deadline, unfinished = time.monotonic() + timeout, b""
+        deadline = time.monotonic() + timeout
+        unfinished = b""
         reply = self._open("watch", target, query, None, JSON, timeout)
         with self._translating(), contextlib.closing(reply), cut_off_at(deadline, reply):
             # A chunk is an event. Reading it in pieces, as they arrive, costs a fifth more CPU.
@@ -161,7 +169,8 @@ class Api:
             for chunk in in_bursts(chunks, reply, self.may_lag):
                 if time.monotonic() > deadline:  # the rest was buffered, and is too old
                     raise TimeoutError
-                text, start = unfinished + chunk, 0
+                text = unfinished + chunk
+                start = 0
                 while end := text.find(b"\n", start) + 1:  # several times faster than split
                     yield text[start:end]
                     start = end
@@ -179,11 +188,13 @@ class Api:
         timeout: float,
         send_by: float | None = None,
     ) -> urllib3.BaseHTTPResponse:
-        code, headers = "error", self._headers[kind]
+        code = "error"
+        headers = self._headers[kind]
         data: Any = None if body is None else msgspec.json.encode(body)
         if send_by is not None:
             headers = headers.copy()
-            headers["Content-Length"], data = str(len(data)), _unless_late(data, send_by)
+            headers["Content-Length"] = str(len(data))
+            data = _unless_late(data, send_by)
         try:
             with self._translating():
                 reply = self._pool.urlopen(
@@ -215,11 +226,13 @@ class Api:
         except (urllib3.exceptions.HTTPError, OSError) as error:
             cause = _without_credentials(str(error.__cause__ or error), self._headers[JSON])
             failure = ApiError(0, f"cannot reach {self.host}: {cause}")
-            failure.lasting = any(isinstance(it, ssl.SSLCertVerificationError) for it in error.args)
+            failure.is_permanent = any(
+                isinstance(arg, ssl.SSLCertVerificationError) for arg in error.args
+            )
             raise failure from None
 
     def renew_credentials(self) -> None:
-        """If they have expired. An exec plugin can take any time."""
+        """Renew the credentials if they have expired. An exec plugin can take any time."""
         if time.time() < self._expires_at and not self._unusable:
             return
         with self._renewing:
@@ -232,14 +245,16 @@ class Api:
         try:
             fresh = config.load_again(self._kubeconfig, self.target)
         except ConfigError as error:
-            self._unusable, self._expires_at = str(error), time.time() + _BETWEEN_RENEWALS
+            self._unusable = str(error)
+            self._expires_at = time.time() + _BETWEEN_RENEWALS
             return
         if fresh.route.fingerprint != self._connection.route.fingerprint:
             self._pool = Pool(fresh.route, self.host, self._connections)
         self._use(fresh)
 
     def _use(self, connection: Connection) -> None:
-        self._connection, self._unusable = connection, ""
+        self._connection = connection
+        self._unusable = ""
         self._renewed_at = time.time()
         self._expires_at = max(connection.expires_at, self._renewed_at + _BETWEEN_RENEWALS)
         self._headers = {
@@ -249,19 +264,19 @@ class Api:
 
 
 def _without_credentials(text: str, headers: _Headers) -> str:
-    """A proxy's error page may repeat the request, and so may the text of a garbled reply."""
+    """Hide the token. A proxy's error page or a garbled reply may repeat the request."""
     authorization = headers.get("Authorization")
     return without_token(text, authorization.split()[-1]) if authorization else text
 
 
 def _unless_late(body: bytes, send_by: float) -> Iterator[bytes]:
-    """urllib3 asks for this once it has connected, just before it writes to the socket."""
+    """Yield the body if it is not too late. urllib3 asks just before it writes to the socket."""
     if time.monotonic() >= send_by:
         raise ApiError(0, "the decision expired before its request could be sent")
     yield body
 
 
 def _headers(pairs: list[tuple[str, str]]) -> _Headers:
-    """A plain dict is quicker to send, but cannot hold a header twice."""
+    # A plain dict is quicker to send, but cannot hold a header twice.
     plain = dict(pairs)
     return plain if len(plain) == len(pairs) else urllib3.HTTPHeaderDict(pairs)

@@ -7,6 +7,6 @@ LONGEST_BACKOFF = 15.0
 
 
 def backoff(failures: int, retry_after: float = 0.0) -> float:
-    """Seconds after this many failures in a row, with jitter; or as long as the server asked."""
+    """Return the pause after so many failures in a row, or the longer one that the server asked."""
     longest = min(FIRST_BACKOFF * 2.0 ** min(failures - 1, 16), LONGEST_BACKOFF)
     return max(longest * random.uniform(0.75, 1.0), retry_after)

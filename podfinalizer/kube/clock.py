@@ -1,4 +1,7 @@
-"""The API server's time, from the `Date` of its replies. A few wrong ones do not move it."""
+"""The API server's time, from the `Date` headers of its last few replies.
+
+It takes a value near their median, so a few wrong headers have no effect.
+"""
 
 import threading
 import time
@@ -7,32 +10,35 @@ from collections.abc import Callable
 from email.utils import parsedate_to_datetime
 
 _KEPT = 9
-_JUMP = 3.0  # a Date has only whole seconds, and a reply can be read late
+_JUMP = 3.0  # seconds; less is noise, since a Date has whole seconds and a reply can be read late
 
 
 class ServerClock:
     def __init__(self) -> None:
-        self.on_jump: Callable[[], None] = lambda: None  # whatever rested on the old time is wrong
-        self._lock, self._date = threading.Lock(), ""
-        self._lead = time.time() - time.monotonic()  # of its clock, over the monotonic one
-        self._leads = deque[float](maxlen=_KEPT)
+        self.on_jump: Callable[[], None] = lambda: None  # all that used the old time is wrong
+        self._lock = threading.Lock()
+        self._last_date = ""
+        self._offset = time.time() - time.monotonic()  # of the server's time from the monotonic
+        self._offsets = deque[float](maxlen=_KEPT)
 
     def now(self) -> float:
-        """To a second. By our own clock, until the server has said."""
-        return time.monotonic() + self._lead
+        """Return the server's time, to a second. Until the first reply it is our own time."""
+        return time.monotonic() + self._offset
 
     def heard(self, date: str) -> None:
-        # Once there are enough, the many replies of one second count once.
-        if date == self._date and len(self._leads) == _KEPT:
+        # Once there are enough replies, the many replies of one second count once.
+        if date == self._last_date and len(self._offsets) == _KEPT:
             return
         try:
-            lead = parsedate_to_datetime(date).timestamp() + 0.5 - time.monotonic()
+            offset = parsedate_to_datetime(date).timestamp() + 0.5 - time.monotonic()
         except (ValueError, OverflowError):
             return
         with self._lock:
-            self._date, before = date, self._lead
-            self._leads.append(lead)
-            # Below the median: a time that is early only delays a release.
-            self._lead = after = sorted(self._leads)[len(self._leads) // 3]
+            self._last_date = date
+            self._offsets.append(offset)
+            before = self._offset
+            # Below the median, since a time that is early only delays a release.
+            after = sorted(self._offsets)[len(self._offsets) // 3]
+            self._offset = after
         if abs(after - before) > _JUMP:
             self.on_jump()

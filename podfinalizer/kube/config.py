@@ -54,7 +54,8 @@ def load(explicit: str | None, context: str | None) -> Connection:
     names = [explicit] if explicit else (listed or "~/.kube/config").split(os.pathsep)
     source = f"the kubeconfig {os.pathsep.join(names)}"
     try:
-        paths = [path for name in names if name and (path := _existing(name, bool(listed)))]
+        found = (_existing(name, asked_for=bool(listed)) for name in names if name)
+        paths = [path for path in found if path]
         if paths:
             return _from_kubeconfig(kubeconfig.choose(paths, context))
         if listed or context or "KUBERNETES_SERVICE_HOST" not in os.environ:
@@ -66,7 +67,7 @@ def load(explicit: str | None, context: str | None) -> Connection:
 
 
 def load_again(explicit: str | None, target: Target) -> Connection:
-    """Loads fresh credentials for the target, wherever the kubeconfig's current context now is."""
+    """Load fresh credentials for the target, wherever the kubeconfig's current context now is."""
     connection = load(explicit, target.context)
     found = connection.target
     if (found.host, found.context) != (target.host, target.context):
@@ -126,14 +127,16 @@ def _connection(configuration: Configuration, target: Target, expires_at: float)
 
 
 def _credentials(choice: kubeconfig.Choice) -> tuple[Entry, float]:
-    """The user with just the credentials that kubectl would send, and when they need renewing."""
-    user, soon = dict(choice.user), time.time() + TOKEN_KEPT_FOR
+    """Return the user with only the credentials that kubectl would send, and when they expire."""
+    user = dict(choice.user)
+    soon = time.time() + TOKEN_KEPT_FOR
     plugin = user.pop("exec", None)
     if provider := user.pop("auth-provider", None):
         saved, expires_at = _saved_id_token(provider)
         return saved | user, expires_at
     if "tokenFile" in user and ("token" not in user or Path(user["tokenFile"]).exists()):
-        if not (token := Path(user.pop("tokenFile")).read_text().strip()):
+        token = Path(user.pop("tokenFile")).read_text().strip()
+        if not token:
             raise Refused("its tokenFile is empty")
         return user | {"token": token}, soon
     given = user.keys() & {"token", "username", "client-certificate", "client-certificate-data"}
@@ -141,7 +144,8 @@ def _credentials(choice: kubeconfig.Choice) -> tuple[Entry, float]:
         return user, math.inf
     status = exec_plugin.run(plugin, choice.cluster)
     expiry = status.get("expirationTimestamp")
-    user |= {"token": status["token"]} if status.get("token") else {}
+    if status.get("token"):
+        user["token"] = status["token"]
     if status.get("clientCertificateData"):
         for key, name in (("client-certificate", "Certificate"), ("client-key", "Key")):
             user[f"{key}-data"] = base64.b64encode(status[f"client{name}Data"].encode()).decode()
@@ -151,15 +155,15 @@ def _credentials(choice: kubeconfig.Choice) -> tuple[Entry, float]:
 
 
 def _saved_id_token(provider: Entry) -> tuple[Entry, float]:
-    """It is never refreshed: that can spend the refresh token, and so log kubectl out."""
-    if (name := provider.get("name")) != "oidc":
+    """Return the saved OIDC token. Refreshing it could use up kubectl's refresh token."""
+    name = provider.get("name")
+    if name != "oidc":
         raise Refused(f"the auth-provider {name!r} is not supported: use its exec plugin")
     token = (provider.get("config") or {}).get("id-token") or ""
     try:
-        expires_at = (
-            json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))["exp"] - _EARLY
-        )
-    except (IndexError, KeyError, TypeError, ValueError):
+        _header, payload, *_ = token.split(".")
+        expires_at = json.loads(base64.urlsafe_b64decode(payload + "=="))["exp"] - _EARLY
+    except (KeyError, TypeError, ValueError):
         expires_at = 0.0
     if expires_at <= time.time():
         raise Refused("its oidc id-token is missing or has expired: run any kubectl command first")

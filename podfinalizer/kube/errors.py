@@ -43,7 +43,7 @@ class ApiError(Exception):
         super().__init__(f"{code}: {message}" if code else message)
         self.code = code
         self.message = message
-        self.lasting = False  # as a certificate that is refused
+        self.is_permanent = False  # trying again cannot help, as with a certificate that is refused
         self._details = details or _Details()
         asked = max(retry_after, self._details.retry_after_seconds)
         self.retry_after = min(asked, _LONGEST_RETRY_AFTER)
@@ -60,26 +60,26 @@ class ApiError(Exception):
     @property
     def webhook(self) -> str | None:
         """The name of the admission webhook or policy that stopped the request."""
-        found = re.search(r"""(?:webhook|AdmissionPolicy) ["']([^"']+)["']""", self.message)
-        return found[1] if found else None
+        match = re.search(r"""(?:webhook|AdmissionPolicy) ["'](?P<name>[^"']+)["']""", self.message)
+        return match["name"] if match else None
 
     @property
-    def may_pass(self) -> bool:
-        """The server is busy or restarting, or the connection was dropped."""
-        return (self.code in (0, 429) or self.code >= 500) and not self.lasting
+    def is_transient(self) -> bool:
+        """True if the server is busy or restarting, or the connection was dropped."""
+        return (self.code in (0, 429) or self.code >= 500) and not self.is_permanent
 
     @property
     def was_not_applied(self) -> bool:
-        """The write was refused. After any other failure, the server may have applied it."""
+        """True if the write was refused. After any other failure, it may have been applied."""
         return bool(self.webhook) or (400 <= self.code < 500 and self.code not in _GAVE_UP)
 
     def says_missing(self, resource: str, name: str) -> bool:
-        """Whether this very object is missing, rather than its namespace or its API version."""
+        """Return True if this very object is missing, and not its namespace or its API version."""
         about = (self._details.kind, self._details.name)
         return self.code == 404 and about == (resource, name) and not self.webhook
 
     def says_denied(self) -> bool:
-        """By a permission, a policy or a webhook that has answered."""
+        """Return True if a permission, a policy or a webhook has denied the request."""
         return self.code == 403 or bool(self.webhook and "failed calling" not in self.message)
 
     def says_other_uid(self) -> bool:
@@ -91,9 +91,9 @@ class ApiError(Exception):
         return "NamespaceTerminating" in reasons or self._details.kind == "namespaces"
 
     def says_version_lost(self) -> bool:
-        """Whether a watch can no longer go on from its resource version."""
-        from_the_future = any(c.reason == "ResourceVersionTooLarge" for c in self._details.causes)
-        return self.code in (404, 410) or from_the_future
+        """Return True if a watch can no longer go on from its resource version."""
+        reasons = [cause.reason for cause in self._details.causes]
+        return self.code in (404, 410) or "ResourceVersionTooLarge" in reasons
 
     @property
     def cure(self) -> str:

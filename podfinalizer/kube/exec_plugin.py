@@ -13,19 +13,20 @@ from pathlib import Path
 
 from podfinalizer.kube.kubeconfig import Entry, Refused
 
-TIMEOUT = 300.0  # unless it has a terminal, where a person may be logging in
+TIMEOUT = 300.0  # there is none on a terminal, where a person may be logging in
 _OF_THE_CLUSTER = ("server", "tls-server-name", "insecure-skip-tls-verify", "proxy-url")
 
 
 def run(plugin: Entry, cluster: Entry) -> Entry:
-    """Gives the status of its ExecCredential. Its standard error is ours."""
-    mode, name = plugin.get("interactiveMode"), f"its exec plugin {plugin.get('command')}"
+    """Return the status of the plugin's ExecCredential. The plugin writes to our standard error."""
+    mode = plugin.get("interactiveMode")
+    name = f"its exec plugin {plugin.get('command')}"
     interactive = mode != "Never" and bool(sys.stdin and sys.stdin.isatty())
     if mode == "Always" and not interactive:
         raise Refused("its exec plugin has interactiveMode: Always, and there is no terminal")
     asked = {"apiVersion": plugin.get("apiVersion"), "kind": "ExecCredential"}
     spec = {"cluster": _described(cluster)} if plugin.get("provideClusterInfo") else {}
-    variables = {each["name"]: each["value"] for each in plugin.get("env") or ()}
+    variables = {entry["name"]: entry["value"] for entry in plugin.get("env") or ()}
     variables["KUBERNETES_EXEC_INFO"] = json.dumps(
         asked | {"spec": spec | {"interactive": interactive}}
     )
@@ -60,7 +61,7 @@ def _described(cluster: Entry) -> Entry:
     }
     if file := cluster.get("certificate-authority"):
         found["certificate-authority-data"] = base64.b64encode(Path(file).read_bytes()).decode()
-    for each in cluster.get("extensions", ()):
-        if each.get("name") == "client.authentication.k8s.io/exec":
-            found["config"] = each.get("extension")
+    for extension in cluster.get("extensions", ()):
+        if extension.get("name") == "client.authentication.k8s.io/exec":
+            found["config"] = extension.get("extension")
     return found

@@ -1,4 +1,4 @@
-"""Asks the server who we or a token are, and what that user may do."""
+"""Asks the server whose a token is, and what that user may do. Each function raises ApiError."""
 
 from typing import Any
 
@@ -33,7 +33,6 @@ class _Review(Struct):
 
 
 def who_am_i(api: Api) -> User:
-    """Raises ApiError."""
     unnamed = User("a user that the server will not name")
     try:
         return _review(api, _WHO_AM_I, {}).user_info or unnamed
@@ -44,13 +43,18 @@ def who_am_i(api: Api) -> User:
 
 
 def can_i(api: Api, verb: str, group: str, resource: str, namespace: str, name: str = "") -> bool:
-    """Raises ApiError."""
-    asked = dict(verb=verb, group=group, resource=resource, namespace=namespace, name=name)  # noqa: C408
+    asked = {
+        "verb": verb,
+        "group": group,
+        "resource": resource,
+        "namespace": namespace,
+        "name": name,
+    }
     return _review(api, _CAN_I, {"spec": {"resourceAttributes": asked}}).allowed
 
 
 def user_of(api: Api, token: str) -> User | None:
-    """None if the server does not accept the token. Raises ApiError."""
+    """Return the token's user, or None if the server does not accept the token."""
     try:
         status = _review(api, _WHO_IS, {"spec": {"token": token}}, timeout=_WHILE_A_SCRAPE_WAITS)
     except ApiError as error:
@@ -60,7 +64,6 @@ def user_of(api: Api, token: str) -> User | None:
 
 
 def may_get(api: Api, user: User, url: str) -> bool:
-    """Raises ApiError."""
     who = {"user": user.username, "groups": user.groups, "uid": user.uid, "extra": user.extra}
     spec = who | {"nonResourceAttributes": {"path": url, "verb": "get"}}
     return _review(api, _CAN_THEY, {"spec": spec}, timeout=_WHILE_A_SCRAPE_WAITS).allowed

@@ -40,8 +40,9 @@ T = TypeVar("T")
 INSTALL_POLL = 10.0
 PERMISSION_POLL = 30.0
 _SHORTEST_WATCH = 0.9
-# The seconds of the watches that follow a failure. On a quiet cluster one soon brings nothing. On
-# a busy one the server sends a bookmark 2 s before the end, behind all that it had to replay.
+# After a failure, the informer runs short watches of these lengths until it has caught up. On a
+# quiet cluster, a watch soon brings nothing. On a busy cluster, the server sends a bookmark 2 s
+# before a watch ends, behind all the events that it had to replay.
 _CATCH_UP = (1, 1, 3, 3)
 
 log = structlog.get_logger()
@@ -52,7 +53,7 @@ class Resource(Struct, Generic[T], frozen=True):
     locate: Callable[[], str | None]  # the collection's path, or None if it is not installed
     decoder: Decoder[T]
     query: Query = {}
-    optional: bool = False  # if so, one that is forbidden counts as empty
+    optional: bool = False  # if it is forbidden, it counts as empty
     gate: Gate = UNBOUNDED
 
 
@@ -89,7 +90,8 @@ class Informer(Generic[T]):
 
     def _follow_if_allowed(self, stop: threading.Event) -> None:
         try:
-            if self._forbidden and self._path:  # asked apart, since a list unsettles the store
+            if self._forbidden and self._path:
+                # Test the permission first, since a real list takes the store out of sync.
                 self._api.request("list", self._path, {**self.resource.query, "limit": 1})
             self._follow(stop)
             self._forbidden = False
@@ -125,7 +127,8 @@ class Informer(Generic[T]):
         path = self.resource.locate()
         if path == self._path:
             return
-        self._path, self._version = path, ""
+        self._path = path
+        self._version = ""
         self.store.apply(Interrupted())
         if path is None:
             log.warning("the API is not installed", resource=self.resource.name)
@@ -138,13 +141,19 @@ class Informer(Generic[T]):
 
     def _apply(self, event: Event[T]) -> None:
         self.store.apply(event)
-        if isinstance(event, Changed) and (complaint := getattr(event.value, "complaint", "")):
-            about = {"resource": self.resource.name, "namespace": event.name[0]}
-            log.warning("an object is not valid", **about, name=event.name[1], cause=complaint)
+        if not isinstance(event, Changed):
+            return
+        if complaint := getattr(event.value, "complaint", ""):
+            namespace, name = event.name
+            about = {"resource": self.resource.name, "namespace": namespace, "name": name}
+            log.warning("an object is not valid", **about, cause=complaint)
 
     def _list(self, path: str, stop: threading.Event) -> None:
-        self._version, it = "", self.resource
-        for event in watch.list_all(self._api, path, it.query, it.decoder, gate=it.gate):
+        self._version = ""
+        resource = self.resource
+        for event in watch.list_all(
+            self._api, path, resource.query, resource.decoder, gate=resource.gate
+        ):
             if stop.is_set():  # perhaps for want of memory
                 return
             self._apply(event)
@@ -153,14 +162,17 @@ class Informer(Generic[T]):
         self._in_step()
 
     def _watch(self, path: str, seconds: int) -> None:
-        since, started = self._version, self._clock()
-        query, decoder = self.resource.query, self.resource.decoder
+        since = self._version
+        started = self._clock()
+        query = self.resource.query
+        decoder = self.resource.decoder
         for event in watch.watch(self._api, path, query, decoder, since, seconds):
             self._apply(event)
             self._version = event.version
             if isinstance(event, Bookmark):
                 self._in_step()
-        quiet, lasted = self._version == since, self._clock() - started >= _SHORTEST_WATCH
+        quiet = self._version == since
+        lasted = self._clock() - started >= _SHORTEST_WATCH
         if quiet and not lasted:
             raise ApiError(0, "the watch was closed as soon as it had opened")
         # It ended within its deadline, so it was not behind, unless it was still replaying.
@@ -171,7 +183,8 @@ class Informer(Generic[T]):
     def _in_step(self) -> None:
         self.heard_at = self._clock()
         if not self.store.synced:
-            event, self.error = RECOVERED if self.error else "synced", None
+            event = RECOVERED if self.error else "synced"
+            self.error = None
             self.store.apply(InSync())
             log.info(event, resource=self.resource.name, cached=len(self.store))
 
@@ -179,7 +192,8 @@ class Informer(Generic[T]):
         self.store.apply(Interrupted())
         self.failures += 1
         self.error = error
-        if lost := not isinstance(error, ApiError) or error.says_version_lost():
+        must_list = not isinstance(error, ApiError) or error.says_version_lost()
+        if must_list:
             self._version = ""
-        self._on_restart(self.resource.name, "relist" if lost else "resume")
+        self._on_restart(self.resource.name, "relist" if must_list else "resume")
         log_failure("cannot list or watch", error, resource=self.resource.name)

@@ -26,11 +26,11 @@ _EITHER_OR = [
 
 
 class Refused(Exception):
-    """The message holds no secret."""
+    """A kubeconfig cannot be used. The message holds no secret."""
 
 
 class Choice(Struct, frozen=True):
-    """Paths in it are absolute, and keys with empty values are left out."""
+    """The chosen entries. Their paths are absolute, and keys with empty values are left out."""
 
     context: str
     namespace: str
@@ -40,7 +40,7 @@ class Choice(Struct, frozen=True):
 
 
 def choose(paths: Sequence[Path], context: str | None) -> Choice:
-    """The first file that has a name, or a current context, decides it."""
+    """Pick the context's entries. For each name, the first file that has it wins."""
     files = {path: yaml.load(path.read_bytes(), yaml.CSafeLoader) or {} for path in paths}
     if not any(files.values()):
         raise Refused("it is empty")
@@ -69,7 +69,9 @@ def _find(files: dict[Path, Entry], kind: str, name: object) -> Entry:
 
 
 def _resolved(entry: Entry, folder: Path) -> Entry:
-    entry = {k: str(folder / v) if k in _PATHS else v for k, v in entry.items() if v}
+    entry = {key: value for key, value in entry.items() if value}
+    for key in entry.keys() & _PATHS:
+        entry[key] = str(folder / entry[key])
     command = entry.get("exec", {}).get("command", "")
     if os.sep in command:  # else it is looked for on PATH
         entry["exec"] = entry["exec"] | {"command": str(folder / command)}

@@ -23,7 +23,8 @@ from podfinalizer.kube.parsing import Identity
 
 ROOT = "/apis/coordination.k8s.io/v1"
 
-_LABEL, _COVERS = ("app.kubernetes.io/name", "podfinalizer"), "podfinalizer/namespaces"
+_LABEL = ("app.kubernetes.io/name", "podfinalizer")
+_COVERS = "podfinalizer/namespaces"  # an annotation: the namespaces in which the holder acts
 _DURATION = 15
 _TRUSTED_FOR = 10.0
 _PERIOD = 2.0
@@ -62,7 +63,7 @@ class Leader(Struct, frozen=True):
 
 
 def holders(api: Api, namespace: str, name: str) -> list[Leader]:
-    """Who holds a Lease of this name, in this namespace or else in any. Raises ApiError."""
+    """Return who holds a Lease of this name. With no namespace, look in all. Raises ApiError."""
     try:
         return _leaders(api, _list(api, namespace, {"fieldSelector": f"metadata.name={name}"}))
     except ApiError as error:
@@ -74,7 +75,7 @@ def holders(api: Api, namespace: str, name: str) -> list[Leader]:
 
 
 def every_holder(api: Api, namespace: str, name: str) -> list[Leader]:
-    """As `holders`, and then those of our Leases under any other name that may be listed."""
+    """Return the `holders`, and the holders of podfinalizer's Leases of any other name."""
     leaders = holders(api, namespace, name)
     try:
         leaders += _leaders(api, _list(api, "", {"labelSelector": "=".join(_LABEL)}))
@@ -89,17 +90,16 @@ def _list(api: Api, namespace: str, query: dict[str, str]) -> list[_Lease]:
 
 
 def _leaders(api: Api, leases: Sequence[_Lease]) -> list[Leader]:
-    return [
-        Leader(
-            spec.holder_identity,
-            f"{lease.metadata.namespace}/{lease.metadata.name}",
-            frozenset(lease.metadata.annotations.get(_COVERS, "").split()),
-        )
-        for lease in leases
-        if (spec := lease.spec).holder_identity
-        and spec.renew_time
-        and api.server_time() < spec.renew_time.timestamp() + spec.lease_duration_seconds
-    ]
+    leaders = []
+    for lease in leases:
+        spec = lease.spec
+        if not spec.holder_identity or not spec.renew_time:
+            continue
+        if api.server_time() < spec.renew_time.timestamp() + spec.lease_duration_seconds:
+            name = f"{lease.metadata.namespace}/{lease.metadata.name}"
+            covers = frozenset(lease.metadata.annotations.get(_COVERS, "").split())
+            leaders.append(Leader(spec.holder_identity, name, covers))
+    return leaders
 
 
 def _get(api: Api, namespace: str, name: str) -> dict[str, Any] | None:
@@ -122,12 +122,13 @@ class Election:
         clock: Callable[[], float] = time.monotonic,
         covers: Sequence[str] = (),
     ) -> None:
-        """With no namespace, the Lease is in our own. `on_change` follows a gain or a loss."""
+        """With no namespace, the Lease is in our own. `on_change` is called at a gain or a loss."""
         self.leads_until = 0.0
         self._clock = clock
         self._api = api
         self._namespace = namespace or api.namespace
-        self._name, self._covers = name, " ".join(covers)
+        self._name = name
+        self._covers = " ".join(covers)
         self._on_change = on_change
         self.identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
         self._lease: dict[str, Any] | None = None  # as last read or written
@@ -139,11 +140,14 @@ class Election:
         return self._clock() < self.leads_until
 
     def run(self, stop: threading.Event, fit: Callable[[], bool]) -> None:
-        """While not `fit`, it lets the Lease run out, which outlasts what may be in flight."""
+        """Keep contending. While not `fit`, let the Lease run out, since patches may yet land."""
         failures = 0
         while not stop.is_set():
             try:
-                self.contend() if fit() else self._lose()
+                if fit():
+                    self.contend()
+                else:
+                    self._lose()
                 failures = 0
             except Exception as error:
                 failures += 1
@@ -153,7 +157,7 @@ class Election:
             stop.wait(_PERIOD if self.leading else max(_PERIOD, backoff(failures)))
 
     def resign(self) -> None:
-        """Frees the Lease for the next replica."""
+        """Free the Lease for the next replica."""
         self.leads_until = 0.0
         try:
             # Until we may act, an earlier leader still can, and the next one must wait too.
@@ -163,12 +167,14 @@ class Election:
             log_failure("cannot hand the Lease over", error, resource="leases")
 
     def contend(self) -> None:
-        """One try to take or renew the Lease. Raises ApiError."""
+        """Try once to take or renew the Lease. Raises ApiError."""
         started = self._clock()
-        if not (self._holder() == self.identity and self._claim()):
-            # A renewal also conflicts with our own last one, if the reply to that was lost.
+        is_renewed = self._holder() == self.identity and self._claim()
+        if not is_renewed:
+            # A renewal also conflicts with our own last renewal, if the reply to that was lost.
             self._read()
-            if not ((self._holder() == self.identity or self._vacant()) and self._claim()):
+            may_claim = self._holder() == self.identity or self._vacant()
+            if not (may_claim and self._claim()):
                 self._lose()
                 return
         if started >= self._may_act_from:
@@ -179,7 +185,7 @@ class Election:
                 self._on_change()
 
     def _claim(self) -> bool:
-        """False if the Lease has been written or deleted since it was last seen."""
+        """Write the Lease. Return False if it was changed or deleted since it was last seen."""
         now = micro_time(self._api.server_time())
         try:
             if self._holder() == self.identity:
@@ -211,7 +217,8 @@ class Election:
     def _read(self) -> None:
         lease = _get(self._api, self._namespace, self._name)
         if lease != self._lease:
-            self._lease, self._unchanged_since = lease, self._clock()
+            self._lease = lease
+            self._unchanged_since = self._clock()
 
     def _take(self, now: str) -> None:
         if "acquireTime" not in self._spec() and not self.leading:
@@ -241,11 +248,13 @@ class Election:
 
 
 class LeaseObserver:
-    """For a controller that takes no Lease: it acts only while nobody else holds one."""
+    """Lets a controller that takes no Lease act only while nobody else holds the Lease."""
 
     def __init__(self, api: Api, namespace: str, name: str, on_change: Callable[[], None]) -> None:
         self.leads_until = 0.0
-        self._api, self._lease, self._on_change = api, (namespace, name), on_change
+        self._api = api
+        self._lease = (namespace, name)
+        self._on_change = on_change
         self._held_at = -math.inf
 
     def run(self, stop: threading.Event, fit: Callable[[], bool]) -> None:
@@ -262,7 +271,8 @@ class LeaseObserver:
         self.leads_until = 0.0
 
     def _look(self) -> None:
-        started, acted = time.monotonic(), time.monotonic() < self.leads_until
+        started = time.monotonic()
+        acted = time.monotonic() < self.leads_until
         try:
             held = holders(self._api, *self._lease)
         except ApiError as error:
@@ -275,7 +285,8 @@ class LeaseObserver:
                 log.warning(
                     "another controller is at work, standing by", cause=str(held[0]), cure=cure
                 )
-            self._held_at, self.leads_until = started, 0.0
+            self._held_at = started
+            self.leads_until = 0.0
         elif started > self._held_at + _HANDOVER:
             self.leads_until = time.monotonic() + _TRUSTED_FOR
             if not acted and self._held_at > -math.inf:

@@ -27,9 +27,9 @@ def identity_of(source: Raw | bytes) -> Identity:
 
 
 def decode(source: Raw | bytes | bytearray, shape: type[T]) -> T:
-    """As msgspec's, but at any depth: the API server takes 10,000 levels, and Python does not.
+    """Decode JSON of any depth. The API server accepts 10,000 levels, and Python does not.
 
-    It reads a number in quotes as that number, which only a dump that was edited can have.
+    A number in quotes is read as that number. Only a dump that was edited can have one.
     """
     try:
         return msgspec.json.decode(source, type=shape, strict=False)
@@ -38,8 +38,11 @@ def decode(source: Raw | bytes | bytearray, shape: type[T]) -> T:
 
 
 def pruned(text: bytes) -> bytes:
-    """With null in place of whatever is nested too deeply."""
-    parts, depth, kept_from, end = [], 0, 0, 0
+    """Return the JSON with null in place of whatever is nested too deeply."""
+    parts = []
+    depth = 0
+    kept_from = 0
+    end = 0
     while found := _NEXT_BRACKET.match(text, end):
         end = found.end()
         opens = text[end - 1] in b"[{"

@@ -1,7 +1,7 @@
-"""When keys that have failed may rejoin the work queue. The queue does the locking.
+"""Says when keys that have failed may rejoin the work queue. The queue does the locking.
 
-A key rejoins when its backoff ends. But a lane's retries get only one turn a second unless they
-succeed, so what keeps failing costs little, however much of it there is.
+A key may rejoin once its backoff has ended. But each lane gets only one turn a second for its
+retries, unless they succeed. So keys that keep failing cost little, however many they are.
 """
 
 import math
@@ -13,15 +13,17 @@ from podfinalizer.kube.schedule import Schedule
 K = TypeVar("K", bound=Hashable)
 
 _INTERVAL = 1.0
-_SAVED_TURNS = 3  # unused ones that are kept for later
+_SAVED_TURNS = 3  # how many unused turns a lane keeps for later
 
 
 class Retries(Generic[K]):
     def __init__(self, lane: Callable[[K], Hashable]) -> None:
         self._lane = lane
-        self._backing_off = Schedule[K]()  # by when that ends
+        self._backing_off = Schedule[K]()  # by when the backoff ends
         self._failures: dict[K, int] = {}  # of exactly the keys that are backing off
-        self._waiting: dict[Hashable, Schedule[K]] = {}  # for their lane's turn, by failures
+        self._waiting: dict[
+            Hashable, Schedule[K]
+        ] = {}  # for their lane's turn, fewest failures first
         self._turns = Schedule[Hashable]()  # a lane is dropped once it has all its saved turns
         self._next_turn: dict[Hashable, float] = {}  # of exactly the lanes in those two
 
@@ -44,8 +46,9 @@ class Retries(Generic[K]):
             waiting.drop(key)
 
     def succeeded(self, key: K) -> None:
-        """Earns back its turn and one more, so that a recovery gathers speed."""
-        if (lane := self._lane(key)) in self._next_turn:
+        """Give the lane its turn back and one more, so that a recovery gathers speed."""
+        lane = self._lane(key)
+        if lane in self._next_turn:
             self._next_turn[lane] -= 2 * _INTERVAL
             self._turns.put(lane, self._next_turn[lane])
 
@@ -53,10 +56,11 @@ class Retries(Generic[K]):
         return min(self._backing_off.lowest(), self._turns.lowest())
 
     def due(self, now: float) -> Iterator[tuple[K, int]]:
-        """Takes the keys that may rejoin by now, each with how often it has failed."""
+        """Take out and yield the keys that may rejoin by now, with how often each has failed."""
         saved_since = now - _SAVED_TURNS * _INTERVAL
         while self._backing_off.lowest() <= now:
-            lane = self._lane(key := self._backing_off.pop())
+            key = self._backing_off.pop()
+            lane = self._lane(key)
             self._waiting.setdefault(lane, Schedule()).put(key, self._failures.pop(key))
             self._turns.put(lane, self._next_turn.setdefault(lane, -math.inf))
         while self._turns.lowest() <= now:

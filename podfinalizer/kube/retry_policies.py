@@ -14,17 +14,25 @@ def _backoff(state: RetryCallState) -> float:
     return backoff(state.attempt_number, getattr(error, "retry_after", 0.0))
 
 
+def _is_transient(error: BaseException) -> bool:
+    return isinstance(error, ApiError) and error.is_transient
+
+
+def _is_expired(error: BaseException) -> bool:
+    return isinstance(error, ApiError) and error.code == 410
+
+
 # A command's read, while a person waits: about four seconds, or as long as the server asks.
-BRIEFLY = Retrying(
-    retry=tenacity.retry_if_exception(lambda e: isinstance(e, ApiError) and e.may_pass),
+RETRY_BRIEFLY = Retrying(
+    retry=tenacity.retry_if_exception(_is_transient),
     stop=tenacity.stop_after_attempt(5) | tenacity.stop_after_delay(6),
     wait=_backoff,
     reraise=True,
 )
 
 # A command's whole list, when the server has forgotten the point that its pages go on from.
-AFRESH = Retrying(
-    retry=tenacity.retry_if_exception(lambda e: isinstance(e, ApiError) and e.code == 410),
+RETRY_EXPIRED_LIST = Retrying(
+    retry=tenacity.retry_if_exception(_is_expired),
     stop=tenacity.stop_after_attempt(3),
     reraise=True,
 )
@@ -36,7 +44,7 @@ POLLING = Retrying(
 
 
 def until_set(stopping: threading.Event) -> Retrying:
-    """A part of the controller, whatever it raises. Once stopping, it gives up in silence."""
+    """Return a policy that retries whatever is raised, and gives up silently once stopping."""
 
     def sleep(seconds: float) -> None:
         stopping.wait(seconds)

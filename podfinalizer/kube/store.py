@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
 
-from podfinalizer.kube.watch import Changed, Event, InSync, Interrupted, Listed, Listing, Name
+from podfinalizer.kube.watch import Changed, Event, InSync, Interrupted, Listed, Listing, ObjectName
 
 K = TypeVar("K")
 T = TypeVar("T")
@@ -18,11 +18,11 @@ class Packing(Struct, Generic[T], frozen=True):
     """A smaller form to keep an object in. Objects are equal if their packed forms are."""
 
     pack: Callable[[T], object] = lambda value: value
-    unpack: Callable[[Name, Any], T] = lambda name, packed: packed
+    unpack: Callable[[ObjectName, Any], T] = lambda name, packed: packed
 
 
 class Store(Generic[T]):
-    """One thread applies events, and any may read. Listeners run on that one, under the lock."""
+    """One thread applies events, and any may read. Listeners run on that thread, locked."""
 
     def __init__(
         self,
@@ -36,36 +36,39 @@ class Store(Generic[T]):
         self.synced = False  # a list has completed, and a watch keeps it up to date
         self.sync_changes = 0
         self.lock = lock
-        self._index_of, self._packing = index, packing or Packing()
+        self._index_of = index
+        self._packing = packing or Packing()
         # By namespace, since a pair for each object's key would be a tenth of the memory.
-        self._objects: dict[str, dict[str, object]] = {}  # holds no empty entry
-        self._index: dict[str, dict[Hashable, tuple[str, ...] | dict[str, None]]] = {}  # nor this
+        self._objects: dict[str, dict[str, object]] = {}  # it has no empty namespace
+        self._index: dict[str, dict[Hashable, tuple[str, ...] | dict[str, None]]] = {}
         self._unlisted: dict[str, dict[str, object]] = {}  # what a list has yet to mention
 
     def __len__(self) -> int:
         with self.lock:
             return sum(map(len, self._objects.values()))
 
-    def get(self, name: Name) -> T | None:
+    def get(self, name: ObjectName) -> T | None:
         with self.lock:
-            packed = self._objects.get(name[0], {}).get(name[1])
+            packed = self._packed(name)
         return None if packed is None else self._packing.unpack(name, packed)
 
     def indexed(self, namespace: str, key: Hashable) -> tuple[T, ...]:
         with self.lock:
-            objects, unpack = self._objects.get(namespace, {}), self._packing.unpack
+            objects = self._objects.get(namespace, {})
+            unpack = self._packing.unpack
             names = self._index.get(namespace, {}).get(key, ())
             return tuple(unpack((namespace, name), objects[name]) for name in names)
 
     def names(self) -> list[tuple[str, list[str]]]:
-        """Each namespace, with the names of its objects."""
+        """Return each namespace with the names of its objects."""
         with self.lock:
             return [(namespace, list(inner)) for namespace, inner in self._objects.items()]
 
     def values(self) -> Iterator[T]:
         for namespace, names in self.names():
             for name in names:
-                if (value := self.get((namespace, name))) is not None:
+                value = self.get((namespace, name))
+                if value is not None:
                     yield value
 
     def index_keys(self, namespace: str) -> list[Hashable]:
@@ -86,51 +89,60 @@ class Store(Generic[T]):
                     self._unlisted = {key: inner.copy() for key, inner in self._objects.items()}
                     self.on_listing()
                 case Listed():
-                    deleted, self._unlisted = self._unlisted, {}
+                    deleted = self._unlisted
+                    self._unlisted = {}
                     for namespace, names in sorted(deleted.items()):
-                        for each in sorted(names):
-                            self._put((namespace, each), None)
+                        for unlisted in sorted(names):
+                            self._put((namespace, unlisted), None)
                 case InSync():
                     self._set_synced(True)
                 case Interrupted():
                     self._set_synced(False)
 
-    def _put(self, name: Name, new: T | None) -> None:
-        before = self._objects.get(name[0], {}).get(name[1])
+    def _packed(self, name: ObjectName) -> object:
+        namespace, own_name = name
+        return self._objects.get(namespace, {}).get(own_name)
+
+    def _put(self, name: ObjectName, new: T | None) -> None:
+        namespace, own_name = name
+        before = self._packed(name)
         after = None if new is None else self._packing.pack(new)
         if before == after:  # most events change nothing that was decoded
             return
         old = None if before is None else self._packing.unpack(name, before)
         if after is None:
-            _drop(self._objects, *name)
+            _drop(self._objects, namespace, own_name)
         else:
-            self._objects.setdefault(name[0], {})[name[1]] = after
-        was, now = (None if each is None else self._index_of(each) for each in (old, new))
-        if was != now and was is not None:
-            self._leave_index(name, was)
-        if was != now and now is not None:
-            self._join_index(name, now)
+            self._objects.setdefault(namespace, {})[own_name] = after
+
+        old_key = None if old is None else self._index_of(old)
+        new_key = None if new is None else self._index_of(new)
+        if old_key != new_key:
+            if old_key is not None:
+                self._leave_index(namespace, own_name, old_key)
+            if new_key is not None:
+                self._join_index(namespace, own_name, new_key)
         for listener in self.listeners:
             listener(old, new)
 
-    def _join_index(self, name: Name, key: Hashable) -> None:
-        index = self._index.setdefault(name[0], {})
+    def _join_index(self, namespace: str, name: str, key: Hashable) -> None:
+        index = self._index.setdefault(namespace, {})
         names = index.get(key, ())
         if isinstance(names, dict):
-            names[name[1]] = None
+            names[name] = None
+        elif len(names) < _FEW:
+            index[key] = (*names, name)
         else:
-            index[key] = (
-                (*names, name[1]) if len(names) < _FEW else dict.fromkeys((*names, name[1]))
-            )
+            index[key] = dict.fromkeys((*names, name))
 
-    def _leave_index(self, name: Name, key: Hashable) -> None:
-        names = self._index[name[0]][key]
+    def _leave_index(self, namespace: str, name: str, key: Hashable) -> None:
+        names = self._index[namespace][key]
         if len(names) == 1:
-            _drop(self._index, name[0], key)
+            _drop(self._index, namespace, key)
         elif isinstance(names, dict):
-            del names[name[1]]
+            del names[name]
         else:
-            self._index[name[0]][key] = tuple(each for each in names if each != name[1])
+            self._index[namespace][key] = tuple(other for other in names if other != name)
 
     def _set_synced(self, synced: bool) -> None:
         if synced != self.synced:
@@ -140,7 +152,7 @@ class Store(Generic[T]):
 
 
 def _drop(nested: dict[str, dict[K, T]], namespace: str, key: K) -> None:
-    if (inner := nested.get(namespace)) is not None:
-        inner.pop(key, None)
-        if not inner:
+    if namespace in nested:
+        nested[namespace].pop(key, None)
+        if not nested[namespace]:
             del nested[namespace]

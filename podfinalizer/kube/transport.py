@@ -22,7 +22,8 @@ from msgspec import Struct
 from podfinalizer.kube.kubeconfig import Refused
 
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)  # which needs no file
-_GATHERING, _BUSY = 0.05, 3  # seconds; and the chunks, in twice that time, of a stream that is busy
+_GATHERING = 0.05  # seconds
+_BUSY = 3  # a stream that brings so many chunks in twice that time is busy
 _CUT_WITHIN = 0.25  # seconds past a deadline
 _deadlines: dict[socket.socket, float] = {}
 # So that no socket is closed, and its number reused, during a cut. It is reentrant, because
@@ -67,7 +68,7 @@ class Pool:
 
 @contextlib.contextmanager
 def cut_off_at(deadline: float, reply: urllib3.BaseHTTPResponse) -> Iterator[None]:
-    """Raises TimeoutError for a reply that is still being read then, however it trickles."""
+    """Raise TimeoutError if the reply is still being read at the deadline, even if it trickles."""
     # A copy, as urllib3 may close its own, and cannot shut down one that is under a TLS proxy.
     with socket.socket(fileno=socket.dup(reply.fileno())) as ours:
         with _cutting:
@@ -87,16 +88,16 @@ def cut_off_at(deadline: float, reply: urllib3.BaseHTTPResponse) -> Iterator[Non
 
 @cache
 def _start_the_cutter() -> None:
-    """One thread serves all the replies, since hundreds of namespaces can be watched."""
+    """Start one thread for all the replies, since hundreds of namespaces can be watched."""
 
     def cut() -> None:
         while True:
             time.sleep(_CUT_WITHIN)
             with _cutting:
-                for each, deadline in _deadlines.copy().items():
+                for connection, deadline in _deadlines.copy().items():
                     if deadline <= time.monotonic():
                         with contextlib.suppress(OSError):
-                            each.shutdown(socket.SHUT_RDWR)
+                            connection.shutdown(socket.SHUT_RDWR)
 
     threading.Thread(target=cut, name="cutter", daemon=True).start()
 
@@ -104,22 +105,26 @@ def _start_the_cutter() -> None:
 def in_bursts(
     chunks: Iterator[bytes], reply: urllib3.BaseHTTPResponse, may_lag: Callable[[], bool]
 ) -> Iterator[bytes]:
-    """Lets a busy stream gather for a moment. Waking for a chunk costs more than decoding it."""
-    began, count = time.monotonic(), 0
+    """Let a busy stream gather for a moment. Waking for a chunk costs more than decoding it."""
+    began = time.monotonic()
+    count = 0
     with _Selector() as socket_has_more:
         socket_has_more.register(reply.fileno(), selectors.EVENT_READ)
         for chunk in chunks:
             yield chunk
-            if (now := time.monotonic()) > began + 2 * _GATHERING:
-                began, count = now, 0
+            now = time.monotonic()
+            if now > began + 2 * _GATHERING:
+                began = now
+                count = 0
             count += 1
             if count >= _BUSY and may_lag() and not socket_has_more.select(0):
-                began, count = now, 0
+                began = now
+                count = 0
                 time.sleep(_GATHERING)
 
 
 def route(configuration: Configuration) -> Route:
-    """Raises now what would otherwise look like an outage for ever."""
+    """Check the TLS files and the proxy now, since a bad one would look like an endless outage."""
     files = (configuration.ssl_ca_cert, configuration.cert_file, configuration.key_file)
     contents = [Path(file).read_bytes() for file in files if file]
     tls = _tls(configuration)
@@ -141,7 +146,7 @@ def _has_a_port_that_exists(url: str) -> bool:
 
 
 def proxy_from_environment(host: str) -> str:
-    """By Go's rules: the capital name first, no ALL_PROXY, and never for loopback."""
+    """Return the proxy as Go picks it: capitals first, no ALL_PROXY, and none for loopback."""
 
     def variable(name: str) -> str:
         return os.environ.get(name.upper()) or os.environ.get(name.lower(), "")
@@ -163,7 +168,8 @@ def _tls(configuration: Configuration) -> ssl.SSLContext:
     tls.verify_flags = ssl.VERIFY_X509_PARTIAL_CHAIN | ssl.VERIFY_X509_TRUSTED_FIRST
     tls.hostname_checks_common_name = False
     if not configuration.verify_ssl:
-        tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+        tls.check_hostname = False
+        tls.verify_mode = ssl.CERT_NONE
     elif configuration.ssl_ca_cert:
         tls.load_verify_locations(configuration.ssl_ca_cert)
     else:
@@ -176,11 +182,13 @@ def _tls(configuration: Configuration) -> ssl.SSLContext:
 
 def _set_proxy(configuration: Configuration, proxy: str) -> None:
     url = urlsplit(proxy)
-    configuration.proxy, configuration.no_proxy = proxy, ""
+    configuration.proxy = proxy
+    configuration.no_proxy = ""
     if url.scheme == "socks5":  # for which Go has the proxy resolve names
         configuration.proxy = url._replace(scheme="socks5h").geturl()
     elif url.scheme in ("http", "https"):
-        configuration.proxy = url._replace(netloc=url.netloc.rpartition("@")[2]).geturl()
+        _, _, address = url.netloc.rpartition("@")
+        configuration.proxy = url._replace(netloc=address).geturl()
         if url.username:
             login = f"{unquote(url.username)}:{unquote(url.password or '')}"
             configuration.proxy_headers = urllib3.make_headers(proxy_basic_auth=login)

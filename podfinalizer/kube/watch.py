@@ -12,7 +12,7 @@ from podfinalizer.kube.errors import ApiError
 from podfinalizer.kube.parsing import Identity, identity_of
 
 T = TypeVar("T")
-Name = tuple[str, str]  # namespace and name
+ObjectName = tuple[str, str]  # namespace and name
 
 PAGE_SIZE = 250
 PAGE_BYTES = 8 << 20
@@ -22,9 +22,9 @@ _LATE = 5.0
 _PAGE_TIMEOUT = 35.0
 
 
-# It gives None for an object of no interest, and raises only if the object has no metadata.
+# A decoder returns None for an object of no interest, and raises only if it has no metadata.
 Decoder = Callable[[Raw], tuple[Identity, T | None]]
-# Held while a page is read and decoded. Lists that share one have a bound on their pages in flight.
+# A gate is held while a page is read and decoded. It bounds the pages of all lists that share it.
 Gate = AbstractContextManager[Any]
 UNBOUNDED: Gate = nullcontext()
 
@@ -48,7 +48,7 @@ class InSync(Struct, frozen=True):
 
 
 class Changed(Struct, Generic[T], frozen=True):
-    name: Name
+    name: ObjectName
     value: T | None  # None if it was deleted, or is of no interest
     version: str = ""  # empty within a list, whose items are in no order
 
@@ -83,9 +83,10 @@ def list_all(
     on_page: Callable[[], None] = lambda: None,
     gate: Gate = UNBOUNDED,
 ) -> Iterator[Event[T]]:
-    """One consistent list, a page at a time. Naming a version would allow a stale one."""
+    """Yield one consistent list, a page at a time. It names no version, so it is not stale."""
     yield Listing()
-    size, after = PAGE_SIZE, dict[str, str]()
+    size = PAGE_SIZE
+    after = dict[str, str]()
     while True:
         on_page()
         try:
@@ -100,23 +101,25 @@ def list_all(
             yield Listed(metadata.version)
             return
         after = {"continue": metadata.next_page}
-        size = max(1, min(PAGE_SIZE, 2 * size, size * PAGE_BYTES * 3 // 4 // length))
+        # The next page may be twice as long, if that should fill under three quarters of the limit.
+        fitting = size * PAGE_BYTES * 3 // 4 // length
+        size = max(1, min(PAGE_SIZE, 2 * size, fitting))
 
 
 def _page(
     api: Api, path: str, query: Query, size: int, decoder: Decoder[T]
 ) -> tuple[list[Changed[T]], _ListMetadata, int]:
-    """Apart from the loop, so that a page's bytes are freed before the next page is read."""
+    """Read one page. As a function of its own, it frees the bytes before the next page is read."""
     # The server bounds a page only by its count, and one object can have megabytes.
     limit = PAGE_BYTES if size > 1 else math.inf
     reply = api.request("list", path, {**query, "limit": size}, timeout=_PAGE_TIMEOUT, limit=limit)
     page = parse(reply, _Page)
     decoded = map(decoder, page.items or ())
-    changes = [Changed((it.namespace, it.name), value) for it, value in decoded]
+    changes = [Changed((meta.namespace, meta.name), value) for meta, value in decoded]
     return changes, page.metadata, len(reply)
 
 
-def snapshot(
+def list_objects(
     api: Api,
     path: str,
     query: Query,
@@ -124,7 +127,7 @@ def snapshot(
     on_page: Callable[[], None] = lambda: None,
     gate: Gate = UNBOUNDED,
 ) -> Iterator[T]:
-    """The objects of interest in one list."""
+    """Yield the objects of interest in one list."""
     for event in list_all(api, path, query, decoder, on_page, gate):
         if isinstance(event, Changed) and event.value is not None:
             yield event.value
@@ -133,7 +136,7 @@ def snapshot(
 def watch(
     api: Api, path: str, query: Query, decoder: Decoder[T], since: str, seconds: int
 ) -> Iterator[Changed[T] | Bookmark]:
-    """The changes after a version, until the server ends the watch after so many seconds."""
+    """Yield the changes after a version, until the server ends the watch after so many seconds."""
     options: Query = {
         "watch": "true",
         "resourceVersion": since,

@@ -23,8 +23,10 @@ class WorkQueue(Generic[K]):
         lane: Callable[[K], Hashable] = lambda _: None,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        """While so many workers are busy, `get` serves only the lanes that have none of them."""
-        self._workers, self._lane, self._clock = workers, lane, clock
+        """While `workers` are busy, `get` serves only the lanes that have no worker."""
+        self._workers = workers
+        self._lane = lane
+        self._clock = clock
         self._changed = threading.Condition()
         self._dirty: set[K] = set()  # the keys that need a worker
         self._processing: set[K] = set()
@@ -37,7 +39,7 @@ class WorkQueue(Generic[K]):
         self._closed = False
 
     def __len__(self) -> int:
-        """How many keys wait for a worker now."""
+        """Return how many keys wait for a worker now."""
         with self._changed:
             return sum(map(len, self._lanes.values()))
 
@@ -51,12 +53,12 @@ class WorkQueue(Generic[K]):
 
     @property
     def is_crowded(self) -> bool:
-        """A key waits, and every worker is busy."""
+        """True if a key waits, and every worker is busy."""
         with self._changed:
             return bool(self._lanes) and self._busy.total() >= self._workers
 
     def motionless_since(self) -> float:
-        """Since when keys have been waiting or taken with none done. Infinity if none is."""
+        """Return since when no key was done though there is work. With no work it is infinity."""
         return self._moved_at if self._dirty or self._processing else math.inf
 
     def add(self, key: K) -> None:
@@ -64,7 +66,7 @@ class WorkQueue(Generic[K]):
             self._add(key)
 
     def add_at(self, key: K, when: float) -> None:
-        """Of several times, the earliest counts."""
+        """Add the key at that time. If it is given several times, the earliest counts."""
         with self._changed:
             if when < self._delayed.priority(key):
                 self._delayed.put(key, when)
@@ -76,28 +78,29 @@ class WorkQueue(Generic[K]):
             self._changed.notify()
 
     def is_rate_limited(self, key: K) -> bool:
-        """Whether its retry has yet to come."""
+        """Return True if the key's retry has yet to come."""
         with self._changed:
             return key in self._retries
 
     def succeeded(self, key: K, retries: int) -> None:
-        """Each retry that succeeds brings those of its lane forward."""
+        """Note so many successful retries. Each brings the lane's other retries forward."""
         for _ in range(retries):
             with self._changed:
                 self._retries.succeeded(key)
                 self._changed.notify()
 
     def forget(self, key: K) -> None:
-        """Drops the key's delay and its retry."""
+        """Drop the key's delay and its retry."""
         with self._changed:
             self._delayed.drop(key)
             self._retries.drop(key)
 
     def get(self) -> K | None:
-        """Waits for a key. Returns None once the queue is shut down."""
+        """Wait for a key. Return None once the queue is shut down."""
         with self._changed:
             while not self._closed:
-                if (key := self.poll()) is not None:
+                key = self.poll()
+                if key is not None:
                     # This worker may have been the one to keep time, or the only one awake.
                     if self._next_at() < math.inf or self._next_lane():
                         self._changed.notify()
@@ -106,24 +109,29 @@ class WorkQueue(Generic[K]):
             return None
 
     def poll(self) -> K | None:
-        """Takes a key if one is ready."""
+        """Take a key if one is ready."""
         with self._changed:
             now = self._clock()
             while self._delayed.lowest() <= now:
                 self._add(self._delayed.pop())
             for key, failures in self._retries.due(now):
                 self._add(key, ahead=failures == 1)  # a first failure is usually just bad luck
-            if not (ready := self._next_lane()):
+            ready = self._next_lane()
+            if ready is None:
                 return None
             lane, keys = ready
-            self._lanes.move_to_end(lane) if len(keys) > 1 else self._lanes.pop(lane)
-            self._dirty.remove(key := keys.popleft())
+            key = keys.popleft()
+            if keys:
+                self._lanes.move_to_end(lane)
+            else:
+                del self._lanes[lane]
+            self._dirty.remove(key)
             self._processing.add(key)
             self._busy[lane] += 1
             return key
 
     def done(self, key: K) -> None:
-        """The worker is expected to call `get` next."""
+        """Give the key back. This wakes nobody, since the worker calls `get` next."""
         with self._changed:
             self._processing.remove(key)
             self._moved_at = self._clock()
@@ -132,9 +140,10 @@ class WorkQueue(Generic[K]):
                 self._lanes.setdefault(self._lane(key), deque()).append(key)
 
     def borrow(self, key: K) -> bool:
-        """Counts one more worker as busy with this key, if one is idle."""
+        """Count one more worker as busy with this key. Return False if no worker is idle."""
         with self._changed:
-            if is_idle := not self._lanes and self._busy.total() < self._workers:
+            is_idle = not self._lanes and self._busy.total() < self._workers
+            if is_idle:
                 self._busy[self._lane(key)] += 1
             return is_idle
 
@@ -156,19 +165,27 @@ class WorkQueue(Generic[K]):
             self._moved_at = self._clock()
         self._dirty.add(key)
         if key not in self._processing:
-            line = self._lanes.setdefault(lane := self._lane(key), deque())
-            (line.appendleft if ahead else line.append)(key)
+            lane = self._lane(key)
+            line = self._lanes.setdefault(lane, deque())
+            if ahead:
+                line.appendleft(key)
+            else:
+                line.append(key)
             if lane not in self._busy or self._busy.total() < self._workers:
                 self._changed.notify()
 
     def _leave(self, key: K) -> None:
-        self._busy[lane := self._lane(key)] -= 1
+        lane = self._lane(key)
+        self._busy[lane] -= 1
         if not self._busy[lane]:
             del self._busy[lane]
 
     def _next_lane(self) -> tuple[Hashable, deque[K]] | None:
         has_room = self._busy.total() < self._workers
-        return next((it for it in self._lanes.items() if has_room or it[0] not in self._busy), None)
+        for lane, keys in self._lanes.items():
+            if has_room or lane not in self._busy:
+                return lane, keys
+        return None
 
     def _next_at(self) -> float:
         return min(self._delayed.lowest(), self._retries.next_at())

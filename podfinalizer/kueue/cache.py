@@ -34,7 +34,7 @@ class Cache:
         # The stores change, and tell their listeners, under this one lock.
         self.lock = threading.RLock()
         self.scopes = {name: Scope(self.lock) for name in namespaces or [ALL_NAMESPACES]}
-        # These two are polled, and not watched.
+        # Kueue's version and the other controllers' namespaces are polled, and not watched.
         self.kueue = UNKNOWN_KUEUE
         self.led_by_others = frozenset[str]()  # namespaces, or ALL_NAMESPACES
         self._stores = [store for scope in self.scopes.values() for store in scope.stores.values()]
@@ -58,7 +58,7 @@ class Cache:
         return self._scope(namespace).pods.get((namespace, name))
 
     def group(self, key: GroupKey) -> Group | None:
-        """A snapshot, or None while the pods are out of sync: half a group decides wrongly."""
+        """Return the group, or None while the pods are out of sync: half a group would mislead."""
         with self.lock:
             if not self.knows("pods", key.namespace):
                 return None
@@ -68,21 +68,23 @@ class Cache:
             return replace(group, has_another_controller=True)
 
     def last_seen(self, key: GroupKey) -> Group | None:
-        """In sync or not, so it is for reports and never for a release. None if there is none."""
+        """Return the group, in sync or not. This is for reports, and never for releases."""
         with self.lock:
             group = group_of(self, key)
-        own = group.workload_by_name
-        return group if group.pods or (own and own.made_for_group and not own.variant) else None
+        workload = group.workload_by_name
+        has_a_workload = workload is not None and workload.made_for_group and not workload.variant
+        return group if group.pods or has_a_workload else None
 
     def group_keys(self) -> Iterator[GroupKey]:
-        """Of every group that `last_seen` may know, a namespace at a time."""
+        """Yield the key of every group that `last_seen` may know, a namespace at a time."""
         for scope in self.scopes.values():
             for namespace, names in scope.pods.names():
                 for name in names:
                     pod = scope.pods.get((namespace, name))
                     if pod and not pod.group:
                         yield pod.key
-                yield from (GroupKey(namespace, str(g)) for g in scope.pods.index_keys(namespace))
+                for group in scope.pods.index_keys(namespace):
+                    yield GroupKey(namespace, str(group))
             for namespace, names in scope.workloads.names():
                 grouped = set(scope.pods.index_keys(namespace))
                 yield from (GroupKey(namespace, name) for name in names if name not in grouped)

@@ -11,8 +11,8 @@ from msgspec import Raw, Struct
 from podfinalizer.kube.api import STRATEGIC_MERGE, Api, Query, parse, path
 from podfinalizer.kube.errors import ApiError, log_failure
 from podfinalizer.kube.informer import Resource
-from podfinalizer.kube.retry_policies import AFRESH
-from podfinalizer.kube.watch import Decoder, snapshot
+from podfinalizer.kube.retry_policies import RETRY_EXPIRED_LIST
+from podfinalizer.kube.watch import Decoder, list_objects
 from podfinalizer.kueue import decode, deployment
 from podfinalizer.kueue.deployment import FoundKueue
 from podfinalizer.kueue.wire import KUEUE
@@ -24,7 +24,8 @@ from podfinalizer.objects.workloads import Workload
 
 T = TypeVar("T")
 
-CORE, APPS = "/api/v1", "/apis/apps/v1"
+CORE = "/api/v1"
+APPS = "/apis/apps/v1"
 VERSIONS = ("v1beta2", "v1beta1")
 
 _OBJECT_NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
@@ -79,18 +80,16 @@ class Cluster:
         self.api = api
         self._kueue_deployment = kueue_deployment
         self._pod_query = {"labelSelector": f"{KUEUE}/managed=true"} if managed_only else {}
-        # However many namespaces and workers there are, so many pages are in memory at the most.
-        self._pod_pages, self._workload_pages = threading.Lock(), threading.Lock()
+        # These bound the pages of lists in memory, however many namespaces and workers there are.
+        self._pod_pages = threading.Lock()
+        self._workload_pages = threading.Lock()
         self._workers_pages = threading.BoundedSemaphore(2)
         self._version: str | None = None  # as last discovered
         self.served: frozenset[str] = frozenset()  # Kueue's resources, in that version
         self.workloads_ending = False  # their CRD is being deleted
 
     def resources(self, namespace: str) -> list[Resource[Any]]:
-        """All that is watched, in the order in which a single look must list it.
-
-        Pods come first: a Workload that is missing afterwards is missing for those pods.
-        """
+        """Return the resources that the controller watches."""
         return [self.pods(namespace), self.workloads(namespace), self.namespaces(namespace)]
 
     def pods(self, namespace: str) -> Resource[Pod]:
@@ -100,16 +99,16 @@ class Cluster:
     def workloads(self, namespace: str) -> Resource[Workload]:
         def locate() -> str | None:
             version = self.discover()
-            return version and _workload_path(version, namespace)
+            return _workload_path(version, namespace) if version else None
 
         return Resource("workloads", locate, decode.group_workload, gate=self._workload_pages)
 
     def of_kueue(self, resource: str, namespace: str, decoder: Decoder[T]) -> Resource[T]:
-        """For a single look, in the version that Workloads have."""
+        """Return a resource of Kueue's for a command, in the API version of Workloads."""
 
         def locate() -> str | None:
             version = self._version or self.discover()
-            return version and path(f"/apis/{KUEUE}/{version}", namespace, resource)
+            return path(f"/apis/{KUEUE}/{version}", namespace, resource) if version else None
 
         return Resource(resource, locate, decoder)
 
@@ -119,12 +118,16 @@ class Cluster:
         return Resource("namespaces", locate, decode.namespace, query, optional=True)
 
     def discover(self) -> str | None:
-        """The version to read Workloads in. None means that the server has no such resource."""
+        """Return the API version in which to read Workloads, or None if the server has none."""
         groups = parse(self.api.request("get", "/apis"), _ApiGroups).groups
-        listed = [entry.version for g in groups if g.name == KUEUE for entry in g.versions]
-        # The list of groups trails a new CRD by a moment, so our versions are tried regardless.
-        ours_first = sorted(dict.fromkeys([*listed, *VERSIONS]), key=lambda v: v not in VERSIONS)
-        version = next((v for v in ours_first if self._has_workloads(v, v in listed)), None)
+        listed = [
+            found.version for group in groups if group.name == KUEUE for found in group.versions
+        ]
+        # The list of groups lags a new CRD by a moment, so our versions are tried regardless.
+        candidates = dict.fromkeys([*listed, *VERSIONS])
+        ours_first = sorted(candidates, key=lambda name: name not in VERSIONS)
+        served = (name for name in ours_first if self._has_workloads(name, name in listed))
+        version = next(served, None)
         if version is not None and version not in VERSIONS:
             raise ApiError(0, f"Workloads are served only as {version}: upgrade podfinalizer")
         self._version = version
@@ -138,20 +141,20 @@ class Cluster:
                 return False
             raise
         resources = parse(reply, _ApiResources).resources
-        found = [each for each in resources if each.name == "workloads"]
-        self.served = frozenset(each.name for each in resources)
-        self.workloads_ending = any("create" not in each.verbs for each in found)
-        return bool(found)
+        workloads = [resource for resource in resources if resource.name == "workloads"]
+        self.served = frozenset(resource.name for resource in resources)
+        self.workloads_ending = any("create" not in resource.verbs for resource in workloads)
+        return bool(workloads)
 
     def read_workload(self, key: GroupKey) -> Workload | None:
-        """Reads past the cache. None is proof of absence; any doubt is an ApiError."""
+        """Read a Workload directly. None is proof that it is missing; any doubt is an ApiError."""
         if not _OBJECT_NAME.fullmatch(key.group):
             return None  # an annotation can hold any text, but no object has such a name
         if self._version:
             try:
                 return self._get_workload(self._version, key)
             except ApiError as error:
-                if error.code != 404:  # that one says only that this version is not served
+                if error.code != 404:  # a 404 here says only that this version is not served
                     raise
         version = self.discover()
         return self._get_workload(version, key) if version else None
@@ -163,14 +166,15 @@ class Cluster:
             if error.says_missing("workloads", key.group):
                 return None
             raise
-        return decode.workload(reply)[1]
+        _, workload = decode.workload(reply)
+        return workload
 
     def read_namespace(self, name: str) -> Namespace | None:
-        """Reads past the cache. One that we may not read has no settings for us."""
+        """Read a Namespace directly. If that is forbidden, it counts as having no settings."""
         return next(self.look(self.namespaces(name)), None)
 
     def lacks_namespace(self, name: str) -> bool:
-        """Whether it is known not to exist, and to hold nothing. Raises ApiError."""
+        """Return True if the namespace is known to be missing and empty. Raises ApiError."""
         try:
             if self.count(self.namespaces(name)):
                 return False
@@ -181,14 +185,15 @@ class Cluster:
             raise
 
     def count(self, resource: Resource[Any]) -> int:
-        """In one small request. With a selector the server tells only whether there is any."""
-        if (target := resource.locate()) is None:
+        """Count objects in one small request. With a selector, the count is at most 1."""
+        target = resource.locate()
+        if target is None:
             return 0
         page = parse(self.api.request("list", target, {**resource.query, "limit": 1}), _Items)
         return len(page.items or ()) + page.metadata.remaining_item_count
 
     def read_owner(self, namespace: str, owner: str) -> Owner:
-        """Such as "statefulset/db", which no cache has. Any doubt is an ApiError."""
+        """Read an owner such as "statefulset/db". Any doubt is an ApiError."""
         unread = partial(Owner, namespace, owner)
         kind, _, name = owner.partition("/")
         if not _OBJECT_NAME.fullmatch(name):  # an owner reference can hold any text
@@ -202,12 +207,13 @@ class Cluster:
                 log_failure("going on without an optional permission", error, resource=f"{kind}s")
                 return unread(readable=False)
             raise
-        if (found := decode.owner(kind, reply)[1]) is None:
+        _, found = decode.owner(kind, reply)
+        if found is None:
             raise ApiError(0, f"the reply for {owner} cannot be read")
         return found
 
     def find_kueue(self) -> FoundKueue:
-        """Reads Kueue's Deployment. Raises ApiError, unless it is missing or forbidden."""
+        """Read Kueue's Deployment. Raise ApiError, unless it is missing or forbidden."""
         namespace, name = self._kueue_deployment
         try:
             reply = self.api.request("get", path(APPS, namespace, "deployments", name))
@@ -226,34 +232,37 @@ class Cluster:
         return deployment.decode(reply)
 
     def look(self, resource: Resource[T]) -> Iterator[T]:
-        """One look at the objects of interest."""
+        """List a resource once, and yield the objects of interest."""
         try:
             if target := resource.locate():
-                yield from snapshot(self.api, target, resource.query, resource.decoder)
+                yield from list_objects(self.api, target, resource.query, resource.decoder)
         except ApiError as error:
             if not (resource.optional and error.code == 403):
                 raise
 
     def read_all(self, resource: Resource[T]) -> list[T]:
-        """For a command, which has no queue that would try again."""
-        return AFRESH(lambda: list(self.look(resource)))
+        """List a resource for a command, which has no work queue that would try again."""
+        return RETRY_EXPIRED_LIST(lambda: list(self.look(resource)))
 
     def list_pods(
         self, namespace: str, on_page: Callable[[], None] = lambda: None
     ) -> Iterator[Pod]:
-        """Reads past the cache."""
+        """List a namespace's pods directly."""
         target = path(CORE, namespace, "pods")
-        return snapshot(self.api, target, self._pod_query, decode.pod, on_page, self._workers_pages)
+        return list_objects(
+            self.api, target, self._pod_query, decode.pod, on_page, self._workers_pages
+        )
 
     def read_pod(self, namespace: str, name: str) -> Pod | None:
-        """Reads past the cache. A list of one spares us the permission to get pods."""
+        """Read a pod directly. As a list of one, this needs no permission to get pods."""
         query = {"fieldSelector": f"metadata.name={name}"}
-        return next(snapshot(self.api, path(CORE, namespace, "pods"), query, decode.pod), None)
+        return next(list_objects(self.api, path(CORE, namespace, "pods"), query, decode.pod), None)
 
     def release(self, pod: Pod, dry_run: bool = False, send_by: float | None = None) -> bool:
-        """Lifts Kueue's finalizer from this very pod. False if the pod had already vanished."""
+        """Remove Kueue's finalizer from this very pod. Return False if it had already vanished."""
         query: Query = {"dryRun": "All"} if dry_run else {}
-        target, body = path(CORE, pod.namespace, "pods", pod.name), release_patch(pod)
+        target = path(CORE, pod.namespace, "pods", pod.name)
+        body = release_patch(pod)
         try:
             reply = self.api.request(
                 "patch",

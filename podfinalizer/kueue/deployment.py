@@ -9,7 +9,7 @@ from podfinalizer.objects.versions import UNKNOWN_KUEUE, KueueVersion
 from podfinalizer.text import clipped
 
 # A digest overrides the tag beside it, and a suffix can mean any commit. So neither is proof.
-_RELEASE_IMAGE = re.compile(r"(?:[^@]*/)?kueue:v0\.([0-9]{1,4})\.([0-9]{1,4})")
+_RELEASE_IMAGE = re.compile(r"(?:[^@]*/)?kueue:v0\.(?P<minor>[0-9]{1,4})\.(?P<patch>[0-9]{1,4})")
 _TESTED = ((0, 14, 8), (0, 16, 9), (0, 19, 2))
 _SUCCESSES_STAY = (
     "an evicted batch StatefulSet or `same-name` group keeps its Succeeded pods and stays short,"
@@ -89,11 +89,12 @@ def decode(source: Raw | bytes) -> FoundKueue:
             why_unknown="its Deployment is in a rollout, so pods of another version may still run",
             cure="none, unless the rollout does not end",
         )
-    return FoundKueue(KueueVersion((0, int(release[1]), int(release[2]))))
+    return FoundKueue(KueueVersion((0, int(release["minor"]), int(release["patch"]))))
 
 
 def _is_rolled_out(deployment: _Deployment) -> bool:
-    generation, status = deployment.metadata.generation, deployment.status
+    generation = deployment.metadata.generation
+    status = deployment.status
     was_never_changed = generation == 1
     is_observed = was_never_changed or status.observed_generation >= generation
     return is_observed and status.updated_replicas == status.replicas

@@ -3,7 +3,8 @@
 import json
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
 from typing import IO
 
 import msgspec
@@ -16,6 +17,7 @@ from podfinalizer.kueue import decode, deployment, queues, wire, yaml_items
 from podfinalizer.objects.owners import Owner
 from podfinalizer.objects.pods import Pod
 from podfinalizer.objects.queues import ClusterQueue, LocalQueue
+from podfinalizer.objects.scopes import ALL_NAMESPACES
 from podfinalizer.objects.snapshot import AnyObject, ClusterSnapshot, ReadWarning
 from podfinalizer.objects.versions import KUEUE_DEPLOYMENT, UNKNOWN_KUEUE
 from podfinalizer.objects.workloads import Workload
@@ -24,7 +26,7 @@ SIZE_LIMIT = 4 << 30  # 28 KB for each of 150,000 pods
 
 _CHUNK = 1 << 24
 _HOW = "save it with `kubectl get pods,workloads.kueue.x-k8s.io -A -o json > dump.json`"
-# What people paste in place of a dump, or around one. Asked only once reading has failed.
+# What people paste in place of a dump, or around one. These are tried once reading has failed.
 _MISTAKES = {
     r"^\s*(```|~~~)": "it is in a Markdown code fence: remove those lines, or",
     r"^(?![#{\[\s]).{0,200}?\b(kubectl|oc|k) +(get|describe|-n) ": (
@@ -39,6 +41,17 @@ _APIS = {  # of the kinds that are read
     "Event": ("core", "events.k8s.io"),
     **dict.fromkeys(("Deployment", "ReplicaSet", "StatefulSet"), ("apps",)),
     **dict.fromkeys(("Workload", *queues.KINDS), (wire.KUEUE,)),
+}
+_DECODERS: dict[str, Callable[[Raw], tuple[parsing.Identity, AnyObject | None]]] = {
+    "Pod": partial(decode.pod, keep_all=True),
+    "Workload": partial(decode.workload, whole=True),
+    "Namespace": decode.labelled_namespace,
+    "Node": decode.node,
+    "Event": decode.pod_event,
+    "Deployment": partial(decode.owner, "deployment"),
+    "ReplicaSet": partial(decode.owner, "replicaset"),
+    "StatefulSet": partial(decode.owner, "statefulset"),
+    **{kind: partial(queues.decode, kind) for kind in queues.KINDS},
 }
 _BY_LOWER_CASE = {kind.lower(): kind for kind in _APIS}
 _SHAPES: dict[str, type[Struct]] = {"Node": wire.Node, "Event": wire.Event}
@@ -71,7 +84,7 @@ class _Status(Struct):
 
 
 class _Whole(Struct):
-    """What every pod from a server has. Text in its place is what a person wrote for the rest."""
+    """The parts that every pod from a server has. A person may have put text in their place."""
 
     spec: _Spec | str | list[Raw] | None = None
     status: _Status | str | list[Raw] | None = None
@@ -86,7 +99,9 @@ class Dump:
         self._kueue_deployment = (namespace, f"deployment/{name}")
         self._kueue = UNKNOWN_KUEUE
         self._kinds: set[str] = set()
-        self._paged: set[tuple[str, str]] = set()  # lists, by kind and version, that go on
+        self._paged: set[tuple[str, str]] = (
+            set()
+        )  # the lists that have a next page, by kind and version
         self._ended: set[tuple[str, str]] = set()
 
     def read(self, file: IO[bytes], limit: int = SIZE_LIMIT) -> None:
@@ -103,49 +118,57 @@ class Dump:
             raise
 
     def snapshot(self, namespaces: Collection[str], no_workloads: bool) -> ClusterSnapshot:
-        """With `no_workloads`, a namespace that has none in the dump has none."""
-        for kind, _ in sorted(self._paged - self._ended):
+        """Return what was read. With `no_workloads`, a namespace that has none here has none."""
+        if unfinished := self._paged - self._ended:
+            kind, _ = min(unfinished)
             raise DumpError(f"it has only some pages of a {kind} (metadata.continue); {_HOW}")
         if self._kinds and not any(map(_tells_of_pods, self.objects)):
-            raise DumpError(
-                f"it has no pod and no Workload, only {', '.join(sorted(self._kinds))}; {_HOW}"
-            )
-        of_pods = {o.namespace for o in self.objects if isinstance(o, Pod) and (o.group or o.gated)}
-        of_workloads = {o.namespace for o in self.objects if isinstance(o, Workload)}
-        lacking = set() if no_workloads else of_pods - of_workloads
-        unknown, lacking = lacking, lacking & set(namespaces or lacking)
+            kinds = ", ".join(sorted(self._kinds))
+            raise DumpError(f"it has no pod and no Workload, only {kinds}; {_HOW}")
+
+        pods = [found for found in self.objects if isinstance(found, Pod)]
+        workloads = [found for found in self.objects if isinstance(found, Workload)]
+        with_workloads = {workload.namespace for workload in workloads}
+        expecting = {pod.namespace for pod in pods if pod.group or pod.gated}
+        lacking = set() if no_workloads else expecting - with_workloads
+        lacking_and_asked = lacking & set(namespaces) if namespaces else lacking
+
         warnings = []
-        if lacking and of_workloads:
-            names = ", ".join(sorted(lacking))
+        if lacking_and_asked and workloads:
+            names = ", ".join(sorted(lacking_and_asked))
             warnings.append(
                 f"the dump has Workloads, but none of the namespace {names}; were they left out?"
                 " If there are none, pass --no-workloads"
             )
-        workloads = (each for each in self.objects if isinstance(each, Workload))
-        if "Pod" not in self._kinds and any(w.usage or not w.of_another_kind for w in workloads):
+        expects_pods = any(workload.usage or not workload.of_another_kind for workload in workloads)
+        if expects_pods and "Pod" not in self._kinds:
             warnings.append("the dump has Workloads but no pods; were they left out?")
-        # Pods and Workloads of one namespace at least: then both were asked for alike.
-        alike = any(isinstance(o, Pod) and o.namespace in of_workloads for o in self.objects)
+        # If some namespace has both pods and Workloads, then kubectl was asked for both.
+        has_both = any(pod.namespace in with_workloads for pod in pods)
         return ClusterSnapshot(
             self.objects,
-            frozenset(() if alike else (("workloads", each) for each in unknown)),
-            list(map(ReadWarning, warnings)),
+            frozenset() if has_both else frozenset(("workloads", name) for name in lacking),
+            [ReadWarning(text) for text in warnings],
             frozenset(self._complete()),
             self._kueue,
         )
 
     def _complete(self) -> Iterator[tuple[str, str]]:
-        """What kubectl gives all of or none of. One ClusterQueue is often saved alone."""
-        yield from [("nodes", "")] * ("Node" in self._kinds)
-        yield from [("cohorts", ""), ("clusterqueues", "")] * ("Cohort" in self._kinds)
-        yield from [("clusterqueues", "")] * (
-            sum(type(o) is ClusterQueue for o in self.objects) > 1
-        )
-        for each in self.objects:
-            if isinstance(each, Owner):
-                yield f"{each.name.partition('/')[0]}s", each.namespace
-            elif isinstance(each, LocalQueue):
-                yield "localqueues", each.namespace
+        """Yield the lists of which kubectl gives either all or nothing."""
+        if "Node" in self._kinds:
+            yield "nodes", ALL_NAMESPACES
+        if "Cohort" in self._kinds:
+            yield "cohorts", ALL_NAMESPACES
+        # One ClusterQueue is often saved alone.
+        cluster_queues = sum(isinstance(found, ClusterQueue) for found in self.objects)
+        if "Cohort" in self._kinds or cluster_queues > 1:
+            yield "clusterqueues", ALL_NAMESPACES
+        for found in self.objects:
+            if isinstance(found, Owner):
+                kind, _, _ = found.name.partition("/")
+                yield f"{kind}s", found.namespace
+            elif isinstance(found, LocalQueue):
+                yield "localqueues", found.namespace
 
     def _read(self, text: str) -> None:
         try:
@@ -171,32 +194,38 @@ class Dump:
         else:
             head = parsing.decode(value, _Head)
         # The items of the API server's own lists have no kind.
-        kind = _spelled(head.kind or (within.kind or "").removesuffix("List"))
+        kind = _canonical_kind(head.kind or (within.kind or "").removesuffix("List"))
         if cause := _unusable(head, kind):
             raise DumpError(f"{cause}; {_HOW}")
         if kind.endswith("List"):
-            if bytes(head.metadata).startswith(b"{"):
-                page = parsing.decode(head.metadata, _Page)
-                (self._paged if page.next_page else self._ended).add((kind, str(page.version)))
-            for item in head.items or ():
-                self._add(item, replace(head, kind=kind))
+            self._add_list(replace(head, kind=kind))
             return
         self._kinds.add(kind)
-        api_group = (head.api_version or within.api_version).rpartition("/")[0].lower()
+        api_group, _, _ = (head.api_version or within.api_version).lower().rpartition("/")
         # An object of another API can share the kind's name, as a Workload does from 1.35.
-        if kind in _APIS and api_group in ("", *_APIS[kind]) and (found := _object(value, kind)):
-            if not found.name:
-                cause = "it is a manifest, as with generateName, and not what the cluster holds"
-                raise DumpError(f"a {kind} has no name, so {cause}; {_HOW}")
-            self.objects.append(found)
-            if isinstance(found, Owner) and (found.namespace, found.name) == self._kueue_deployment:
-                self._kueue = deployment.decode(value).version
+        if kind not in _APIS or api_group not in ("", *_APIS[kind]):
+            return
+        found = _object(value, kind)
+        if not found.name:
+            cause = "it is a manifest, as with generateName, and not what the cluster holds"
+            raise DumpError(f"a {kind} has no name, so {cause}; {_HOW}")
+        self.objects.append(found)
+        if isinstance(found, Owner) and (found.namespace, found.name) == self._kueue_deployment:
+            self._kueue = deployment.decode(value).version
+
+    def _add_list(self, head: _Head) -> None:
+        if bytes(head.metadata).startswith(b"{"):
+            page = parsing.decode(head.metadata, _Page)
+            lists = self._paged if page.next_page else self._ended
+            lists.add((head.kind or "", str(page.version)))
+        for item in head.items or ():
+            self._add(item, head)
 
 
-def _spelled(kind: str) -> str:
-    """As the server spells it, from any spelling that kubectl takes."""
+def _canonical_kind(kind: str) -> str:
+    """Return the server's name for a kind, from any form that kubectl takes."""
     if kind.lower().endswith("list"):
-        return f"{_spelled(kind[:-4])}List"
+        return f"{_canonical_kind(kind[: -len('list')])}List"
     return _BY_LOWER_CASE.get(kind.lower().removesuffix("s"), kind)
 
 
@@ -223,7 +252,10 @@ def _tells_of_pods(found: AnyObject) -> bool:
 def _text(file: IO[bytes], limit: int) -> str:
     data = bytearray()
     too_large = os.fstat(file.fileno()).st_size > limit  # a pipe has no size, and must be read
-    while not too_large and (chunk := file.read(_CHUNK)):
+    while not too_large:
+        chunk = file.read(_CHUNK)
+        if not chunk:
+            break
         # No object is this long, so an endless stream of anything else ends here.
         if len(chunk) == _CHUNK and not re.search(rb"m\0?e\0?t\0?a\0?d\0?a\0?t\0?a", chunk):
             raise DumpError(f"it has {_CHUNK >> 20} MiB with no Kubernetes object; {_HOW}")
@@ -254,59 +286,46 @@ def _documents(text: str) -> list[Raw]:
     return [Raw(msgspec.json.encode(document)) for document in documents if document is not None]
 
 
-def _object(value: Raw, kind: str) -> AnyObject | None:
-    """No server writes a field with the wrong type. Skipping such an object would mislead."""
+def _object(value: Raw, kind: str) -> AnyObject:
+    """Decode an object. A field of the wrong type is an error, since skipping it would mislead."""
     try:
-        found = _decoded(value, kind)
-        if found is None:
-            parsing.decode(value, _SHAPES.get(kind, wire.PodMaker))
+        _, found = _DECODERS[kind](value)
+        if found is None:  # decode it again, for the error
+            parsing.decode(value, _SHAPES.get(kind, wire.PodController))
+        elif isinstance(found, Pod):
+            _insist_on_a_whole_pod(found, value)
+        elif isinstance(found, Workload):
+            _insist_on_a_whole_workload(found, value)
         problem = getattr(found, "complaint", "").removeprefix("it cannot be read: ")
     except msgspec.ValidationError as error:
-        found, problem = None, str(error)
+        found = None
+        problem = str(error)
     if found is None or problem.startswith("Expected `"):
-        it = parsing.identity_of(value)
-        about = f"the {kind} {it.namespace}{it.namespace and '/'}{it.name}"
-        raise DumpError(f"{about} has a field of the wrong type: {problem}; correct it, or {_HOW}")
+        identity = parsing.identity_of(value)
+        name = "/".join(filter(None, (identity.namespace, identity.name)))
+        raise DumpError(
+            f"the {kind} {name} has a field of the wrong type: {problem}; correct it, or {_HOW}"
+        )
     return found
 
 
-def _decoded(value: Raw, kind: str) -> AnyObject | None:
-    match kind:
-        case "Pod":
-            return _whole_pod(value)
-        case "Workload":
-            return _whole_workload(value)
-        case "Namespace":
-            return decode.labelled_namespace(value)[1]
-        case "Node":
-            return decode.node(value)[1]
-        case "Event":
-            return decode.pod_event(value)[1]
-        case "Deployment" | "ReplicaSet" | "StatefulSet":
-            return decode.owner(kind.lower(), value)[1]
-    return queues.decode(kind, value)[1]
+def _insist_on_a_whole_pod(pod: Pod, value: Raw) -> None:
+    # A pod with no spec would pass for a pod that has no node, and that would release it.
+    if not pod.name or not (pod.has_finalizer or pod.group or pod.complaint):
+        return
+    whole = parsing.decode(value, _Whole)
+    for part, needed in (("spec", "containers"), ("status", "phase")):
+        content = getattr(whole, part)
+        if not getattr(content, needed, None):
+            lacks = f"{part}.{needed}" if isinstance(content, Struct) else part
+            about = f"the pod {pod.namespace}/{pod.name} has no `{lacks}`"
+            raise DumpError(f"{about}, so it is a manifest, or was cut short; {_HOW}")
 
 
-def _whole_pod(value: Raw) -> AnyObject | None:
-    """A pod with no spec would pass for one that has no node, and that releases it."""
-    pod = decode.pod(value, keep_all=True)[1]
-    if pod and pod.name and (pod.has_finalizer or pod.group or pod.complaint):
-        whole = parsing.decode(value, _Whole)
-        for part, needed in (("spec", "containers"), ("status", "phase")):
-            found = getattr(whole, part)
-            if not getattr(found, needed, None):
-                lacks = f"{part}.{needed}" if isinstance(found, Struct) else part
-                about = f"the pod {pod.namespace}/{pod.name} has no `{lacks}`"
-                raise DumpError(f"{about}, so it is a manifest, or was cut short; {_HOW}")
-    return pod
-
-
-def _whole_workload(value: Raw) -> AnyObject:
-    workload = decode.workload(value, whole=True)[1]
+def _insist_on_a_whole_workload(workload: Workload, value: Raw) -> None:
     if workload.name and not parsing.decode(value, _Whole).spec:
         about = f"the Workload {workload.namespace}/{workload.name} has no `spec`"
         raise DumpError(f"{about}, so it is cut short or has only its metadata; {_HOW}")
-    return workload
 
 
 def _problem(error: yaml.YAMLError, text: str) -> str:

@@ -1,5 +1,7 @@
 """Reads how a pod or one of its containers last failed. Only `explain` shows that."""
 
+from typing import NamedTuple
+
 from msgspec import Raw, Struct, field
 
 from podfinalizer.kube import parsing
@@ -41,26 +43,35 @@ class _Pod(Struct):
     status: _Status = field(default_factory=_Status)
 
 
-def last_failure(source: Raw | bytes) -> tuple[str, str]:
-    """In words; and the node that Kueue had assigned, if Kueue failed the pod over that node."""
+class Failure(NamedTuple):
+    text: str = ""
+    bad_node: str = ""  # the node that Kueue had assigned, if Kueue failed the pod because of it
+
+
+def last_failure(source: Raw | bytes) -> Failure:
     pod = parsing.decode(source, _Pod)
-    spec, status = pod.spec, pod.status
+    status = pod.status
     if by_kueue := conditions.find(status.conditions, "TerminatedByKueue", "True"):
-        node = spec.node_name or (spec.node_selector or {}).get("kubernetes.io/hostname", "")
-        return _words(by_kueue.type, by_kueue.reason, by_kueue.message), clipped(node)
+        selected = (pod.spec.node_selector or {}).get("kubernetes.io/hostname", "")
+        text = _words(by_kueue.type, by_kueue.reason, by_kueue.message)
+        return Failure(text, clipped(pod.spec.node_name or selected))
     if status.reason:  # such as Evicted, or DeadlineExceeded
-        return _words(status.reason, status.message), ""
+        return Failure(_words(status.reason, status.message))
     if disrupted := conditions.find(status.conditions, "DisruptionTarget", "True"):
-        return _words(disrupted.reason, disrupted.message), ""
-    for each in (*(status.init_container_statuses or ()), *(status.container_statuses or ())):
-        ended = next(
-            filter(None, (it and it.terminated for it in (each.state, each.last_state))), None
-        )
+        return Failure(_words(disrupted.reason, disrupted.message))
+    for container in (*(status.init_container_statuses or ()), *(status.container_statuses or ())):
+        ended = _last_end(container)
         if ended and ended.exit_code:
-            return _words(
-                f"container {each.name}", ended.reason, f"exit code {ended.exit_code}"
-            ), ""
-    return "", ""
+            code = f"exit code {ended.exit_code}"
+            return Failure(_words(f"container {container.name}", ended.reason, code))
+    return Failure()
+
+
+def _last_end(container: _Container) -> _Terminated | None:
+    for state in (container.state, container.last_state):
+        if state and state.terminated:
+            return state.terminated
+    return None
 
 
 def _words(*parts: str | None) -> str:

@@ -1,4 +1,4 @@
-"""Direct reads, and for how long a release may rest on their answers."""
+"""Direct reads, and for how long a release may depend on their answers."""
 
 from collections.abc import Callable, Iterable
 from typing import Protocol
@@ -13,7 +13,7 @@ LIFETIME = 10.0
 
 
 class Reader(Protocol):
-    """Reads past every cache. None is proof of absence, and any doubt is an ApiError."""
+    """Reads from the API server, and from no cache. None is proof of absence; any doubt raises."""
 
     def read_workload(self, key: GroupKey) -> Workload | None: ...
     def read_namespace(self, name: str) -> Namespace | None: ...
@@ -24,12 +24,13 @@ class Reader(Protocol):
 
 
 def good_until(asked_at: float, answered_at: float) -> float:
-    """A slow answer is good for a while too, or a slow server would stop every release."""
+    """Return when an answer expires."""
+    # A slow answer is good for a while too, or a slow server would stop every release.
     return max(asked_at + LIFETIME, answered_at + LIFETIME / 2)
 
 
 def is_still_held(reader: Reader, pod: Pod) -> bool:
-    """Whether the pod still has the finalizer, and is still live if it was."""
+    """Return True if the pod still has the finalizer, and is still live if it was."""
     found = reader.read_pod(pod.namespace, pod.name)
     if found is None or found.uid != pod.uid:
         return False

@@ -1,6 +1,5 @@
-"""Decodes Kueue's queues and flavors. Only diagnoses rest on them, and no release."""
+"""Decodes Kueue's queues and flavors. No release depends on them."""
 
-from collections.abc import Collection, Iterator
 from datetime import datetime
 from decimal import Decimal
 from itertools import product
@@ -25,7 +24,7 @@ from podfinalizer.objects.queues import (
     QueueObject,
     ResourceGroup,
 )
-from podfinalizer.objects.templates import Requirement, Taint, Toleration
+from podfinalizer.objects.templates import Taint, Toleration
 
 KINDS = ("LocalQueue", "ClusterQueue", "Cohort", "ResourceFlavor")
 _Quantity = str | int | float | None
@@ -103,86 +102,102 @@ class _Queue(Struct):
 
 
 def decode(kind: str, source: Raw | bytes) -> tuple[Identity, QueueObject]:
-    """Raises ValueError: half of a queue would prove things that are not so."""
+    """Read one of KINDS. A bad field raises ValueError, since half a queue would mislead."""
     raw = parsing.decode(source, _Queue)
-    meta, spec, status = raw.metadata, raw.spec, raw.status
-    stop_policy = "" if spec.stop_policy == "None" else spec.stop_policy or ""
+    meta = raw.metadata
+    spec = raw.spec
     if kind == "LocalQueue":
-        where = meta.namespace or "default"
-        return meta, LocalQueue(where, meta.name, spec.cluster_queue, stop_policy, _active(status))
-    if kind == "ResourceFlavor":
-        placement = spec.node_labels or {}, spec.node_taints or (), spec.tolerations or ()
-        return meta, Flavor(meta.name, *placement, has_topology=bool(spec.topology_name))
-    groups = [_every_slot(each.flavors) for each in spec.resource_groups or ()]
-    quotas = {
-        slot: FlavorQuota(
-            _amount(it.nominal_quota or 0), _amount(it.borrowing_limit), _amount(it.lending_limit)
+        namespace = meta.namespace or "default"
+        return meta, LocalQueue(
+            namespace, meta.name, spec.cluster_queue, _stop_policy(spec), _active(raw.status)
         )
-        for group in groups
-        for slot, it in group.items()
-    }
-    writes = (each.time.timestamp() for each in meta.managed_fields or () if each.time)
-    changed_at = max(writes, default=None)
+    if kind == "ResourceFlavor":
+        return meta, Flavor(
+            meta.name,
+            labels=spec.node_labels or {},
+            taints=spec.node_taints or (),
+            tolerations=spec.tolerations or (),
+            has_topology=bool(spec.topology_name),
+        )
     if kind == "Cohort":
-        return meta, Cohort(meta.name, spec.parent_name, quotas, changed_at)
-    return meta, ClusterQueue(
-        meta.name,
+        return meta, Cohort(meta.name, spec.parent_name, _quotas(spec), _changed_at(meta))
+    return meta, _cluster_queue(raw)
+
+
+def _cluster_queue(raw: _Queue) -> ClusterQueue:
+    spec = raw.spec
+    preemption = spec.preemption or _Preemption()
+    fungibility = spec.flavor_fungibility or _Fungibility()
+    reserved = _by_flavor_and_resource(raw.status.flavors_reservation)
+    return ClusterQueue(
+        raw.metadata.name,
         cohort=spec.cohort_name or spec.cohort,
-        stop_policy=stop_policy,
-        active=_active(status),
+        stop_policy=_stop_policy(spec),
+        active=_active(raw.status),
         strict=spec.queueing_strategy == "StrictFIFO",
         by_usage=(spec.admission_scope or _Scope()).admission_mode.startswith("UsageBased"),
-        avoids_borrowing=(spec.flavor_fungibility or _Fungibility()).when_can_borrow
-        == "TryNextFlavor",
-        namespaces=_requirements(spec.namespace_selector),
-        preemption=_preemption(spec.preemption or _Preemption()),
-        groups=tuple(map(_group, groups)),
-        quotas=quotas,
-        reserved={slot: _amount(it.total or 0) for slot, it in _slots(status.flavors_reservation)},
-        pending=status.pending_workloads,
-        changed_at=changed_at,
+        avoids_borrowing=fungibility.when_can_borrow == "TryNextFlavor",
+        namespaces=spec.namespace_selector.requirements() if spec.namespace_selector else None,
+        preemption=Preemption(
+            preemption.within_cluster_queue,
+            preemption.reclaim_within_cohort,
+            (preemption.borrow_within_cohort or _Policy()).policy,
+        ),
+        groups=tuple(map(_resource_group, spec.resource_groups or ())),
+        quotas=_quotas(spec),
+        reserved={key: _amount(amounts.total or 0) for key, amounts in reserved.items()},
+        pending=raw.status.pending_workloads,
+        changed_at=_changed_at(raw.metadata),
     )
 
 
-def _requirements(selector: Selector | None) -> tuple[Requirement, ...] | None:
-    return None if selector is None else selector.requirements()
+def _resource_group(group: _ResourceGroup) -> ResourceGroup:
+    given = _by_flavor_and_resource(group.flavors)
+    resources = dict.fromkeys(key.resource for key in given)
+    flavors = dict.fromkeys(key.flavor for key in given)
+    return ResourceGroup(tuple(resources), tuple(flavors))
 
 
-def _preemption(it: _Preemption) -> Preemption:
-    while_borrowing = (it.borrow_within_cohort or _Policy()).policy
-    return Preemption(it.within_cluster_queue, it.reclaim_within_cohort, while_borrowing)
+def _quotas(spec: _Spec) -> dict[FlavorResource, FlavorQuota]:
+    quotas = {}
+    for group in spec.resource_groups or ():
+        given = _by_flavor_and_resource(group.flavors)
+        names = _resource_group(group)
+        # Kueue has each flavor of a group list the same resources. One that is left out is 0.
+        for flavor, resource in product(names.flavors, names.resources):
+            key = FlavorResource(flavor, resource)
+            amounts = given.get(key, _Amounts())
+            quotas[key] = FlavorQuota(
+                _amount(amounts.nominal_quota or 0),
+                _amount(amounts.borrowing_limit),
+                _amount(amounts.lending_limit),
+            )
+    return quotas
 
 
-def _every_slot(flavors: tuple[_Flavor, ...] | None) -> dict[FlavorResource, _Amounts]:
-    """Kueue has each flavor of a group list the same resources. One that is left out is 0."""
-    given = dict(_slots(flavors))
+def _by_flavor_and_resource(flavors: tuple[_Flavor, ...] | None) -> dict[FlavorResource, _Amounts]:
     return {
-        FlavorResource(f, r): given.get(FlavorResource(f, r), _Amounts())
-        for f, r in product(*_names(given))
+        FlavorResource(flavor.name, resource.name): resource
+        for flavor in flavors or ()
+        for resource in flavor.resources or ()
     }
-
-
-def _names(slots: Collection[FlavorResource]) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The flavors and the resources, in their order."""
-    return tuple({flavor: 0 for flavor, _ in slots}), tuple({name: 0 for _, name in slots})
-
-
-def _group(slots: dict[FlavorResource, _Amounts]) -> ResourceGroup:
-    flavors, resources = _names(slots)
-    return ResourceGroup(resources, flavors)
-
-
-def _slots(flavors: tuple[_Flavor, ...] | None) -> Iterator[tuple[FlavorResource, _Amounts]]:
-    return (
-        (FlavorResource(f.name, each.name), each)
-        for f in flavors or ()
-        for each in f.resources or ()
-    )
 
 
 def _amount(value: _Quantity) -> Decimal:
     return UNLIMITED if value is None else quota.bounded(quota.parse(str(value)))
 
 
+def _stop_policy(spec: _Spec) -> str:
+    return "" if spec.stop_policy in (None, "None") else spec.stop_policy
+
+
+def _changed_at(meta: _Metadata) -> float | None:
+    writes = (write.time.timestamp() for write in meta.managed_fields or () if write.time)
+    return max(writes, default=None)
+
+
 def _active(status: _Status) -> Condition | None:
-    return next((conditions.kept(c) for c in status.conditions or () if c.type == "Active"), None)
+    for condition in status.conditions or ():
+        if condition.type == "Active":
+            return conditions.kept(condition)
+    return None

@@ -1,7 +1,7 @@
 """Reads from the scheduler's message why a Workload got no flavor.
 
-The dry run falls back on this where the objects are not at hand. The message can be old, and names
-only the flavors that the last pass tried.
+The simulation falls back on this where the objects are not at hand. The message can be old, and
+names only the flavors that the last pass tried.
 """
 
 import re
@@ -30,17 +30,16 @@ _MOST = 64
 
 @lru_cache(maxsize=256)
 def refusals(message: str) -> tuple[Refusal, ...]:
-    """Only if some reason is not that quota is in use."""
+    """Return the reasons in a message. There are none if it says only that quota is in use."""
     if "doesn't match ClusterQueue selector" in message:
         return (Refusal("selector"),)
     if _INVALID.search(message):
         return (Refusal("invalid"),)
-    _, *parts = POD_SET.split(message)
-    found = [
-        Refusal(kind, role, **{key: text for key, text in match.groupdict().items() if text})
-        for role, reasons in zip(parts[::2], parts[1::2], strict=True)
-        for kind, pattern in _PATTERNS.items()
-        for match in pattern.finditer(reasons)
-    ]
-    lasts = any(each.kind != "busy" for each in found)
+    _, *parts = POD_SET.split(message)  # each role's name, and then its reasons
+    found = []
+    for role, reasons in zip(parts[::2], parts[1::2], strict=True):
+        for kind, pattern in _PATTERNS.items():
+            for match in pattern.finditer(reasons):
+                found.append(Refusal(kind, role, **match.groupdict(default="")))
+    lasts = any(refusal.kind != "busy" for refusal in found)
     return tuple(found) if lasts and len(found) <= _MOST else ()

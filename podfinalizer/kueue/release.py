@@ -14,7 +14,7 @@ log = structlog.get_logger()
 
 
 def write(cluster: Cluster, release: Release, send_by: float, dry_run: bool) -> bool:
-    """Sends the patch and logs it. False if the pod had vanished. Raises ApiError."""
+    """Send the patch and log it. Return False if the pod had vanished. Raises ApiError."""
     try:
         found = dry_run or cluster.release(release.pod, send_by=send_by)
     except BaseException as error:
@@ -28,7 +28,7 @@ def write(cluster: Cluster, release: Release, send_by: float, dry_run: bool) -> 
 
 
 def record_failure(release: Release, error: BaseException | None) -> None:
-    """Logs a patch with no known success. Unlike a warning, this line is never held back.
+    """Log a patch with no known success. Unlike a warning, this line is never held back.
 
     `error` is None if the answer is still awaited.
     """
@@ -44,13 +44,14 @@ def record_failure(release: Release, error: BaseException | None) -> None:
         **about(release.pod),
         rule=release.rule,
         last_owner=release.last_owner,
-        code=api_error and api_error.code,
-        cause=api_error and api_error.message,
+        code=api_error.code if api_error else None,
+        cause=api_error.message if api_error else None,
     )
 
 
 def record(cluster: Cluster, release: Release, dry_run: bool = False) -> None:
-    pod, workload = release.pod, release.workload
+    pod = release.pod
+    workload = release.workload
     stuck = stuck_for(pod, cluster.api.server_time())
     log.info(
         "would release" if dry_run else "released",
@@ -60,9 +61,9 @@ def record(cluster: Cluster, release: Release, dry_run: bool = False) -> None:
         phase=pod.phase or None,
         eviction=_eviction(release),
         stuck_seconds=None if stuck is None else int(stuck),
-        workload_uid=workload and workload.uid,
-        cluster_queue=(workload and workload.cluster_queue) or None,
-        local_queue=(workload and workload.queue) or None,
+        workload_uid=workload.uid if workload else None,
+        cluster_queue=(workload.cluster_queue or None) if workload else None,
+        local_queue=(workload.queue or None) if workload else None,
         user=release.user or None,
         **({"cost": LAST_OWNER_COST} if release.last_owner else {}),
     )
@@ -73,7 +74,10 @@ def about(pod: Pod) -> dict[str, str]:
 
 
 def _eviction(release: Release) -> str | None:
-    pod, workload = release.pod, release.workload
+    pod = release.pod
+    workload = release.workload
     if pod.marked_evicted:
         return pod.termination_reason
-    return (workload and workload.eviction) or ("EvictionByEvictionAPI" if pod.drained else None)
+    if workload and workload.eviction:
+        return workload.eviction
+    return "EvictionByEvictionAPI" if pod.drained else None

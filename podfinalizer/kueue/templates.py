@@ -1,6 +1,5 @@
 """Decodes a Workload's pod templates, which only `explain` reads."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from typing import Any
@@ -25,8 +24,9 @@ class Selector(Struct, rename="camel"):
     match_expressions: tuple[Requirement, ...] | None = None
 
     def requirements(self) -> tuple[Requirement, ...]:
-        exact = sorted((self.match_labels or {}).items())
-        return *(Requirement(k, "In", (v,)) for k, v in exact), *(self.match_expressions or ())
+        labels = sorted((self.match_labels or {}).items())
+        exact = [Requirement(key, "In", (value,)) for key, value in labels]
+        return (*exact, *(self.match_expressions or ()))
 
 
 class _Resources(Struct):
@@ -68,24 +68,30 @@ class _Template(Struct):
 
 
 def templates(spec: wire.WorkloadSpec, reclaimed: Mapping[str, int]) -> Iterator[Template]:
-    """Raises ValueError."""
-    for each in spec.pod_sets or ():
-        pod, topology = _pod_spec(each.template), _topology(each.topology_request)
-        size = 1 if (size := wire.count(each.count)) is None else size
-        count = max(0, size - reclaimed.get(each.name, 0))
-        affinity = pod and pod.affinity and pod.affinity.node_affinity
-        terms = affinity and affinity.required and affinity.required.node_selector_terms
+    """Yield a Template for each role. Raises ValueError."""
+    for pod_set in spec.pod_sets or ():
+        pod = _pod_spec(pod_set.template)
+        topology = _topology(pod_set.topology_request)
+        size = wire.count(pod_set.count)
+        count = max(0, (1 if size is None else size) - reclaimed.get(pod_set.name, 0))
         yield Template(
-            clipped(each.name),
+            clipped(pod_set.name),
             count,
-            least=min(count, wire.count(each.min_count) or count),
+            least=min(count, wire.count(pod_set.min_count) or count),
             requests=tuple(sorted(_requests(pod).items())) if pod else None,
-            tolerations=(pod and pod.tolerations) or (),
+            tolerations=(pod.tolerations or ()) if pod else (),
             selector=Selector(pod.node_selector if pod else None).requirements(),
-            affinity=tuple(term.requirements() for term in terms or ()),
+            affinity=tuple(term.requirements() for term in _required_terms(pod)),
             wants_topology=not _ASKS_FOR_TOPOLOGY.isdisjoint(topology),
             set_group=str(topology.get("podSetGroupName", "")),
         )
+
+
+def _required_terms(pod: _PodSpec | None) -> tuple[Selector, ...]:
+    affinity = pod.affinity.node_affinity if pod and pod.affinity else None
+    if affinity is None or affinity.required is None:
+        return ()
+    return affinity.required.node_selector_terms or ()
 
 
 def _pod_spec(template: Raw) -> _PodSpec | None:
@@ -101,22 +107,28 @@ def _is_given(value: Raw) -> bool:
 
 
 def _requests(pod: _PodSpec) -> _Amounts:
-    """Init containers run one at a time, beside the sidecars that were started before them."""
+    """Add up what one pod asks for, as Kubernetes does."""
+    # Init containers run one at a time, beside the sidecars that were started before them.
     sidecars: _Amounts = {}
     peaks = []
-    for each in pod.init_containers or ():
-        peaks.append(_sum(sidecars, _asked(each.resources)))
-        sidecars = peaks[-1] if each.restart_policy == "Always" else sidecars
-    most = _sum(sidecars, *(_asked(each.resources) for each in pod.containers or ()))
+    for container in pod.init_containers or ():
+        peak = _sum(sidecars, _asked(container.resources))
+        peaks.append(peak)
+        if container.restart_policy == "Always":
+            sidecars = peak
+    most = _sum(sidecars, *(_asked(container.resources) for container in pod.containers or ()))
     for peak in peaks:
-        most |= {name: max(amount, most.get(name, amount)) for name, amount in peak.items()}
+        for name, amount in peak.items():
+            most[name] = max(amount, most.get(name, amount))
     of_the_pod = _parsed((pod.resources or _Resources()).requests)
     return _sum(most | of_the_pod, _parsed(pod.overhead))
 
 
 def _asked(resources: _Resources | None) -> _Amounts:
-    """A limit stands for a request that is left out."""
-    return _parsed(resources.limits) | _parsed(resources.requests) if resources else {}
+    if resources is None:
+        return {}
+    # A limit stands for a request that is left out.
+    return _parsed(resources.limits) | _parsed(resources.requests)
 
 
 def _parsed(quantities: dict[str, Any] | None) -> _Amounts:
@@ -125,7 +137,8 @@ def _parsed(quantities: dict[str, Any] | None) -> _Amounts:
 
 
 def _sum(*parts: _Amounts) -> _Amounts:
-    sums: Any = Counter()
-    for each in parts:
-        sums.update(each)
-    return dict(sums)
+    sums: _Amounts = {}
+    for part in parts:
+        for name, amount in part.items():
+            sums[name] = sums.get(name, Decimal()) + amount
+    return sums

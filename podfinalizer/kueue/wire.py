@@ -43,9 +43,14 @@ class Owner(Struct, rename="camel", gc=False):
     uid: str = ""
     controller: bool | None = None
 
+    @property
+    def api_group(self) -> str:
+        group, _, _ = self.api_version.rpartition("/")
+        return group
+
 
 class Membership(Identity, gc=False):
-    """As much as places a pod in its group."""
+    """The metadata that places a pod in its group."""
 
     uid: str = ""
     labels: Labels | None = None
@@ -112,9 +117,10 @@ class Count(Named, gc=False):
 
 
 def count(value: object) -> int | None:
-    """None if it is no count. A person who edits a dump may have put it in quotes."""
-    number = int(value) if type(value) is str and value.isdecimal() and len(value) < 11 else value
-    return number if type(number) is int and 0 <= number < 2**31 else None
+    """Return a count, or None if the value is no count."""
+    if type(value) is str and value.isdecimal() and len(value) < 11:
+        value = int(value)  # a person who edits a dump may have put the number in quotes
+    return value if type(value) is int and 0 <= value < 2**31 else None
 
 
 class PodSet(Count, rename="camel", gc=False):
@@ -222,7 +228,7 @@ class Conditions(Struct, gc=False):
     conditions: tuple[Condition, ...] | None = None
 
 
-class PodMaker(Struct, gc=False):
+class PodController(Struct, gc=False):
     """A Deployment, a ReplicaSet or a StatefulSet."""
 
     metadata: OwnerMetadata
@@ -240,7 +246,7 @@ class Source(Struct, gc=False):
 
 
 class Event(Struct, rename="camel", gc=False):
-    """In either API group's spelling."""
+    """An Event of the core API or of events.k8s.io, which name their fields differently."""
 
     metadata: Identity
     involved_object: Owner | None = None

@@ -6,7 +6,7 @@ as `=` for YAML 1.1 types. This builds from the parser's events instead, with JS
 
 import re
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -17,58 +17,91 @@ _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
 def documents(text: str, shrink_item: Callable[[Any], Any]) -> Iterator[Any]:
-    """Each document, with each entry of its `items` passed through `shrink_item` as it is read."""
-    next_event = yaml.CBaseLoader(text).get_event
-    anchors: dict[str, tuple[Any, int]] = {}  # a value, and its length with its aliases expanded
-    expanded = 0
+    """Yield each document. Each entry of its `items` goes through `shrink_item` as it is read."""
+    builder = _Builder(text, shrink_item)
+    while event := builder.next_event():
+        if isinstance(event, yaml.DocumentStartEvent):
+            yield builder.build(builder.next_event(), depth=0)
 
-    def build(event: Any, depth: int, each: Callable[[Any], Any] | None = None) -> Any:
-        nonlocal expanded
+
+class _Anchored(NamedTuple):
+    value: Any
+    length: int  # of its text, with its aliases expanded
+
+
+class _Builder:
+    def __init__(self, text: str, shrink_item: Callable[[Any], Any]) -> None:
+        self.next_event: Callable[[], Any] = yaml.CBaseLoader(text).get_event
+        self._shrink_item = shrink_item
+        self._anchors: dict[str, _Anchored] = {}
+        self._expanded = 0  # how many characters the aliases have added
+        self._most_expanded = max(_LEAST_EXPANSION, len(text))
+
+    def build(self, event: Any, depth: int, is_items: bool = False) -> Any:
+        """Return the value that begins with this event."""
+        if isinstance(event, yaml.AliasEvent):
+            return self._expand(event)
+        start = event.start_mark.index + self._expanded
         value: Any
-        top = depth == 0
-        start = event.start_mark.index + expanded
-        inner = event
+        last_event: Any
         if isinstance(event, yaml.ScalarEvent):
             value = event.value if event.style else _plain(event.value)
-        elif isinstance(event, yaml.CollectionStartEvent) and depth > _DEEPEST:
-            value, unclosed = None, 1  # no field that is read lies this deep
-            while unclosed:
-                inner = next_event()
-                unclosed += isinstance(inner, yaml.CollectionStartEvent)
-                unclosed -= isinstance(inner, yaml.CollectionEndEvent)
+            last_event = event
+        elif depth > _DEEPEST:  # no field that is read lies this deep
+            value = None
+            last_event = self._skip_collection()
         elif isinstance(event, yaml.MappingStartEvent):
-            value = {}
-            while not isinstance(inner := next_event(), yaml.MappingEndEvent):
-                if not isinstance(inner, yaml.ScalarEvent):
-                    raise _error("a key is not text", inner)
-                key = inner.value
-                if key in value and top:
-                    raise _error(f"{key} comes twice: put a line `---` between dumps", inner)
-                value[key] = build(
-                    next_event(), depth + 1, each=shrink_item if top and key == "items" else None
-                )
-            if isinstance(value.get("<<"), dict):
-                value = value.pop("<<") | value
-        elif isinstance(event, yaml.SequenceStartEvent):
-            value = []
-            while not isinstance(inner := next_event(), yaml.SequenceEndEvent):
-                entry = build(inner, depth + 1)
-                value.append(each(entry) if each else entry)
-        elif event.anchor in anchors:
-            value, length = anchors[event.anchor]
-            expanded += length
-            if expanded > max(_LEAST_EXPANSION, len(text)):
-                raise _error("aliases repeat too much", event)
-            return value
+            value, last_event = self._mapping(depth)
         else:
-            raise _error("an alias has no anchor", event)
+            value, last_event = self._sequence(depth, is_items)
         if event.anchor:
-            anchors[event.anchor] = value, inner.end_mark.index + expanded - start
+            length = last_event.end_mark.index + self._expanded - start
+            self._anchors[event.anchor] = _Anchored(value, length)
         return value
 
-    while event := next_event():
-        if isinstance(event, yaml.DocumentStartEvent):
-            yield build(next_event(), depth=0)
+    def _mapping(self, depth: int) -> tuple[dict[str, Any], Any]:
+        mapping: dict[str, Any] = {}
+        while True:
+            event = self.next_event()
+            if isinstance(event, yaml.MappingEndEvent):
+                break
+            if not isinstance(event, yaml.ScalarEvent):
+                raise _error("a key is not text", event)
+            key = event.value
+            if depth == 0 and key in mapping:
+                raise _error(f"{key} comes twice: put a line `---` between dumps", event)
+            mapping[key] = self.build(self.next_event(), depth + 1, depth == 0 and key == "items")
+        if isinstance(mapping.get("<<"), dict):
+            mapping = mapping.pop("<<") | mapping
+        return mapping, event
+
+    def _sequence(self, depth: int, is_items: bool) -> tuple[list[Any], Any]:
+        entries: list[Any] = []
+        while True:
+            event = self.next_event()
+            if isinstance(event, yaml.SequenceEndEvent):
+                return entries, event
+            entry = self.build(event, depth + 1)
+            entries.append(self._shrink_item(entry) if is_items else entry)
+
+    def _skip_collection(self) -> Any:
+        unclosed = 1
+        while unclosed:
+            event = self.next_event()
+            if isinstance(event, yaml.CollectionStartEvent):
+                unclosed += 1
+            elif isinstance(event, yaml.CollectionEndEvent):
+                unclosed -= 1
+        return event
+
+    def _expand(self, alias: Any) -> Any:
+        if alias.anchor not in self._anchors:
+            raise _error("an alias has no anchor", alias)
+        anchored = self._anchors[alias.anchor]
+        self._expanded += anchored.length
+        if self._expanded > self._most_expanded:
+            raise _error("aliases repeat too much", alias)
+        return anchored.value
 
 
 def _plain(text: str) -> object:

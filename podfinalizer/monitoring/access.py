@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import cache
+from typing import NamedTuple
 
 from podfinalizer.kube import identity
 from podfinalizer.kube.api import Api
@@ -15,11 +16,20 @@ from podfinalizer.kube.errors import ApiError, log_failure
 from podfinalizer.kube.rate_limiter import RateLimiter
 
 KEPT_FOR = 60.0
-_THROUGH_AN_OUTAGE = 3600.0  # or the alerts would go blind just when the API server is away
+_THROUGH_AN_OUTAGE = 3600.0  # so that the alerts still work while the API server is away
 BETWEEN_STRANGERS = 0.2  # any pod can ask, and each review is a request under Kueue's identity
-_STRANGER_WAITS = 2.0  # for its turn, at the most
+_STRANGER_WAITS = 2.0  # the longest that an unknown token waits for its review
 _MOST_KEPT = 256
-ALLOWED, UNKNOWN, FORBIDDEN, TOO_MANY, CANNOT_TELL = 200, 401, 403, 429, 503
+ALLOWED = 200
+UNKNOWN = 401
+FORBIDDEN = 403
+TOO_MANY = 429
+CANNOT_TELL = 503
+
+
+class _Answer(NamedTuple):
+    status: int
+    given_at: float
 
 
 class Access:
@@ -28,11 +38,11 @@ class Access:
         self._strangers = RateLimiter(1 / BETWEEN_STRANGERS, time.sleep)
         self._lock = threading.Lock()
         # Both by a token's digest.
-        self._answers: dict[bytes, tuple[int, float]] = {}  # with their time
+        self._answers: dict[bytes, _Answer] = {}
         self._under_review: dict[bytes, Future[int]] = {}
 
     def status(self, authorization: str) -> int:
-        """The HTTP status for a request that has this header."""
+        """Return the HTTP status for a request that has this Authorization header."""
         scheme, _, token = authorization.strip().partition(" ")
         token = token.strip()
         if scheme.lower() != "bearer" or not token:
@@ -67,14 +77,17 @@ class Access:
             return ALLOWED if now < allowed_at + _THROUGH_AN_OUTAGE else CANNOT_TELL
 
     def _review(self, token: str) -> int:
-        if (user := identity.user_of(self._connect(), token)) is None:
+        user = identity.user_of(self._connect(), token)
+        if user is None:
             return UNKNOWN
         return ALLOWED if identity.may_get(self._connect(), user, "/metrics") else FORBIDDEN
 
     def _keep(self, digest: bytes, answer: int, now: float) -> int:
+        def oldest_refusal_first(key: bytes) -> tuple[bool, float]:
+            return self._answers[key].status == ALLOWED, self._answers[key].given_at
+
         with self._lock:
-            kept = self._answers
-            kept[digest] = answer, now
-            if len(kept) > _MOST_KEPT:  # the oldest refusal goes, so no flood evicts a scraper
-                del kept[min(kept, key=lambda it: (kept[it][0] == ALLOWED, kept[it][1]))]
+            self._answers[digest] = _Answer(answer, now)
+            if len(self._answers) > _MOST_KEPT:  # so a flood of bad tokens evicts no scraper
+                del self._answers[min(self._answers, key=oldest_refusal_first)]
         return answer

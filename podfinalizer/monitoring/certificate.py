@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 
 
 def server_context() -> ssl.SSLContext:
-    """Another process makes the key, so that this one does not keep the library in memory."""
+    """Make a certificate. Another process does that, so that this one never loads the library."""
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     pem = subprocess.check_output([sys.executable, "-P", __file__], timeout=60)
     with _as_a_file(pem) as certificate, _as_a_file(pem) as key:
@@ -20,7 +20,7 @@ def server_context() -> ssl.SSLContext:
 
 @contextlib.contextmanager
 def _as_a_file(content: bytes) -> Iterator[str]:
-    """Good for one read. `ssl` takes a key only from a file, and the root is read-only."""
+    """Yield the path of a pipe, since `ssl` takes a key only from a file and we may write none."""
     reading, writing = os.pipe()
     os.write(writing, content)
     os.close(writing)
@@ -36,7 +36,8 @@ def _key_and_certificate() -> bytes:
     from cryptography.hazmat.primitives.asymmetric import ec
     from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    key = ec.generate_private_key(ec.SECP256R1())
+    now = datetime.now(UTC)
     name = x509.Name.from_rfc4514_string("CN=podfinalizer")
     certificate = (
         x509.CertificateBuilder(issuer_name=name, subject_name=name, public_key=key.public_key())

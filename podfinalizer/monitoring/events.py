@@ -39,9 +39,9 @@ class Event(Struct, frozen=True, gc=False):
 
 
 def released(release: Release) -> Event:
-    user = f", on the word of {release.user}" if release.user else ""
+    user = f", at the request of {release.user}" if release.user else ""
     cost = f". It was the last owner: {LAST_OWNER_COST}" if release.last_owner else ""
-    note = f"Lifted {FINALIZER} by rule {release.rule}{user}{cost}"
+    note = f"Removed {FINALIZER} by rule {release.rule}{user}{cost}"
     return Event(release.pod, "Release", RELEASED, note, bool(release.last_owner))
 
 
@@ -53,7 +53,7 @@ class Recorder:
         self._backlog: queue.Queue[Event] = queue.Queue(BACKLOG)
 
     def record(self, event: Event) -> None:
-        """Never blocks."""
+        """Queue the Event, or drop it if too many wait. This never blocks."""
         try:
             self._backlog.put_nowait(event)
         except queue.Full:
@@ -87,7 +87,7 @@ class Recorder:
 
 
 def send(api: Api, event: Event) -> None:
-    """Raises ApiError."""
+    """Create the Event. Raises ApiError."""
     when = api.server_time() - (time.monotonic() - event.when)
     api.request("create", path(ROOT, event.pod.namespace, "events"), body=body(event, when))
 

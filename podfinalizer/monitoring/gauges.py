@@ -29,11 +29,14 @@ class Gauges(Collector):
     def __init__(
         self, inspector: Inspector, informers: Sequence[Informer[Any]], read: Callable[[], Readings]
     ) -> None:
-        self._inspector, self._informers, self._read = inspector, informers, read
+        self._inspector = inspector
+        self._informers = informers
+        self._read = read
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         yield from self._pods()
-        readings, now = self._read(), time.monotonic()
+        readings = self._read()
+        now = time.monotonic()
         sizes: Counter[str] = Counter()
         ages: dict[str, float] = {}
         for informer in self._informers:
@@ -53,10 +56,15 @@ class Gauges(Collector):
         sums, oldest, age = self._inspector.totals()
 
         def named(name: str, unit: int = 1) -> dict[Series, float]:
-            return {key[1:]: amount / unit for key, amount in sums.items() if key[0] == name}
+            """Return the sums of one name, by the values of their labels."""
+            found = {}
+            for (its_name, *labels), amount in sums.items():
+                if its_name == name:
+                    found[tuple(labels)] = amount / unit
+            return found
 
         held = {(reason,): 0 for reason in Hold} | named("held")
-        known = sorted(name for name, each in DIAGNOSES.items() if each.in_the_cache)
+        known = sorted(name for name, diagnosis in DIAGNOSES.items() if diagnosis.in_the_cache)
         diagnosed = {(name,): 0 for name in known} | named("diagnosed")
         yield _one("inspection_age_seconds", "How old the counts of pods and groups are.", age)
         yield _by("pods_held", "Pods that keep the finalizer.", ["reason"], held)
@@ -65,7 +73,7 @@ class Gauges(Collector):
         yield _one("oldest_stuck_pod_age_seconds", "The longest stay in Terminating.", oldest)
         meaning = "Groups in trouble, by their first diagnosis."
         yield _by("groups_in_trouble", meaning, ["namespace", "diagnosis"], named("trouble"))
-        meaning = "Quota that groups in trouble book."
+        meaning = "Quota that groups in trouble reserve."
         yield _by("stuck_quota", meaning, ["queue", "resource"], named("queue", NANO))
         by_namespace = named("namespace", NANO)
         yield _by("namespace_stuck_quota", meaning, ["namespace", "resource"], by_namespace)

@@ -29,7 +29,7 @@ from podfinalizer.objects.workloads import Workload
 from podfinalizer.scheduling.backlog import Backlog
 
 PERIOD = 5.0  # between looks at what has changed, unless a scrape asks sooner
-QUEUES_LAST = 30.0  # they are listed, and only while some group waits for quota
+QUEUES_LAST = 30.0  # the queues are listed this often, and only while some group waits for quota
 _SCRAPE_WAITS = 0.03
 _BATCH = 100
 _MOST_CHANGED = 20_000  # past that, all groups are looked at, which needs no list of them
@@ -44,9 +44,12 @@ class Inspector:
         server_clock: Callable[[], float],
         read_queues: Callable[[], Queues | None],
     ) -> None:
-        """`read_queues` gives None if they cannot be read just now."""
-        self._cache, self._policy, self._notices = cache, policy, notices
-        self._server_clock, self._read_queues = server_clock, read_queues
+        """`read_queues` returns None if the queues cannot be read just now."""
+        self._cache = cache
+        self._policy = policy
+        self._notices = notices
+        self._server_clock = server_clock
+        self._read_queues = read_queues
         # These three are under the cache's lock.
         self._totals = Totals()
         self._changed: set[GroupKey] = set()
@@ -56,7 +59,8 @@ class Inspector:
         self._assumed: object = None  # which stores were in sync, and whether Events were wanted
         self._cluster = NO_CLUSTER
         self._queues_read_at = -math.inf
-        self._asked, self._answered = threading.Event(), threading.Event()
+        self._asked = threading.Event()
+        self._answered = threading.Event()
         self._caught_up_at = time.monotonic()
         notices.look_again = self._look_again
         for scope in cache.scopes.values():
@@ -65,12 +69,13 @@ class Inspector:
             scope.namespaces.listeners.append(self._namespace_changed)
 
     def totals(self) -> tuple[Counter[Series], float, float]:
-        """The sums, the age of the oldest stuck pod, and the age of these figures."""
+        """Return the sums, the age of the oldest stuck pod, and the age of these figures."""
         self._answered.clear()
         self._asked.set()
         self._answered.wait(_SCRAPE_WAITS)
         with self._cache.lock:
-            sums, since = self._totals.sums.copy(), self._totals.stuck_since()
+            sums = self._totals.sums.copy()
+            since = self._totals.stuck_since()
         oldest = 0.0 if since is None else max(0.0, self._server_clock() - since)
         return sums, oldest, time.monotonic() - self._caught_up_at
 
@@ -81,21 +86,25 @@ class Inspector:
             self._asked.clear()
             began = time.thread_time()
             while self.step() and not stopping.is_set():
-                stopping.wait(time.thread_time() - began)  # half the time is the workers'
+                stopping.wait(time.thread_time() - began)  # leave half the time to the workers
                 began = time.thread_time()
             self._answered.set()
 
     def look_at_all(self) -> None:
-        """As when the clock has jumped."""
+        """Have every group diagnosed again, as when the clock has jumped."""
         with self._cache.lock:
-            self._all_changed, self._queues_read_at = True, -math.inf
+            self._all_changed = True
+            self._queues_read_at = -math.inf
         self._asked.set()
 
     def step(self) -> bool:
-        """Looks at some of the groups that need it. Gives whether there may be more."""
-        if not any(scope.pods.synced for scope in self._cache.scopes.values()) and len(self._cache):
+        """Look at some of the groups that need it. Return True if there may be more."""
+        has_synced_pods = any(scope.pods.synced for scope in self._cache.scopes.values())
+        if len(self._cache) and not has_synced_pods:
             return False  # half of a group would be misjudged
-        began, now, sync_changes = time.monotonic(), self._server_clock(), self._cache.sync_changes
+        began = time.monotonic()
+        now = self._server_clock()
+        sync_changes = self._cache.sync_changes
         if (WITHOUT_QUOTA,) in self._totals.sums:
             self._refresh_queues(now)
         keys = self._next_keys(now)
@@ -113,7 +122,9 @@ class Inspector:
         with self._cache.lock:
             assumed = self._cache.in_sync, self._notices.wanted()
             if self._all_changed or self._notices.has_room_again() or assumed != self._assumed:
-                self._assumed, self._all_changed, self._changed = assumed, False, set()
+                self._assumed = assumed
+                self._all_changed = False
+                self._changed = set()
                 # Of the groups that were counted, those that have gone are not in the cache.
                 gone = (key for key in self._totals.groups() if not self._cache.members(key))
                 self._walk = itertools.chain(gone, self._cache.group_keys())
@@ -150,14 +161,17 @@ class Inspector:
         if now < self._queues_read_at + QUEUES_LAST:
             return
         self._queues_read_at = now
-        if (queues := self._read_queues()) is None:
+        queues = self._read_queues()
+        if queues is None:
             return
         # What is reserved changes all the time, and decides no trouble that is reported here.
         settled = {
             name: replace(queue, reserved={}, pending=None, changed_at=None)
             for name, queue in queues.cluster.items()
         }
-        cohorts = {name: replace(each, changed_at=None) for name, each in queues.cohorts.items()}
+        cohorts = {
+            name: replace(cohort, changed_at=None) for name, cohort in queues.cohorts.items()
+        }
         queues = replace(queues, cluster=settled, cohorts=cohorts)
         if queues != self._cluster.backlog.queues:
             self._cluster = ClusterContext(Backlog.for_the_controller(queues))
@@ -189,4 +203,5 @@ class Inspector:
         if not self._all_changed:
             self._changed.add(key)
             if len(self._changed) > _MOST_CHANGED:
-                self._all_changed, self._changed = True, set()
+                self._all_changed = True
+                self._changed = set()

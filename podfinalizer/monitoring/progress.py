@@ -10,7 +10,7 @@ _FAIR_TRIES = 3
 
 @dataclass(slots=True)
 class _Tries:
-    """Plans and failed reads, since a patch last landed or nothing was due."""
+    """Counts a group's plans and failed reads since a patch last landed, or nothing was due."""
 
     since: float
     count: int = 0
@@ -26,7 +26,7 @@ class Setbacks:
         return len(self._tries)
 
     def note(self, key: GroupKey, tried: bool, landed: bool, failing: bool) -> None:
-        """Of one reconcile, by the worker that has the key."""
+        """Note the result of one reconcile. Only the worker that has the key calls this."""
         if landed or not (tried or failing):
             self._tries.pop(key, None)
         else:
@@ -35,7 +35,7 @@ class Setbacks:
             tries.failing |= failing
 
     def blocked(self, seconds: float) -> dict[GroupKey, str]:
-        """The groups that have been tried in vain for this long, and why."""
+        """Return the groups that have been tried in vain for this long, each with the cause."""
         since = self._clock() - seconds
         return {
             key: "failing" if tries.failing else "overtaken"

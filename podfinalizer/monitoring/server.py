@@ -43,7 +43,7 @@ class Routes(Struct, frozen=True):
 
 
 def serve(host: str, port: int, routes: Routes, threads: Threads) -> None:
-    """Listens in the background. A port that is taken is tried again, and stops no release."""
+    """Listen in the background. A port that is taken is tried again, and stops no release."""
 
     def report(state: RetryCallState) -> None:
         cause = str(state.outcome and state.outcome.exception())
@@ -54,14 +54,15 @@ def serve(host: str, port: int, routes: Routes, threads: Threads) -> None:
         retrying = until_set(threads.stopping).copy(before_sleep=report)
         if server := retrying(_Server, host, port, routes):
             with server:
-                log.info("listening", host=host, port=server.socket.getsockname()[1])
+                _, bound_port, *_ = server.socket.getsockname()
+                log.info("listening", host=host, port=bound_port)
                 server.serve_forever(poll_interval=1)
 
     threads.spawn("http", listen)
 
 
 class _Limited(io.BufferedReader):
-    """http.server would take megabytes of headers from each client."""
+    """Bounds a request. http.server would take megabytes of headers from each client."""
 
     left = _LONGEST_REQUEST
 
@@ -80,7 +81,7 @@ class _Handler(BaseHTTPRequestHandler):
         super().handle()
 
     def do_GET(self) -> None:
-        route = self.path.partition("?")[0]
+        route, _, _ = self.path.partition("?")
         code, body = self.server.answer(route, self.headers.get("Authorization", ""))
         self.send_response_only(code)
         self.send_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
@@ -119,7 +120,8 @@ class _Server(ThreadingTCPServer):
                 return (200, b"ok\n") if synced else (503, b"caches not in sync\n")
             case "/metrics":
                 access = self._routes.access
-                if access and (code := access.status(authorization)) != ALLOWED:
+                code = access.status(authorization) if access else ALLOWED
+                if code != ALLOWED:
                     how = "a scrape needs a bearer token that may get the URL /metrics"
                     return code, f"{HTTPStatus(code).phrase}: {how}\n".encode()
                 return self._scrape()
@@ -134,7 +136,7 @@ class _Server(ThreadingTCPServer):
         super().shutdown_request(request)
 
     def service_actions(self) -> None:
-        """After each accept. The oldest client makes room, so that a probe always gets in."""
+        """Cut off late clients after each accept, and the oldest ones so that a probe gets in."""
         clients = list(self._deadlines.copy().items())
         for place, (client, deadline) in enumerate(reversed(clients)):
             if place >= _MOST_CONNECTIONS or deadline < time.monotonic():
@@ -142,7 +144,8 @@ class _Server(ThreadingTCPServer):
                     socket.socket.shutdown(client, socket.SHUT_RDWR)  # beneath TLS
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        if not isinstance(error := sys.exception(), OSError):  # a client that hung up
+        error = sys.exception()
+        if not isinstance(error, OSError):  # which is a client that hung up
             log_failure("cannot answer a request", error)
 
     def _scrape(self) -> tuple[int, bytes]:

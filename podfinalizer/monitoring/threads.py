@@ -17,7 +17,7 @@ class Threads:
         self._started: list[threading.Thread] = []
 
     def spawn(self, kind: str, job: Callable[[], None]) -> None:
-        """Runs the job until it returns. Whatever it raises, it is started again."""
+        """Run the job on a thread until it returns. Whatever it raises, it is started again."""
         restarts = metrics.THREAD_RESTARTS.labels(kind)
 
         def report(state: RetryCallState) -> None:

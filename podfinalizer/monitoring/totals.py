@@ -23,6 +23,7 @@ class _Part(Struct, frozen=True, gc=False):
 
 @lru_cache(maxsize=1024)
 def _one_copy(part: _Part) -> _Part:
+    """Return an equal part that was seen before, so that similar groups share its memory."""
     return part
 
 
@@ -44,13 +45,16 @@ class Totals:
         before = self._parts.pop(key, None)
         for series, amount in before.counts if before else ():
             self.add(series, -amount)
-        if report and (counts := tuple(_counts(report).items())):
-            part, now = _one_copy(_Part(counts)), report.status.now
-            stuck = (v.pod for v in report.verdicts if stuck_for(v.pod, now) is not None)
-            since = min((pod.deleted_at or 0.0 for pod in stuck), default=None)
-            self._parts[key] = part if since is None else _Part(part.counts, since)
-            for series, amount in counts:
-                self.add(series, amount)
+        counts = tuple(_counts(report).items()) if report else ()
+        if report is None or not counts:
+            return
+        pods = (verdict.pod for verdict in report.verdicts)
+        stuck = (pod for pod in pods if stuck_for(pod, report.status.now) is not None)
+        since = min((pod.deleted_at or 0.0 for pod in stuck), default=None)
+        shared = _one_copy(_Part(counts))
+        self._parts[key] = shared if since is None else _Part(shared.counts, since)
+        for series, amount in counts:
+            self.add(series, amount)
 
     def add(self, series: Series, amount: int) -> None:
         self.sums[series] += amount
@@ -68,8 +72,11 @@ def _counts(report: Report) -> Counter[Series]:
 
 def _once_each(report: Report) -> Iterator[Series]:
     for verdict in report.verdicts:
-        if verdict.hold is not Hold.LIVE:  # those are counted as they come and go
+        if verdict.hold is not Hold.LIVE:  # the inspector counts live pods as they come and go
             yield ("held", verdict.hold) if verdict.hold else ("due",)
-    yield from (("diagnosed", name) for name in report.diagnoses)
-    yield from (("trouble", report.job.namespace, name) for name in report.troubles[:1])
-    yield from [(WITHOUT_QUOTA,)] * report.status.waits_for_quota
+    for name in report.diagnoses:
+        yield "diagnosed", name
+    if report.troubles:
+        yield "trouble", report.job.namespace, report.troubles[0]
+    if report.status.waits_for_quota:
+        yield (WITHOUT_QUOTA,)

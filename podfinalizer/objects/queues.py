@@ -105,7 +105,10 @@ class Queues(Struct, frozen=True):
     @classmethod
     def among(cls, objects: Sequence[object], complete: Iterable[tuple[str, str]]) -> "Queues":
         """Pick the queues, Cohorts and flavors out of objects of any kind."""
-        local, cluster, cohorts, flavors = {}, {}, {}, {}
+        local = {}
+        cluster = {}
+        cohorts = {}
+        flavors = {}
         for found in objects:
             if isinstance(found, LocalQueue):
                 local[found.namespace, found.name] = found

@@ -108,9 +108,11 @@ class ClusterSnapshot(Struct, frozen=True, dict=True):
             if not isinstance(found, Pod | Workload | Namespace) or not found.complaint:
                 continue
             if isinstance(found, Namespace):
-                namespace, name = found.name, found.name
+                namespace = found.name
+                name = found.name
             else:
-                namespace, name = found.namespace, f"{found.namespace}/{found.name}"
+                namespace = found.namespace
+                name = f"{found.namespace}/{found.name}"
             if not namespaces or namespace in namespaces:
                 yield f"{type(found).__name__} {name}: {found.complaint}"
 

@@ -15,7 +15,7 @@ class SandboxError(Exception):
 
 
 def wait_for(condition: Callable[[], T | None], what: str, timeout: float = 60.0) -> T:
-    """Polls until the condition gives something true, and returns that."""
+    """Poll until the condition returns something true, and return that."""
     try:
         return cast(T, POLLING.copy(stop=stop_after_delay(timeout))(condition))
     except RetryError:

@@ -30,13 +30,13 @@ def control_plane(version: str | None = None) -> Path:
 
 
 def fetch(*specs: str, subdir: str | None = None) -> Path:
-    """The directory that holds these packages' programs, for this platform or conda's `subdir`."""
+    """Return the directory of these packages' programs, for this platform or conda's `subdir`."""
     name = " ".join([*specs, subdir or ""]).replace(".*", "").strip()
     return cached(name, lambda prefix: _install(specs, subdir, prefix)) / "bin"
 
 
 def cached(name: str, fill: Callable[[Path], None]) -> Path:
-    """A directory of the cache, which `fill` has filled once."""
+    """Return a directory of the cache, which `fill` has filled once."""
     directory = CACHE / re.sub(r"[^\w.]+", "-", name)
     complete = directory / ".complete"
     if not complete.exists():

@@ -23,7 +23,7 @@ _ROOTS = {
 
 
 class Client:
-    """An empty namespace means a cluster-wide object."""
+    """Reads and writes objects. An empty namespace means a cluster-wide object."""
 
     def __init__(self, kubeconfig: Path) -> None:
         self.api = Api(str(kubeconfig), None, connections=32)
@@ -31,7 +31,8 @@ class Client:
 
     def create(self, resource: str, namespace: str, body: Object) -> Object:
         root = self.roots[resource]
-        body = {"apiVersion": root.split("/", 2)[2], **body}
+        api_version = root.removeprefix("/apis/").removeprefix("/api/")
+        body = {"apiVersion": api_version, **body}
         return parse(self.api.request("create", path(root, namespace, resource), body=body), Object)
 
     def get(self, resource: str, namespace: str, name: str) -> Object | None:
@@ -49,9 +50,9 @@ class Client:
     def patch(
         self, resource: str, namespace: str, name: str, body: Object, part: str = ""
     ) -> Object:
-        """`part` is a subresource. Lists merge in pods, and are replaced in all else."""
+        """Patch an object, or its subresource `part`. Lists are merged only in pods."""
         kind = STRATEGIC_MERGE if resource == "pods" else MERGE
-        target = self.path(resource, namespace, name) + (part and f"/{part}")
+        target = self.path(resource, namespace, name) + (f"/{part}" if part else "")
         return parse(self.api.request("patch", target, body=body, content_type=kind), Object)
 
     def delete(self, resource: str, namespace: str, name: str, grace: int | None = None) -> None:

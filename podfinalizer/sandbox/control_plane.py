@@ -34,7 +34,7 @@ WITHOUT_A_NODE = ("--disable-admission-plugins=ServiceAccount,TaintNodesByCondit
 
 
 def spawn(command: Sequence[str | Path], **options: Any) -> "subprocess.Popen[bytes]":
-    """Starts a process that the kernel ends if we are killed. Call it from a lasting thread."""
+    """Start a process that the kernel ends if we are killed. Call it from a lasting thread."""
     prctl = ctypes.CDLL(None).prctl
     options.setdefault("stdin", subprocess.DEVNULL)
     return subprocess.Popen(
@@ -56,11 +56,11 @@ def stop(process: "subprocess.Popen[bytes]", patience: float = 5.0) -> None:
 def free_ports(count: int) -> list[int]:
     with contextlib.ExitStack() as stack:
         held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [listener.getsockname()[1] for listener in held]
+        return [port for _, port in (listener.getsockname() for listener in held)]
 
 
 def workload_crd(versions: Sequence[str] = ("v1beta2", "v1beta1")) -> Object:
-    """Kueue's names with no schema, so that it takes odd content too. The first is stored."""
+    """Return a CRD with Kueue's names and no schema. The first version is the stored one."""
     anything = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
     common = {
         "served": True,
@@ -73,7 +73,9 @@ def workload_crd(versions: Sequence[str] = ("v1beta2", "v1beta1")) -> Object:
             "group": "kueue.x-k8s.io",
             "scope": "Namespaced",
             "names": {"kind": "Workload", "plural": "workloads", "singular": "workload"},
-            "versions": [{"name": v, "storage": v == versions[0], **common} for v in versions],
+            "versions": [
+                {"name": name, "storage": name == versions[0], **common} for name in versions
+            ],
         },
     }
 
@@ -113,7 +115,7 @@ class ControlPlane:
 
     @property
     def certificate(self) -> Path:
-        """Good for 127.0.0.1, and its own authority. The key is beside it, as `.key`."""
+        """The self-signed certificate for 127.0.0.1. Its key is beside it, as `.key`."""
         return self.directory / "apiserver.crt"
 
     def write_kubeconfig(self, target: Path, user: Object, server: str | None = None) -> Path:
@@ -218,4 +220,5 @@ class ControlPlane:
 
     def _kill_all(self) -> None:
         while self.processes:
-            stop(self.processes.popitem()[1], patience=0)  # nothing of theirs is worth saving
+            _, process = self.processes.popitem()
+            stop(process, patience=0)  # nothing of theirs is worth saving

@@ -15,7 +15,8 @@ class KubeletStandIn:
         self.client.patch("nodes", "", name, ready, "status")
 
     def start(self, pod: Object) -> None:
-        namespace, name = pod["metadata"]["namespace"], pod["metadata"]["name"]
+        namespace = pod["metadata"]["namespace"]
+        name = pod["metadata"]["name"]
         if not pod["spec"].get("nodeName"):
             binding = {"metadata": {"name": name}, "target": {"kind": "Node", "name": NODE}}
             target = self.client.path("pods", namespace, name) + "/binding"
@@ -27,7 +28,7 @@ class KubeletStandIn:
         self.set_status(namespace, name, {"phase": "Failed", "conditions": [unready]})
 
     def stop(self, namespace: str, name: str) -> None:
-        """The kubelet's two steps on a deleted pod: the final phase, then the final delete."""
+        """Take the kubelet's two steps on a deleted pod: the final phase, then the final delete."""
         if pod := self.client.get("pods", namespace, name):
             phase = "Failed" if exit_code_when_asked(pod) else "Succeeded"
             self.final_delete(self.set_status(namespace, name, {"phase": phase}))

@@ -1,6 +1,6 @@
 """Stands in for Kueue, by writing what it would write.
 
-It does only what it is told, and never lifts a finalizer.
+It does only what it is told, and never removes a finalizer.
 """
 
 import copy
@@ -18,10 +18,10 @@ class KueueStandIn:
         self.client = client
 
     def open_queue(self, namespace: str) -> None:
-        """Its quota has no end, so it needs no queue."""
+        """Do nothing, since the stand-in's quota has no end."""
 
     def submitted(self, template: Object) -> Object:
-        """The pod as Kueue's webhook would leave it."""
+        """Return the pod as Kueue's webhook would leave it."""
         pod = copy.deepcopy(template)
         pod["metadata"]["finalizers"] = [FINALIZER]
         pod["metadata"]["labels"][KUEUE + "managed"] = "true"
@@ -29,7 +29,7 @@ class KueueStandIn:
         return pod
 
     def enqueue(self, namespace: str, group: str, pods: list[Object]) -> None:
-        """Makes the Workload if need be, and adopts the pods."""
+        """Make the Workload if need be, and adopt the pods."""
         if not self.client.get("workloads", namespace, group):
             self.client.create("workloads", namespace, objects.workload(group, _size(pods)))
         self.adopt(namespace, group, pods)
@@ -46,7 +46,8 @@ class KueueStandIn:
         workload = self.client.get("workloads", namespace, group) or {"metadata": {}}
         owners = {owner["uid"]: owner for owner in workload["metadata"].get("ownerReferences", [])}
         for pod in pods:
-            name, uid = pod["metadata"]["name"], pod["metadata"]["uid"]
+            name = pod["metadata"]["name"]
+            uid = pod["metadata"]["uid"]
             owners[uid] = {"apiVersion": "v1", "kind": "Pod", "name": name, "uid": uid}
         change = {"metadata": {"ownerReferences": list(owners.values())}}
         self.client.patch("workloads", namespace, group, change)

@@ -72,7 +72,7 @@ class Tenant:
         ]
 
     def await_running(self, group: str, count: int) -> dict[str, str]:
-        """Has the group admitted and started, and gives the UIDs of its live pods by name."""
+        """Have the group admitted and started, and return the UIDs of its live pods by name."""
 
         def running() -> dict[str, str] | None:
             pods = self.live_pods(group)
@@ -94,7 +94,7 @@ class Tenant:
         wait_for(lambda: self.uid(resource, name) != uid, f"{resource}/{name} to go")
 
     def releases(self) -> dict[str, str]:
-        """The notes of podfinalizer's releases, by the pod's UID."""
+        """Return the notes of podfinalizer's releases, by the pod's UID."""
         return {
             event["involvedObject"]["uid"]: event["message"]
             for event in self.client.items("events", self.namespace)
@@ -102,7 +102,7 @@ class Tenant:
         }
 
     def await_release(self, name: str, uid: str, rule: str) -> None:
-        """Waits for the pod to vanish, and for the Event that shows it was podfinalizer's doing."""
+        """Wait for the pod to vanish, and for the Event that shows it was podfinalizer's doing."""
         self.await_gone("pods", name, uid)
         note = wait_for(lambda: self.releases().get(uid), f"podfinalizer's Event on {name}")
         if f"by rule {rule}" not in note:

@@ -1,4 +1,4 @@
-"""The cluster that lives are played in, its Kueue, and whoever else lifts finalizers."""
+"""The cluster that lives are played in, its Kueue, and whoever else removes finalizers."""
 
 import contextlib
 import json

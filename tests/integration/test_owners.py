@@ -128,5 +128,5 @@ def test_the_morning_after_explain_says_who_released_the_pod(stage):
     stage.fail_and_delete("a")
     assert ask(stage, "release", "a", "--yes", "-n", stage.namespace)[0] == 0
     code, text = ask(stage, "explain", "a", "-n", stage.namespace)
-    assert (code, "by rule manual, on the word of admin" in text) == (0, True)
+    assert (code, "by rule manual, at the request of admin" in text) == (0, True)
     assert ask(stage, "explain", "never", "-n", stage.namespace)[0] == 2

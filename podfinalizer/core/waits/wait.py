@@ -27,7 +27,7 @@ class Block(Struct, frozen=True):
     until: float | None = None  # the moment at which we give up, if the objects name one
     lasts: float = LONGEST_BLOCK  # otherwise the time limit, from when the block began
     asks_controller: bool = False  # it depends on the pod's owner, which no watch reports on
-    may_last_longer: bool = False  # reading the pod's owner may lift the time limit
+    may_last_longer: bool = False  # reading the pod's owner may remove the time limit
 
     @property
     def key(self) -> tuple[str, float]:
