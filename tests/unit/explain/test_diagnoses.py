@@ -92,32 +92,68 @@ LOST_READINESS = {
     "progress": says("Evicted", timed_out=True, timeout_cause="WaitForRecovery"),
 }
 NAMES_TAKEN = ordinal(running, "db-0"), ordinal(failed, "db-1", failed_at=LONG_AGO, deleted_at=NOW)
-# A group and its diagnoses, with a ! for each that is trouble.
-SITUATIONS = [
-    (job(A, B, workload=admitted()), ""),
-    (job(*WEB, workload=admitted(), owners=web(2)), ""),
-    (job(A, succeeded("b"), workload=RECLAIMED), ""),
-    (job(A, succeeded("b", deleted_at=LONG_AGO), workload=admitted()), ""),
-    (job(succeeded("a", has_finalizer=False), workload=admitted(1, finished=True)), ""),
-    (job(A, exited("b", deleted_at=LONG_AGO), workload=admitted()), "unreleased!"),
-    (job(A, exited("b"), workload=admitted()), ""),
-    (job(A, stopping("b"), workload=admitted()), ""),
-    (
+# Each is a group and its diagnoses, with a ! for each that is trouble.
+SITUATIONS = {
+    "a batch group that runs": (job(A, B, workload=admitted()), ""),
+    "a Deployment that runs": (job(*WEB, workload=admitted(), owners=web(2)), ""),
+    "a success that gave its quota back": (job(A, succeeded("b"), workload=RECLAIMED), ""),
+    "a deleted success that still counts": (
+        job(A, succeeded("b", deleted_at=LONG_AGO), workload=admitted()),
+        "",
+    ),
+    "a finished group": (
+        job(succeeded("a", has_finalizer=False), workload=admitted(1, finished=True)),
+        "",
+    ),
+    "an exited pod that nobody has released": (
+        job(A, exited("b", deleted_at=LONG_AGO), workload=admitted()),
+        "unreleased!",
+    ),
+    "a pod that has just exited": (job(A, exited("b"), workload=admitted()), ""),
+    "a pod in its grace period": (job(A, stopping("b"), workload=admitted()), ""),
+    "a stopping pod on a node that is not Ready": (
         job(A, stopping("b"), workload=admitted(), nodes=(Node("node-1", "Unknown"),)),
         "silent-node!",
     ),
-    (job(A, HANGS, workload=admitted(), nodes=(Node("node-1"),)), "silent-node!"),
-    (job(A, HANGS, workload=admitted(), nodes=(Node("node-1", "True"),)), "will-not-stop!"),
-    (job(A, HANGS, workload=admitted()), "will-not-stop!"),
-    (job(A, exited("b", other_finalizers=("x",)), workload=admitted()), "other-finalizer"),
-    (job(*BATCH_WEB, workload=admitted()), "not-serving"),
-    (job(BATCH_WEB[0], replica(failed, "b", serving=False), workload=admitted()), "not-serving!"),
-    (job(ordinal(running, "db-0", total=1), workload=admitted(1)), "group-of-one"),
-    (job(ordinal(running, "db-0", total=1, prebuilt=True), workload=admitted(1)), ""),
-    (job(replica(running, "a", total=1), workload=admitted(1)), ""),
-    (job(*WEB, workload=admitted(), owners=web(2, 2, 1)), "surge!"),
-    (job(*WEB, replica(gated, "c", "replicaset/web-2"), workload=admitted()), "surge!"),
-    (
+    "a stopping pod on a missing node": (
+        job(A, HANGS, workload=admitted(), nodes=(Node("node-1"),)),
+        "silent-node!",
+    ),
+    "a pod that hangs on a Ready node": (
+        job(A, HANGS, workload=admitted(), nodes=(Node("node-1", "True"),)),
+        "will-not-stop!",
+    ),
+    "a pod that hangs on an unread node": (job(A, HANGS, workload=admitted()), "will-not-stop!"),
+    "an exited pod with another finalizer": (
+        job(A, exited("b", other_finalizers=("x",)), workload=admitted()),
+        "other-finalizer",
+    ),
+    "a running Deployment that is not marked serving": (
+        job(*BATCH_WEB, workload=admitted()),
+        "not-serving",
+    ),
+    "such a Deployment with a Failed pod": (
+        job(BATCH_WEB[0], replica(failed, "b", serving=False), workload=admitted()),
+        "not-serving!",
+    ),
+    "a StatefulSet of one": (
+        job(ordinal(running, "db-0", total=1), workload=admitted(1)),
+        "group-of-one",
+    ),
+    "a prebuilt StatefulSet of one": (
+        job(ordinal(running, "db-0", total=1, prebuilt=True), workload=admitted(1)),
+        "",
+    ),
+    "a Deployment of one": (job(replica(running, "a", total=1), workload=admitted(1)), ""),
+    "a surge that its ReplicaSets show": (
+        job(*WEB, workload=admitted(), owners=web(2, 2, 1)),
+        "surge!",
+    ),
+    "a surge that its pods show": (
+        job(*WEB, replica(gated, "c", "replicaset/web-2"), workload=admitted()),
+        "surge!",
+    ),
+    "a rollout with no surge": (
         job(
             WEB[0],
             replica(running, "b", "replicaset/web-2"),
@@ -126,18 +162,39 @@ SITUATIONS = [
         ),
         "",
     ),
-    (job(*WEB, workload=admitted(), owners=web(3)), "too-many-pods!"),
-    (job(gated("a")), "too-few-pods!"),
-    (job(gated("a", created_at=NOW)), "too-few-pods"),
-    (job(WEB[0], workload=admitted(), owners=web(1)), "too-few-pods!"),
-    (job(A, workload=admitted()), "too-few-pods!"),
-    (job(A, workload=admitted(admitted_at=NOW)), ""),
-    (job(ordinal(gated, "db-0", fast_admission=True), workload=workload(2)), "queued"),
-    (job(ordinal(pending, "db-0", prebuilt=True), workload=admitted(admitted_at=NOW - 300)), ""),
-    (job(owners=web(2, failure=REFUSAL)), "cannot-create!"),
-    (job(WEB[0], workload=admitted(), owners=web(2, failure=REFUSAL)), "cannot-create!"),
-    (job(*RESIZED, workload=admitted(), owners=web(2, 1, 1)), "role-mismatch!"),
-    (
+    "a Deployment that was scaled up": (
+        job(*WEB, workload=admitted(), owners=web(3)),
+        "too-many-pods!",
+    ),
+    "half a group, for long": (job(gated("a")), "too-few-pods!"),
+    "half a group, just created": (job(gated("a", created_at=NOW)), "too-few-pods"),
+    "a Deployment that was scaled down": (
+        job(WEB[0], workload=admitted(), owners=web(1)),
+        "too-few-pods!",
+    ),
+    "an admitted group that has long lacked a pod": (job(A, workload=admitted()), "too-few-pods!"),
+    "a group that was just admitted and lacks a pod": (
+        job(A, workload=admitted(admitted_at=NOW)),
+        "",
+    ),
+    "the first pod under fast admission": (
+        job(ordinal(gated, "db-0", fast_admission=True), workload=workload(2)),
+        "queued",
+    ),
+    "the first pod of a prebuilt group": (
+        job(ordinal(pending, "db-0", prebuilt=True), workload=admitted(admitted_at=NOW - 300)),
+        "",
+    ),
+    "a Deployment that can create no pod": (job(owners=web(2, failure=REFUSAL)), "cannot-create!"),
+    "a Deployment that can create only one pod": (
+        job(WEB[0], workload=admitted(), owners=web(2, failure=REFUSAL)),
+        "cannot-create!",
+    ),
+    "a rollout to another role": (
+        job(*RESIZED, workload=admitted(), owners=web(2, 1, 1)),
+        "role-mismatch!",
+    ),
+    "a new role under a deactivated Workload": (
         job(
             ordinal(gated, "db-0", role="bigger"),
             ordinal(failed, "db-1", deleted_at=LONG_AGO),
@@ -146,11 +203,11 @@ SITUATIONS = [
         ),
         "deactivated",
     ),
-    (
+    "owners that want other counts by role": (
         job(*MIXED[:2], workload=admitted(roles=TWO_ROLES), owners=db(2) + web(1)),
         "role-mismatch!",
     ),
-    (
+    "a Workload that was made in mid-rollout": (
         job(
             WEB[0],
             replica(gated, "c", "replicaset/web-2", role="other"),
@@ -159,98 +216,158 @@ SITUATIONS = [
         ),
         "role-mismatch!",
     ),
-    (
+    "a deactivated Deployment that is not marked serving": (
         job(replica(failed, "b", serving=False), workload=workload(active=False)),
         "not-serving deactivated",
     ),
-    (job(A, gated("b"), workload=RECLAIMED), "reclaimed-place!"),
-    (
+    "a reclaimed pod that has vanished": (
+        job(A, gated("b"), workload=RECLAIMED),
+        "reclaimed-place!",
+    ),
+    "a reclaimed pod whose name is needed": (
         job(A, succeeded("b", deleted_at=NOW, same_name=True), workload=RECLAIMED),
         "reclaimed-place!",
     ),
-    (
+    "a reclaimed replica": (
         job(BATCH_WEB[0], replica(exited, "b", serving=False), workload=RECLAIMED),
         "not-serving! reclaimed-place!",
     ),
-    (job(A, GONE, workload=admitted()), "no-replacement"),
-    (job(A, LONG_GONE, workload=admitted()), "no-replacement!"),
-    (job(failed("a"), LONG_GONE, workload=workload(2, **LONG_EVICTED)), "no-replacement!"),
-    (job(WEB[0], workload=admitted(), owners=web(2)), "no-replacement!"),
-    (
+    "a pod that has just failed": (job(A, GONE, workload=admitted()), "no-replacement"),
+    "a pod that failed long ago": (job(A, LONG_GONE, workload=admitted()), "no-replacement!"),
+    "an evicted group that got no new pods": (
+        job(failed("a"), LONG_GONE, workload=workload(2, **LONG_EVICTED)),
+        "no-replacement!",
+    ),
+    "a Deployment that lacks a pod": (
+        job(WEB[0], workload=admitted(), owners=web(2)),
+        "no-replacement!",
+    ),
+    "a Succeeded replica that blocks its place": (
         job(WEB[0], replica(succeeded, "b"), replica(gated, "c"), workload=admitted()),
         "no-replacement!",
     ),
-    (job(workload=workload(copied=True)), "queued"),
-    (job(A, GONE, looked_up=False), "workload-unknown!"),
-    (job(*GATED, looked_up=False), "workload-unknown!"),
-    (job(gated("a"), workload=workload(made_for_group=False)), "foreign-workload!"),
-    (job(workload=admitted()), "no-pods!"),
-    (job(workload=admitted(finished=True)), ""),
-    (job(workload=workload(has_other_owners=True)), ""),
-    (
+    "a MultiKueue copy that has no pods yet": (job(workload=workload(copied=True)), "queued"),
+    "a gone pod whose Workload is unknown": (job(A, GONE, looked_up=False), "workload-unknown!"),
+    "gated pods whose Workload is unknown": (job(*GATED, looked_up=False), "workload-unknown!"),
+    "another job's Workload of the group's name": (
+        job(gated("a"), workload=workload(made_for_group=False)),
+        "foreign-workload!",
+    ),
+    "an admitted Workload with no pods": (job(workload=admitted()), "no-pods!"),
+    "a finished Workload with no pods": (job(workload=admitted(finished=True)), ""),
+    "a StatefulSet's Workload at no replicas": (job(workload=workload(has_other_owners=True)), ""),
+    "the Workload of a single pod that has vanished": (
         Job(JobKind.LEAKED_WORKLOADS, "ml", workloads=(admitted(),)),
         "vanished-pods!",
     ),
-    (job(*GATED), "not-queued!"),
-    (job(gated("a", fast_admission=True)), "not-queued!"),
-    (job(gated("a", group=""), from_cache=False), "not-queued!"),
-    (job(gated("a", group="")), ""),  # the controller's cache has no single pod's Workload
-    (job(*GATED, workload=workload(2, finished=True)), "finished-workload!"),
-    (
+    "gated pods with no Workload": (job(*GATED), "not-queued!"),
+    "a fast-admission pod with no Workload": (job(gated("a", fast_admission=True)), "not-queued!"),
+    "a single pod with no Workload": (job(gated("a", group=""), from_cache=False), "not-queued!"),
+    "a single pod in the controller's cache": (job(gated("a", group="")), ""),
+    "gated pods under a finished Workload": (
+        job(*GATED, workload=workload(2, finished=True)),
+        "finished-workload!",
+    ),
+    "a deleted Workload that keeps its finalizer": (
         job(
             workload=workload(deleting=True, progress=Progress(deleted_at=LONG_AGO, in_use_index=1))
         ),
         "leftover-workload!",
     ),
-    (job(gated("a"), LONG_GONE, workload=workload(2, active=False)), "deactivated"),
-    (
+    "a group that a person has deactivated": (
+        job(gated("a"), LONG_GONE, workload=workload(2, active=False)),
+        "deactivated",
+    ),
+    "a group that Kueue has deactivated": (
         job(
             *GATED,
             workload=workload(2, active=False, progress=says("Evicted", True, "DeactivatedDueToX")),
         ),
         "deactivated!",
     ),
-    (
+    "a group that Kueue calls inadmissible": (
         job(*GATED, workload=workload(2, progress=says("QuotaReserved", False, "Inadmissible"))),
         "inadmissible!",
     ),
-    (job(*GATED, workload=workload(2)), "queued"),
-    (job(*GATED, workload=workload(2, **LONG_EVICTED)), "queued"),
-    (job(stopping("a"), GONE, workload=admitted(**JUST_EVICTED)), "evicted"),
-    (
+    "a group that waits": (job(*GATED, workload=workload(2)), "queued"),
+    "an evicted group that waits again": (
+        job(*GATED, workload=workload(2, **LONG_EVICTED)),
+        "queued",
+    ),
+    "a group that is being evicted": (
+        job(stopping("a"), GONE, workload=admitted(**JUST_EVICTED)),
+        "evicted",
+    ),
+    "a group that awaits a check": (
         job(*GATED, workload=admitted(admitted_at=None, progress=Progress(awaited_checks=("c",)))),
         "admission-check",
     ),
-    (job(A, gated("b"), workload=admitted()), "kueue-stalled!"),
-    (job(succeeded("a"), succeeded("b"), workload=admitted()), "kueue-stalled!"),
-    (job(A, B, workload=admitted(**LONG_EVICTED)), "kueue-stalled!"),
-    (job(*GATED, workload=admitted(**LONG_EVICTED)), "kueue-stalled!"),
-    (
+    "an admitted pod that stays gated": (job(A, gated("b"), workload=admitted()), "kueue-stalled!"),
+    "successes whose Workload does not finish": (
+        job(succeeded("a"), succeeded("b"), workload=admitted()),
+        "kueue-stalled!",
+    ),
+    "running pods under an evicted Workload": (
+        job(A, B, workload=admitted(**LONG_EVICTED)),
+        "kueue-stalled!",
+    ),
+    "an evicted Workload that keeps its quota": (
+        job(*GATED, workload=admitted(**LONG_EVICTED)),
+        "kueue-stalled!",
+    ),
+    "a whole group that Kueue takes for short": (
         job(*GATED, workload=workload(2, progress=says("WaitingForReplacementPods"))),
         "kueue-stalled!",
     ),
-    (job(A, gated("b", created_at=NOW), workload=admitted()), ""),
-    (job(*GATED, workload=admitted(admitted_at=NOW)), ""),
-    (
+    "a new pod that is still gated": (job(A, gated("b", created_at=NOW), workload=admitted()), ""),
+    "a group that was just admitted": (job(*GATED, workload=admitted(admitted_at=NOW)), ""),
+    "a group that runs on a MultiKueue worker": (
         job(*(running(n, gated=True, started=True) for n in "ab"), workload=admitted(remote=True)),
         "",
     ),
-    (job(*GATED, workload=admitted(remote=True)), "not-starting!"),
-    (job(A, pending("b", other_gates=("a.b/c",)), workload=admitted()), "other-gate!"),
-    (job(A, pending("b"), workload=admitted()), "not-starting!"),
-    (job(A, pending("b", created_at=NOW - 300), workload=admitted()), ""),
-    (
+    "a group that does not start on a MultiKueue worker": (
+        job(*GATED, workload=admitted(remote=True)),
+        "not-starting!",
+    ),
+    "a pod behind another gate": (
+        job(A, pending("b", other_gates=("a.b/c",)), workload=admitted()),
+        "other-gate!",
+    ),
+    "a pod that has long been Pending": (
+        job(A, pending("b"), workload=admitted()),
+        "not-starting!",
+    ),
+    "a pod that has been Pending for five minutes": (
+        job(A, pending("b", created_at=NOW - 300), workload=admitted()),
+        "",
+    ),
+    "a pod in the phase Unknown": (
         job(A, running("b", phase="Unknown"), workload=admitted(roles=(("main", None),))),
         "not-starting!",
     ),
-    (job(A, succeeded("b"), workload=admitted(progress=recovering(NOW))), "not-ready!"),
-    (job(A, UNREADY, workload=admitted(progress=recovering(NOW))), "not-ready"),
-    (job(A, UNREADY, workload=admitted(progress=recovering(LONG_AGO))), "not-ready!"),
-    (job(A, UNREADY, workload=admitted()), ""),
-    (job(*REMADE, workload=workload(2, **LOST_READINESS)), "not-ready!"),
-    (job(*NAMES_TAKEN, workload=admitted(progress=says("WaitingForReplacementPods"))), ""),
-    (job(pending("a"), pending("b")), "unexplained!"),
-]
+    "a success that Kueue takes for unready": (
+        job(A, succeeded("b"), workload=admitted(progress=recovering(NOW))),
+        "not-ready!",
+    ),
+    "a pod that has just become unready": (
+        job(A, UNREADY, workload=admitted(progress=recovering(NOW))),
+        "not-ready",
+    ),
+    "a pod that has long been unready": (
+        job(A, UNREADY, workload=admitted(progress=recovering(LONG_AGO))),
+        "not-ready!",
+    ),
+    "an unready pod that Kueue does not mind": (job(A, UNREADY, workload=admitted()), ""),
+    "a group that was evicted for losing readiness": (
+        job(*REMADE, workload=workload(2, **LOST_READINESS)),
+        "not-ready!",
+    ),
+    "a stuck pod that keeps its successor's name": (
+        job(*NAMES_TAKEN, workload=admitted(progress=says("WaitingForReplacementPods"))),
+        "",
+    ),
+    "ungated pods with no Workload": (job(pending("a"), pending("b")), "unexplained!"),
+}
 
 
 def named(situation):
@@ -266,7 +383,7 @@ def words(situation):
     return said | {v.pod.name: adviser.on(v, [v.pod.name]) for v in report.verdicts}
 
 
-@pytest.mark.parametrize(("situation", "names"), SITUATIONS)
+@pytest.mark.parametrize(("situation", "names"), SITUATIONS.values(), ids=SITUATIONS)
 def test_each_situation_has_its_diagnosis_and_a_cure(situation, names):
     assert named(situation) == names
     assert all(words(situation)[name.rstrip("!")].cure for name in names.split())
@@ -294,7 +411,7 @@ def test_each_diagnosis_has_a_situation_and_its_row_in_the_manual():
         r"^\|[^|]*\| `([\w-]+)` \|", (ROOT / "docs/troubleshooting.md").read_text(), re.M
     )
     assert rows == list(DIAGNOSES)
-    seen = {name.rstrip("!") for _, names in SITUATIONS for name in names.split()}
+    seen = {name.rstrip("!") for _, names in SITUATIONS.values() for name in names.split()}
     assert seen | {"waits-on-itself", "blocked"} == set(rows)  # see test_queues.py for those
 
 
