@@ -1,4 +1,7 @@
-"""The public surface. Whatever leaves these lists needs an upgrade step in CHANGELOG.md."""
+"""The public surface. Whatever leaves these lists needs an upgrade step in CHANGELOG.md.
+
+The names, flags and metrics must match exactly, so that a new one cannot be left out.
+"""
 
 import json
 import re
@@ -40,10 +43,11 @@ NAMES = {
     tuple(wait.waits_for for wait in WAITS): "kubelet adoption kueue",
     tuple(
         DIAGNOSES
-    ): "workload-unknown foreign-workload not-serving group-of-one surge too-many-pods"
-    " reclaimed-place too-few-pods not-queued kueue-stalled no-pods vanished-pods no-replacement"
-    " unreleased silent-node other-finalizer deactivated evicted queued waits-on-itself"
-    " inadmissible blocked not-ready",
+    ): "unreleased silent-node will-not-stop other-finalizer not-serving group-of-one"
+    " surge too-many-pods too-few-pods cannot-create role-mismatch reclaimed-place no-replacement"
+    " workload-unknown foreign-workload no-pods vanished-pods not-queued finished-workload"
+    " leftover-workload deactivated inadmissible blocked waits-on-itself queued evicted"
+    " admission-check kueue-stalled other-gate not-starting not-ready unexplained",
     Cost: "unknown success outcome reclaimable readmission stall race rerun ending workload"
     " deactivation",
 }
@@ -72,6 +76,12 @@ METRICS = {
     "dry_run": "",
     "memory_limit_bytes": "",
     "memory_needed_bytes": "",
+    "groups_blocked": "cause",
+    "groups_in_trouble": "namespace diagnosis",
+    "namespace_stuck_quota": "namespace resource",
+    "inspection_age_seconds": "",
+    "release_latency_seconds_count": "",
+    "release_latency_seconds_sum": "",
 }
 ADVICE = "why cure command cost otherwise"
 CHART_VALUES = (
@@ -95,14 +105,14 @@ def lacking(words, found):
 @pytest.mark.parametrize("command", FLAGS)
 def test_flags_and_variables(command):
     variables = {flag: p.envvar for p in commands.commands[command].params for flag in p.opts}
-    assert not lacking(" ".join(FLAGS[command]), variables)
+    assert set(" ".join(FLAGS[command]).split()) == set(variables)
     for flag in re.findall(r"--(\S+)", FLAGS[command][0]):
         assert variables[f"--{flag}"] == f"PODFINALIZER_{flag.upper().replace('-', '_')}"
 
 
 @pytest.mark.parametrize("names", NAMES)
 def test_names(names):
-    assert not lacking(NAMES[names], names)
+    assert set(NAMES[names].split()) == set(names)
 
 
 def test_make_targets_and_manifests():
@@ -159,5 +169,5 @@ def test_json_routes_metrics_the_log_and_the_event(stage, run):
     assert controller.get("/healthz")[0] == 200
     wait_for(lambda: controller.metric("stuck_quota"), "the count of groups in trouble")
     labels = {sample.name: set(sample.labels) for sample in controller.samples()}
-    for name, expected in METRICS.items():
-        assert labels[f"podfinalizer_{name}"] == set(expected.split())
+    ours = {name: labels[name] for name in labels if name.startswith("podfinalizer_")}
+    assert ours == {f"podfinalizer_{name}": set(its.split()) for name, its in METRICS.items()}
