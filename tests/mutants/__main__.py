@@ -1,6 +1,6 @@
 """Breaks each rule and each wait in a copy of the source, and fails unless the named tests go red.
 
-Those that the simulation must notice also show that each of its checks can fail.
+The mutants that the simulation must notice also show that each of its checks can fail.
 """
 
 import os
@@ -11,39 +11,53 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tests.mutants import records
+from tests.mutants import conditions, records
+from tests.mutants.equivalent import EQUIVALENT
 from tests.support.command import ROOT
 
+_A_TEST_FAILED = 1  # any other status of pytest but 0 means that the mutant did not even run
 
-def pytest_status(tests, file=None, text=""):
+
+def pytest_status(tests, mutant=None):
     with tempfile.TemporaryDirectory() as directory:
         copy = Path(directory)
         for part in ("podfinalizer", "tests", "docs"):
             shutil.copytree(ROOT / part, copy / part)
         shutil.copy(ROOT / "Dockerfile", copy)
-        if file:
-            (copy / "podfinalizer" / file).write_text(text)
+        variables = dict(os.environ)
+        if mutant:
+            (copy / mutant.file.relative_to(ROOT)).write_text(mutant.source)
+            # The simulation stops at its first failure, so a long run costs little and finds more.
+            variables["STEPS"] = "3000000"
         command = [sys.executable, "-m", "pytest", "--exitfirst", "--tb=no", *tests.split()]
-        # The simulation stops at its first failure, so a long run costs little and finds more.
-        variables = os.environ | {"STEPS": "3000000"} if file else None
         options = {"cwd": copy, "env": variables, "capture_output": True, "timeout": 900}
         return subprocess.run(command, **options).returncode
 
 
 def main(words):
-    """Given words, it tries only the mutants that have one of them in their description."""
-    mutants = list(records.mutants())
-    mutants = [m for m in mutants if not words or any(word in str(m[:3]) for word in words)]
+    """Try the mutants that have one of the words in their description, or all if there is none."""
+    every = [*records.mutants(), *conditions.mutants()]
+    mutants = [found for found in every if not words or any(word in found.what for word in words)]
     with ThreadPoolExecutor(2) as pool:
-        suites = {tests for tests, *_ in mutants}
+        suites = {mutant.tests for mutant in mutants}
         assert not any(pool.map(pytest_status, suites)), "the tests fail with nothing broken"
-        statuses = list(pool.map(lambda m: pytest_status(m[0], m[1], m[3]), mutants))
-    # 1 is a failed test; any other status means that the mutant did not even run.
-    survivors = [mutant for mutant, status in zip(mutants, statuses, strict=True) if status != 1]
-    for tests, file, what, _ in survivors:
-        print(f"not noticed in {file}: {what} ({tests.split()[0]})")
-    print(f"{len(mutants) - len(survivors)} of {len(mutants)} broken guards were noticed")
-    return 1 if survivors or not mutants else 0
+        statuses = list(pool.map(lambda mutant: pytest_status(mutant.tests, mutant), mutants))
+
+    problems = [
+        f"explained, but no mutant: {what}"
+        for what in EQUIVALENT.keys() - {mutant.what for mutant in every}
+    ]
+    for mutant, status in zip(mutants, statuses, strict=True):
+        if mutant.what in EQUIVALENT and status != 0:
+            problems.append(f"called equivalent, but noticed: {mutant.what}")
+        elif mutant.what not in EQUIVALENT and status != _A_TEST_FAILED:
+            problems.append(f"not noticed (status {status}): {mutant.what}")
+    for problem in problems:
+        print(problem)
+    noticed = statuses.count(_A_TEST_FAILED)
+    explained = sum(mutant.what in EQUIVALENT for mutant in mutants)
+    print(f"{len(mutants)} mutants: {noticed} noticed, and {explained} explained as equivalent")
+    return 1 if problems or not mutants else 0
 
 
 sys.exit(main(sys.argv[1:]))
