@@ -31,7 +31,10 @@ def _has_successes_to_forget(state: GroupState) -> bool:
     lasting = _lasting_successes(state)
 
     def is_leaving(pod: Pod) -> bool:
-        return pod.deleting and pod.counts_as_success and pod.uid not in lasting
+        # Kueue marks the Workload as evicted first, and deletes its running pods a moment later.
+        is_to_be_stopped = state.has_evicted_workload and pod.live and not pod.gated
+        is_stopped = pod.deleting or is_to_be_stopped
+        return is_stopped and pod.counts_as_success and pod.uid not in lasting
 
     def stays_succeeded(pod: Pod) -> bool:
         # A StatefulSet deletes its own Succeeded pods.

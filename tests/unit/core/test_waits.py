@@ -294,3 +294,18 @@ class TestKueue:
         its = workload(2, "a b", holds_quota=True)
         assert waits(*pods, workload=its) == expected
         assert blocked_for(*pods, workload=its) == (30 if expected and other is stopping else 0)
+
+
+@pytest.mark.parametrize(
+    ("other", "eviction", "does_wait"),
+    [
+        (running("b"), "Deactivated", True),
+        (running("b", gated=True), "Deactivated", False),
+        (running("b"), None, False),
+    ],
+    ids=["about to be stopped", "gated", "not evicted"],
+)
+def test_a_failed_pod_waits_for_pods_that_kueue_is_about_to_stop(other, eviction, does_wait):
+    pod = failed("a", deleted_at=NOW, same_name=True)
+    [found, _] = decide(group(pod, other, workload=workload(2, eviction=eviction)), Policy(), NOW)
+    assert ("readmission" in [wait.name for wait, _ in found.waits]) == does_wait
