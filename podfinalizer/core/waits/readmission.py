@@ -29,11 +29,12 @@ def _keeps_a_stopped_group_short(pod: Pod, state: GroupState) -> bool:
 def _has_successes_to_forget(state: GroupState) -> bool:
     """Return True if a success is on its way out, or Kueue counts more of them than will stay."""
     lasting = _lasting_successes(state)
+    # Kueue marks a Workload as evicted, then deletes its running pods, and then takes its quota.
+    workload = state.workload
+    is_being_evicted = workload is not None and workload.evicted and workload.holds_quota
 
     def is_leaving(pod: Pod) -> bool:
-        # Kueue marks the Workload as evicted first, and deletes its running pods a moment later.
-        is_to_be_stopped = state.has_evicted_workload and pod.live and not pod.gated
-        is_stopped = pod.deleting or is_to_be_stopped
+        is_stopped = pod.deleting or (is_being_evicted and pod.live and not pod.gated)
         return is_stopped and pod.counts_as_success and pod.uid not in lasting
 
     def stays_succeeded(pod: Pod) -> bool:

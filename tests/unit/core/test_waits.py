@@ -307,5 +307,7 @@ class TestKueue:
 )
 def test_a_failed_pod_waits_for_pods_that_kueue_is_about_to_stop(other, eviction, does_wait):
     pod = failed("a", deleted_at=NOW, same_name=True)
-    [found, _] = decide(group(pod, other, workload=workload(2, eviction=eviction)), Policy(), NOW)
+    [found, _] = decide(
+        group(pod, other, workload=workload(2, eviction=eviction, holds_quota=True)), Policy(), NOW
+    )
     assert ("readmission" in [wait.name for wait, _ in found.waits]) == does_wait
