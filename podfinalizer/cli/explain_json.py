@@ -27,7 +27,7 @@ def show(reports: Sequence[Report], commands: Commands, look: Look, by_name: boo
         adviser = Adviser(report, commands)
         pods += [_pod(verdict, adviser, report) for verdict in report.verdicts]
         notes = [_note(name, report, commands) for name in report.diagnoses]
-        owner = (report.workloads[0].made_for or None) if report.workloads else None
+        owner = job.owner or None
         about: Entry = {
             "namespace": job.namespace,
             "group": job.group_name or None,
@@ -37,11 +37,12 @@ def show(reports: Sequence[Report], commands: Commands, look: Look, by_name: boo
             "workloads": [workload.name for workload in report.workloads],
         }
         diagnoses += [about | note for note in notes]
-        is_fine = report.state is State.FINE
-        if job.group_name and (report.stuck_for is not None or notes or not is_fine):
+        is_shown = report.is_notable or (by_name and report.state is State.FAILED)
+        if job.group_name and (report.stuck_for is not None or notes or is_shown):
             groups.append(_job(report, job.group_name) | {"notes": notes})
-        if job.other_kind and (by_name or not is_fine):
-            workloads.append(_job(report, job.other_kind.name) | {"owner": owner, "notes": notes})
+        if job.is_suspendable and (by_name or is_shown):
+            name = job.workloads[0].name if job.workloads else None
+            workloads.append(_job(report, name) | {"owner": owner, "notes": notes})
     document = {
         "pods": pods,
         "groups": groups,
@@ -71,12 +72,13 @@ def _note(name: str, report: Report, commands: Commands) -> Entry:
     }
 
 
-def _job(report: Report, name: str) -> Entry:
+def _job(report: Report, name: str | None) -> Entry:
     return {
         "namespace": report.job.namespace,
         "name": name,
         "state": report.state,
         "inTrouble": bool(report.troubles),
+        "failure": report.failure or None,
         "queue": (report.workloads[0].queue or None) if report.workloads else None,
         "clusterQueue": report.cluster_queue or None,
         "quota": _quota(report.stuck_quota),

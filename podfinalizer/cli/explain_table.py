@@ -13,22 +13,24 @@ from podfinalizer.explain.diagnosis import State
 from podfinalizer.explain.job import JobKind
 from podfinalizer.explain.report import Report, total_stuck_quota
 from podfinalizer.explain.stages import DIAGNOSES
-from podfinalizer.explain.wording import Advice, Commands, asked_as, title
-from podfinalizer.objects.events import PodEvent
+from podfinalizer.explain.status import JobStatus
+from podfinalizer.explain.wording import Advice, Commands, asked_as, is_or_are, listed, title
+from podfinalizer.kueue.job_objects import QUEUE_NAME
+from podfinalizer.objects.events import ClusterEvent
+from podfinalizer.objects.job_objects import reference
 from podfinalizer.objects.pods import stuck_for
 from podfinalizer.objects.quota import format_quota
 from podfinalizer.text import age, counted, printable
 
 _BESIDE_NAME = len("    Terminating  STUCK  held: awaiting-replacement")
 _WIDEST_COLUMN = 63
-_STATES = {State.TROUBLE: "in trouble", State.WAITING: "waiting", State.FINE: "fine"}
 
 
 def show(
     reports: Sequence[Report],
     commands: Commands,
     focus: Focus,
-    releases: Sequence[PodEvent],
+    releases: Sequence[ClusterEvent],
     is_whole: bool,
 ) -> None:
     for event in sorted(releases, key=lambda event: event.time or ""):
@@ -38,7 +40,12 @@ def show(
         page.say()
     if releases and not reports:
         return
+    alike = {} if len(reports) == 1 else _with_one_cause(reports, commands)
     for report in sorted(reports, key=lambda report: list(State).index(report.state)):
+        if sharing := alike.get(id(report)):
+            if report is sharing[0]:
+                _show_together(sharing, commands)
+            continue
         stuck = [verdict for verdict in report.verdicts if verdict.hold is not Hold.LIVE]
         rows = report.verdicts if focus.show_live or (stuck and focus.is_by_name) else stuck
         # A busy cluster has thousands of jobs that only wait for their turn. Those are counted.
@@ -49,6 +56,25 @@ def show(
     explain_totals.show_jobs(reports, focus, is_whole)
 
 
+def _with_one_cause(reports: Sequence[Report], commands: Commands) -> dict[int, list[Report]]:
+    """For each job that shares all that there is to say with others, return all of those jobs."""
+    by_advice = defaultdict(list)
+    for report in reports:
+        has_rows = any(verdict.hold is not Hold.LIVE for verdict in report.verdicts)
+        if report.troubles and not has_rows and not report.stuck_quota:
+            advice = tuple((name, report.advice(name, commands)) for name in report.diagnoses)
+            by_advice[advice].append(report)
+    shared = (sharing for sharing in by_advice.values() if len(sharing) > 1)
+    return {id(report): sharing for sharing in shared for report in sharing}
+
+
+def _show_together(reports: Sequence[Report], commands: Commands) -> None:
+    page.say(f"{counted(len(reports), 'job')}: in trouble", color="bold")
+    page.say(f"{listed(map(_title, reports))}. Of each:", indent=2, hang=2)
+    _show_diagnoses(reports[0], commands, set())
+    page.say()
+
+
 def show_briefly(reports: Sequence[Report]) -> None:
     # Resources do not add up, so they are compared one by one, the extended ones first.
     resources = list(total_stuck_quota(reports))
@@ -57,7 +83,7 @@ def show_briefly(reports: Sequence[Report]) -> None:
         stuck = report.stuck_quota
         return not report.troubles, *(-stuck.get(resource, 0) for resource in resources)
 
-    notable = [report for report in reports if report.diagnoses or report.state is not State.FINE]
+    notable = [report for report in reports if report.diagnoses or report.is_notable]
     rows = [("NAMESPACE", "NAME", "STATE", "DIAGNOSIS", "FOR", "QUOTA")]
     for report in sorted(notable, key=most_stuck_first):
         cause = next(iter(report.diagnoses), "")
@@ -82,8 +108,8 @@ def _name(report: Report) -> str:
             return job.group_name
         case JobKind.SINGLE_POD:
             return f"pod/{job.pod_name}"
-        case JobKind.OTHER_KIND:
-            return asked_as(job.workloads[0])
+        case JobKind.OWNER:
+            return reference(job.owner) or asked_as(job.workloads[0])
         case JobKind.LEAKED_WORKLOADS:
             more = ",..." if len(job.workloads) > 1 else ""
             return f"workload/{job.workloads[0].name}{more}"
@@ -98,8 +124,9 @@ def _title(report: Report) -> str:
             return f"Group {job.namespace}/{job.group_name}"
         case JobKind.SINGLE_POD:
             return f"Pod {job.namespace}/{job.pod_name}"
-        case JobKind.OTHER_KIND:
-            return title(job.workloads[0])
+        case JobKind.OWNER:
+            kind, _, name = job.owner.partition("/")
+            return f"{kind} {job.namespace}/{name}" if name else title(job.workloads[0])
         case JobKind.LEAKED_WORKLOADS:
             return f"{counted(len(job.workloads), 'Workload')} with no pod, in {job.namespace}"
         case JobKind.UNCREATED_PODS:
@@ -107,23 +134,24 @@ def _title(report: Report) -> str:
 
 
 def _show_job(report: Report, commands: Commands, rows: Sequence[Verdict], focus: Focus) -> None:
-    page.say(f"{_title(report)}: {_STATES[report.state]}", color="bold")
+    state = "in trouble" if report.state is State.TROUBLE else report.state
+    page.say(f"{_title(report)}: {state}", color="bold")
     if stuck_quota := report.stuck_quota:
         queue = report.workloads[0].queue or "(none)"
         where = f"queue {queue}, ClusterQueue {report.cluster_queue}"
         page.say(f"Reserves {format_quota(stuck_quota)} ({where})", indent=2, hang=2)
     said: set[str] = set()
-    for name in report.diagnoses:
-        advice = report.advice(name, commands)
-        color = "red" if name in report.troubles else None
-        page.say(f"{name}: {advice.why}", indent=2, hang=4, color=color)
-        _show_cure(advice, "Cure", said)
+    _show_diagnoses(report, commands, said)
     remark = _remark(report)
     if remark and (focus.is_by_name or not report.diagnoses):
         page.say(remark, indent=2)
     if rows:
         _show_pods(rows, Adviser(report, commands), report.status.now, said)
-    if focus.pod and all(verdict.pod.name != focus.pod for verdict in report.verdicts):
+    if (
+        focus.pod
+        and report.job.group
+        and all(verdict.pod.name != focus.pod for verdict in report.verdicts)
+    ):
         page.say(f"Pod {focus.pod} does not have Kueue's finalizer.", indent=2)
     hidden = len(report.verdicts) - len(rows)
     if rows and hidden:
@@ -131,16 +159,42 @@ def _show_job(report: Report, commands: Commands, rows: Sequence[Verdict], focus
     page.say()
 
 
+def _show_diagnoses(report: Report, commands: Commands, said: set[str]) -> None:
+    for name in report.diagnoses:
+        advice = report.advice(name, commands)
+        color = "red" if name in report.troubles else None
+        page.say(f"{name}: {advice.why}", indent=2, hang=4, color=color)
+        _show_cure(advice, "Cure", said)
+
+
 def _remark(report: Report) -> str:
     """Return what is worth saying of a job, and no diagnosis says."""
-    workload = report.job.other_kind
-    if workload and report.status.admitted:
-        return "Kueue has admitted it. `explain` does not judge its pods; `kubectl describe` does."
-    if workload and workload.finished:
-        return "It has finished."
+    if report.state is State.FAILED:
+        failed = [pod for pod in report.job.pods if pod.failed and pod.failure]
+        last = max(failed, key=lambda pod: pod.created_at, default=None)
+        how = f" {last.name} failed: {last.failure.removesuffix('.')}." if last else ""
+        return f"It has failed: {report.failure.removesuffix('.')}.{how}"
+    if report.state is State.FINE and report.job.is_suspendable:
+        return _remark_on_an_owner(report.status)
     if report.state is State.WAITING and not report.diagnoses:
         return "It is starting or stopping, which has not taken long so far."
     return ""
+
+
+def _remark_on_an_owner(status: JobStatus) -> str:
+    owner = status.job.owner_object
+    if status.admitted and status.live:
+        running = f"{counted(len(status.live), 'pod')} {is_or_are(status.live)} running"
+        return f"Kueue has admitted it, and {running}."
+    if status.admitted:
+        return "Kueue has admitted it. No pod was found to be its own, so none was judged."
+    if status.workloads or (owner and owner.ending):
+        return "It has finished."
+    if owner and owner.kind == "CronJob":
+        return "It has no Job that has yet to end."
+    if owner and not owner.queue:
+        return f"Kueue does not queue it, since it has no label {QUEUE_NAME}."
+    return "It has no Workload."
 
 
 def _show_pods(verdicts: Sequence[Verdict], adviser: Adviser, now: float, said: set[str]) -> None:

@@ -50,8 +50,8 @@ def show_jobs(reports: Sequence[Report], focus: Focus, is_whole: bool) -> None:
     if not is_whole:
         page.say("Not everything could be read, so some trouble may not be shown.", color="bold")
     elif not troubled:
-        has_other_kinds = any(report.job.other_kind for report in reports)
-        what = "group or Workload" if has_other_kinds else "group"
+        has_other_kinds = any(report.job.is_suspendable for report in reports)
+        what = "group or job" if has_other_kinds else "group"
         page.say(f"No {what} is in trouble.", color="bold")
 
     for resource, amount in total_stuck_quota(reports).items():
@@ -71,7 +71,7 @@ def show_jobs(reports: Sequence[Report], focus: Focus, is_whole: bool) -> None:
 
 
 def _how_many(reports: Sequence[Report], adjective: str = "") -> str:
-    of_other_kinds = sum(report.job.other_kind is not None for report in reports)
-    counts = {"group": len(reports) - of_other_kinds, "Workload": of_other_kinds}
+    of_other_kinds = sum(report.job.is_suspendable for report in reports)
+    counts = {"group": len(reports) - of_other_kinds, "job": of_other_kinds}
     parts = (counted(number, adjective + noun) for noun, number in counts.items() if number)
     return " and ".join(parts)

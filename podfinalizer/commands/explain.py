@@ -12,15 +12,17 @@ from msgspec.structs import replace
 
 from podfinalizer.commands import names
 from podfinalizer.commands.errors import BadInput, Failed
-from podfinalizer.commands.focus import Focus, names_of
+from podfinalizer.commands.focus import Focus
 from podfinalizer.controller.settings import Settings
 from podfinalizer.explain import status
 from podfinalizer.explain.gather import jobs_in
 from podfinalizer.explain.job import Job, plainly_runs
 from podfinalizer.kueue import dump
-from podfinalizer.objects.events import PodEvent
+from podfinalizer.objects.events import ClusterEvent
+from podfinalizer.objects.queues import Queues
 from podfinalizer.objects.scopes import ALL_NAMESPACES
 from podfinalizer.objects.snapshot import ClusterSnapshot, ReadWarning
+from podfinalizer.objects.workloads import Workload
 
 if TYPE_CHECKING:  # a dump is explained without importing the client
     from podfinalizer.kube.api import Api
@@ -36,7 +38,7 @@ class Look(Struct, frozen=True):
     chosen: Sequence[Job]  # those that were asked about
     warnings: Sequence[ReadWarning]
     missing_namespaces: Sequence[str] = ()
-    releases: Sequence[PodEvent] = ()  # the past releases of the pod that was named
+    releases: Sequence[ClusterEvent] = ()  # the past releases of the pod that was named
     lacks_workloads: bool = False
 
     @property
@@ -77,7 +79,7 @@ def at_cluster(api: "Api", settings: Settings, focus: Focus, may_narrow: bool) -
     cluster = Cluster(api, kueue_deployment=settings.kueue_deployment)
     warnings: list[ReadWarning] = []
     snapshot, namespaces = _read_pods(cluster, settings.namespaces, may_narrow, warnings)
-    snapshot += sources.read_kueue_version(cluster)
+    snapshot += sources.read_kueue_version(cluster) + sources.read_submitted(cluster, namespaces)
     focus = replace(focus, namespaces=namespaces)
     look = _look(snapshot, api.server_time(), focus)
 
@@ -85,16 +87,21 @@ def at_cluster(api: "Api", settings: Settings, focus: Focus, may_narrow: bool) -
     waiting = [workload for job in unsettled for workload in job.workloads]
     waiting = [workload for workload in waiting if workload.in_use and not workload.holds_quota]
     if waiting:
-        snapshot += sources.read_queues(cluster, {workload.namespace for workload in waiting})
+        with_waiting = {workload.namespace for workload in waiting}
+        snapshot += sources.read_queues(cluster, with_waiting)
+        snapshot += sources.read_limit_ranges(cluster, with_waiting)
         if snapshot.queues.cluster:
-            snapshot += sources.read_flavors(cluster)
+            snapshot += sources.read_optional(cluster, "ResourceFlavor")
+        if _may_need_a_topology(waiting, snapshot.queues):
+            snapshot += sources.read_all_nodes(cluster)
         if namespaces:
             snapshot += sources.read_neighbours(cluster, snapshot, waiting)
             look = _look(snapshot, look.now, focus)
         # The jobs that reserve the quota may be in trouble, so their details are read too.
-        unsettled = [job for job in look.jobs if not plainly_runs(job)]
-    details = read_details(cluster, unsettled, not namespaces, focus.nodes)
-    if waiting or details.objects or details.warnings or details.complete:
+        unsettled += [job for job in look.jobs if job.workloads and not plainly_runs(job)]
+    details = read_details(cluster, unsettled, not namespaces, focus.nodes, snapshot.events)
+    details += _read_settings(cluster, unsettled)
+    if waiting or details != ClusterSnapshot([], warnings=[]):
         look = _look(snapshot + details, look.now, focus)
 
     chosen = list(look.chosen)
@@ -121,6 +128,40 @@ def at_cluster(api: "Api", settings: Settings, focus: Focus, may_narrow: bool) -
     )
 
 
+def _may_need_a_topology(waiting: Sequence[Workload], queues: Queues) -> bool:
+    names = {queues.cluster_queue_name(workload) for workload in waiting}
+    flavors = {
+        flavor for name in names & queues.cluster.keys() for flavor in queues.cluster[name].flavors
+    }
+    return any(queues.flavors[name].has_topology for name in flavors & queues.flavors.keys())
+
+
+def _read_settings(cluster: "Cluster", jobs: Sequence[Job]) -> ClusterSnapshot:
+    """Read those of Kueue's settings that can explain these jobs."""
+    from podfinalizer.kueue import sources
+
+    kinds = set()
+    lacks_quota = False
+    for job in jobs:
+        owner = job.owner_object
+        if job.workloads:
+            lacks_quota = lacks_quota or (
+                job.workloads[0].in_use and not job.workloads[0].holds_quota
+            )
+            if job.workloads[0].checks and job.workloads[0].holds_quota:
+                kinds.add("AdmissionCheck")
+        elif owner and not owner.ending:
+            lacks_quota = True
+            if owner.priority_class or owner.pod_priority_class:
+                kinds.add("WorkloadPriorityClass" if owner.priority_class else "PriorityClass")
+        if not job.workloads and any(pod.gated and pod.traits.priority_class for pod in job.pods):
+            kinds.add("WorkloadPriorityClass")
+    settings = sources.read_configuration(cluster) if lacks_quota else ClusterSnapshot([])
+    for kind in sorted(kinds):
+        settings += sources.read_optional(cluster, kind)
+    return settings
+
+
 def _read_pods(
     cluster: "Cluster", namespaces: Sequence[str], may_narrow: bool, warnings: list[ReadWarning]
 ) -> tuple[ClusterSnapshot, Sequence[str]]:
@@ -144,13 +185,25 @@ def _read_pods(
 
 
 def read_details(
-    cluster: "Cluster", jobs: Sequence[Job], everywhere: bool, also_nodes: Sequence[str] = ()
+    cluster: "Cluster",
+    jobs: Sequence[Job],
+    everywhere: bool,
+    also_nodes: Sequence[str] = (),
+    failures: Sequence[ClusterEvent] = (),
 ) -> ClusterSnapshot:
     """Read the owners, the Nodes and the Events of these jobs."""
     from podfinalizer.kueue import sources
 
-    wanted = sources.Details(owners=set(), nodes=set(also_nodes), with_unqueued_pods=set())
+    wanted = sources.Details(owners=set(), nodes=set(also_nodes), events=set())
+    for event in failures:  # a StatefulSet that has no pod shows its group only in its template
+        if event.about.startswith("statefulset/"):
+            wanted.owners.add((event.namespace, event.about))
     for job in jobs:
+        owner_object = job.owner_object
+        if owner_object and not (job.workloads or owner_object.ending):
+            wanted.events.add((job.namespace, owner_object.kind))
+        if any(check.state == "Ready" for found in job.workloads for check in found.checks):
+            wanted.events.add((job.namespace, "Workload"))
         for owner in job.owners:
             if owner.deployment:
                 wanted.owners.add((job.namespace, owner.deployment))
@@ -160,7 +213,7 @@ def read_details(
             if pod.deleting and (pod.in_grace_period or not pod.gone):
                 wanted.nodes.add(pod.node)
             if pod.gated and not job.workloads:
-                wanted.with_unqueued_pods.add(job.namespace)
+                wanted.events.add((job.namespace, "Pod"))
     wanted.nodes.discard("")
     return sources.read_details(cluster, wanted, everywhere)
 
@@ -178,7 +231,7 @@ def insist(look: Look, focus: Focus, warn: Callable[[str], None]) -> None:
     """Raise BadInput if something that was asked for by name does not exist."""
     if focus.owner and not look.chosen:
         seen = [job for job in look.jobs if focus.covers(job.namespace)]
-        known = {name for job in seen for name in names_of(job)}
+        known = {name for job in seen for name in job.names}
         namespaces = {*focus.namespaces, *(job.namespace for job in look.jobs)}
         raise BadInput(names.no_owner(focus.typed, known, namespaces))
     if focus.pod is None and not focus.groups and not focus.nodes:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from podfinalizer.commands.names import owner_name
 from podfinalizer.explain.job import Job
 
 
@@ -28,22 +27,11 @@ class Focus(Struct, frozen=True, kw_only=True):
     def includes(self, job: Job) -> bool:
         return (
             self.covers(job.namespace)
+            and (self.owner is not None or not job.only_if_asked)
             and (self.pod is None or any(pod.name == self.pod for pod in job.pods))
-            and (self.owner is None or self.owner in names_of(job))
+            and (self.owner is None or self.owner in job.names)
             and (not self.groups or job.group_name in self.groups)
         )
 
     def is_on_the_nodes(self, job: Job) -> bool:
         return not self.nodes or any(pod.node in self.nodes for pod in job.pods)
-
-
-def names_of(job: Job) -> set[str]:
-    """Return each KIND/NAME by which the job can be asked about."""
-    names = set[str | None]()
-    for pod in job.pods:
-        names |= {pod.traits.parent, pod.traits.controller, owner_name(pod.traits.owner)}
-    for owner in job.owners:
-        names |= {owner.name, owner.deployment}
-    for workload in job.workloads:
-        names |= {f"workload/{workload.name}", owner_name(workload.made_for)}
-    return {name for name in names if name}

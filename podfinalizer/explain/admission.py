@@ -1,6 +1,7 @@
 """Where a job stands on its way to admission. Two stages ask this."""
 
 from podfinalizer.explain.status import JobStatus, latest
+from podfinalizer.objects.workloads import Word
 from podfinalizer.scheduling.forecast import Cause
 from podfinalizer.scheduling.line import Absence
 
@@ -22,10 +23,12 @@ def is_taken_for_short(status: JobStatus) -> bool:
 def backs_off(status: JobStatus) -> bool:
     """Return True if Kueue has evicted the job as unready, and has not yet tried it again."""
     progress = status.progress
-    return status.active and status.evicted and progress.timed_out and not progress.tried_again
+    return status.active and status.evicted and progress.timed_out and progress.word is Word.NONE
 
 
 def has_its_new_pods(status: JobStatus) -> bool:
+    if status.job.is_suspendable:  # its pods come only after admission
+        return True
     return len(status.gated) >= (1 if status.starts_in_order else status.size)
 
 

@@ -25,6 +25,7 @@ class Severity(Enum):
 class State(StrEnum):
     TROUBLE = "trouble"
     WAITING = "waiting"
+    FAILED = "failed"
     FINE = "fine"
 
 
@@ -41,7 +42,7 @@ class Diagnosis(Struct, Generic[E], frozen=True):
     symptom: bool  # an earlier trouble can bring it about, and it is then left unsaid
     answers: Hold | None = None  # the hold whose cure is the cure of this trouble
     cured_by_the_manager: bool = False  # MultiKueue's manager would undo a cure on a worker
-    of_any_kind: bool = False  # it needs no pods, so a Job's Workload can have it too
+    of_gated_pods: bool = False  # it is about how Kueue holds and counts the pods that it gates
     in_the_cache: bool = True  # the controller can find it too, though it keeps less
     has_pods: bool = True  # so that `explain` can be asked about the job by name
     routine: bool = False  # it is so common that such jobs are counted, and not listed
@@ -53,6 +54,13 @@ def trouble(evidence: E, since: float | None = None) -> Finding[E]:
 
 def waiting(evidence: E, since: float | None = None) -> Finding[E]:
     return Finding(Severity.WAITING, evidence, since)
+
+
+def lasting_trouble(status: JobStatus, evidence: E, since: float | None) -> Finding[E]:
+    """Return trouble for what cannot pass by itself. Only Events and alerts wait for it to last."""
+    if status.job.from_cache:
+        return trouble_once_long(status, evidence, since, Severity.YOUNG)
+    return trouble(evidence, since)
 
 
 def trouble_once_long(

@@ -2,12 +2,14 @@
 
 from collections import Counter
 from enum import Enum, auto
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from podfinalizer.core.group import Group
 from podfinalizer.core.roles import roles_of
-from podfinalizer.objects.events import PodEvent
+from podfinalizer.objects.events import ClusterEvent
+from podfinalizer.objects.job_objects import JobObject, reference
 from podfinalizer.objects.nodes import Node
 from podfinalizer.objects.owners import Owner
 from podfinalizer.objects.pods import Pod
@@ -17,31 +19,55 @@ from podfinalizer.objects.workloads import Workload
 class JobKind(Enum):
     POD_GROUP = auto()
     SINGLE_POD = auto()
-    OTHER_KIND = auto()  # a Job, a JobSet or the like, which Kueue queues as a whole
+    OWNER = auto()  # a Job, a JobSet or the like, which Kueue suspends and resumes as a whole
     LEAKED_WORKLOADS = auto()  # the Workloads of single pods that have vanished
     UNCREATED_PODS = auto()  # the single pods that a Deployment fails to create
 
 
+class CreationFailure(NamedTuple):
+    owner: str  # as "statefulset/db"
+    message: str
+    since: float | None
+
+
 class Job(Struct, frozen=True):
+    """A job has an owner, Workloads and pods. Any of the three can be missing."""
+
     kind: JobKind
     namespace: str
-    group: Group | None = None  # of a pod group or a single pod, as the rules see it
+    pods: tuple[Pod, ...] = ()
     workloads: tuple[Workload, ...] = ()  # all are in one ClusterQueue
+    group: Group | None = None  # the same pods as the rules see them, if Kueue gates them
     from_cache: bool = False  # the controller's cache has none of the fields below
-    may_have_pods: bool = True  # for OTHER_KIND: some pod in the namespace could be its own
-    owners: tuple[Owner, ...] = ()
+    owner: str = ""  # what Kueue queues it as, such as "Job/train"; empty for bare pods
+    names: frozenset[str] = frozenset()  # each object that leads to it, as "job/train"
+    objects: tuple[JobObject, ...] = ()  # that owner and those above it, as far as they were read
+    owners: tuple[Owner, ...] = ()  # its Deployments, ReplicaSets and StatefulSets
+    failures: tuple[CreationFailure, ...] = ()  # the nearest to its pods comes last
     nodes: tuple[Node, ...] = ()  # of its deleted pods, as far as they are known
-    pod_events: tuple[PodEvent, ...] = ()  # on its gated pods, the latest first
+    events: tuple[ClusterEvent, ...] = ()  # on its pods, Workloads and owner, the latest first
+    may_have_other_pods: bool = False  # some pod that was not read, or not traced, could be its own
+    only_if_asked: bool = False  # nothing shows that it is meant for Kueue
 
     @classmethod
     def of(cls, group: Group, from_cache: bool = False) -> "Job":
         kind = JobKind.POD_GROUP if group.key.group else JobKind.SINGLE_POD
         workloads = (group.workload,) if group.workload else ()
-        return cls(kind, group.key.namespace, group, workloads, from_cache)
+        return cls(kind, group.key.namespace, group.pods, workloads, group, from_cache)
 
     @property
-    def pods(self) -> tuple[Pod, ...]:
-        return self.group.pods if self.group else ()
+    def is_suspendable(self) -> bool:
+        """True if Kueue acts on its owner. Its pods then exist only while it is admitted."""
+        return self.kind is JobKind.OWNER
+
+    @property
+    def owner_object(self) -> JobObject | None:
+        return next((found for found in self.objects if found.name == reference(self.owner)), None)
+
+    @property
+    def cron_job(self) -> JobObject | None:
+        """The CronJob from whose template it was made."""
+        return next((found for found in self.objects if found.kind == "CronJob"), None)
 
     @property
     def group_name(self) -> str:
@@ -58,15 +84,10 @@ class Job(Struct, frozen=True):
         return self.workloads[0] if self.kind is JobKind.POD_GROUP and self.workloads else None
 
     @property
-    def other_kind(self) -> Workload | None:
-        """The Workload, if the job is of another kind than pods."""
-        return self.workloads[0] if self.kind is JobKind.OTHER_KIND else None
-
-    @property
     def is_kueues(self) -> bool:
         """False for pods that only have a group's label, which Kueue ignores."""
         is_marked = any(pod.has_finalizer or pod.gated or pod.traits.managed for pod in self.pods)
-        return is_marked or not self.pods or self.group_workload is not None
+        return is_marked or self.group is None or not self.pods or self.group_workload is not None
 
     @property
     def is_a_statefulset_of_one(self) -> bool:
@@ -87,8 +108,14 @@ def plainly_runs(job: Job) -> bool:
     workload = job.workloads[0] if job.workloads else None
     if workload and (workload.progress.conditions or not workload.active):
         return False
-    if job.other_kind:
-        return job.other_kind.admitted_at is not None and job.may_have_pods
+    if job.failures:
+        return False
+    if job.is_suspendable:
+        is_admitted = workload is not None and workload.admitted_at is not None
+        unfinished = [pod for pod in job.pods if pod.deleting or not pod.terminated]
+        is_resumed = job.owner_object is None or not job.owner_object.suspended
+        has_pods = bool(unfinished) or (job.may_have_other_pods and not job.pods)
+        return is_admitted and is_resumed and has_pods and all(map(runs, unfinished))
     if not job.pods or not all(map(runs, job.pods)):
         return False
     if workload and (not workload.in_use or workload.reclaimed):
@@ -103,4 +130,4 @@ def plainly_runs(job: Job) -> bool:
     if not all(role.pods and len(role.pods) == role.size for role in roles):
         return False
     made = Counter(pod.traits.controller for pod in job.pods)
-    return all(owner.replicas == made[owner.name] and not owner.failure for owner in job.owners)
+    return all(owner.replicas == made[owner.name] for owner in job.owners)

@@ -118,14 +118,15 @@ def start_afresh(status: JobStatus, commands: Commands, why: str, cure: str) -> 
 
 def scale_to_zero_and_back(status: JobStatus, commands: Commands, why: str, owner: Owner) -> Advice:
     """Advise a new Workload for Kueue's own StatefulSet, which must have no pod meanwhile."""
-    steps = (
+    steps = [
         commands.kubectl("scale", owner.name, "--replicas=0"),
         _wait_until_gone(commands, status.pods),
         # Kueue's webhook refuses to scale it up until its status has caught up.
         commands.kubectl("wait", "--for=jsonpath={.status.replicas}=0", owner.name, "--timeout=1h"),
-        commands.kubectl("delete", *workload_of(status), "--ignore-not-found"),
-        commands.kubectl("scale", owner.name, f"--replicas={owner.replicas}"),
-    )
+    ]
+    if status.own_workload:
+        steps.append(commands.kubectl("delete", *workload_of(status), "--ignore-not-found"))
+    steps.append(commands.kubectl("scale", owner.name, f"--replicas={owner.replicas}"))
     cure = "scale it to 0 and back, for a new Workload:"
     return Advice(why, cure, " && ".join(steps), _RESTART_COST)
 

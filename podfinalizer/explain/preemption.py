@@ -5,17 +5,19 @@ from collections.abc import Sequence
 from decimal import Decimal
 
 from podfinalizer.explain.wording import title
-from podfinalizer.objects.queues import ClusterQueue
+from podfinalizer.objects.queues import ClusterQueue, FlavorResource
 from podfinalizer.objects.quota import format_quota
 from podfinalizer.objects.workloads import Workload
 from podfinalizer.scheduling.backlog import MOST_HOLDERS, Backlog, Holder
 from podfinalizer.scheduling.fit import Shortfall
+from podfinalizer.scheduling.needs import Demand
 
 _PREEMPTOR = re.compile(r"Preempted to accommodate a workload \(UID: (?P<uid>[-\w]+)")
 
 
 def why_not(
     workload: Workload,
+    demand: Demand,
     queue: ClusterQueue,
     shortfall: Shortfall,
     holders: Sequence[Holder],
@@ -57,7 +59,10 @@ def why_not(
         reasons.append(f"{reason}.")
     if own_victims or borrowing_victims:
         if len(holders) < MOST_HOLDERS:  # otherwise some were not looked at
-            reasons.append(_not_enough(queue, shortfall, used, own_victims, borrowing_victims))
+            reasons.append(
+                _not_enough(queue, shortfall, used, own_victims, borrowing_victims)
+                or _borrows_another_resource(workload, demand, queue, shortfall, holders, backlog)
+            )
     elif own and within != "Never":
         reasons.append(
             "It preempts nothing, since no holder in its queue has a priority below its own,"
@@ -101,6 +106,32 @@ def _not_enough(
             f"It would have to borrow, beyond the queue's own {format_quota({resource: nominal})},"
             " and the ClusterQueue has preemption.borrowWithinCohort.policy: Never."
         )
+    return ""
+
+
+def _borrows_another_resource(
+    workload: Workload,
+    demand: Demand,
+    queue: ClusterQueue,
+    shortfall: Shortfall,
+    holders: Sequence[Holder],
+    backlog: Backlog,
+) -> str:
+    """A Workload that must borrow any resource may reclaim none, unless a policy lets it."""
+    configuration = backlog.snapshot.configuration
+    if (configuration and configuration.fair_sharing) or len(demand.needs) > 1:
+        return ""
+    borrowers = [holder for holder in holders if holder.workload.cluster_queue != queue.name]
+    if not borrowers or _may_preempt(workload, borrowers, queue.preemption.borrow_within_cohort):
+        return ""
+    for resource, amount in demand.total.items():
+        own = queue.quotas.get(FlavorResource(shortfall.quota.flavor, resource))
+        if own and amount > own.nominal and resource != shortfall.quota.resource:
+            return (
+                f"It must borrow {resource}, since its queue owns only"
+                f" {format_quota({resource: own.nominal})}, and so it may not take back its queue's"
+                f" {shortfall.quota.resource}. More {resource} quota for the queue would let it."
+            )
     return ""
 
 

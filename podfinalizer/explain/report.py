@@ -31,7 +31,7 @@ def diagnose(status: JobStatus) -> dict[str, Finding[Any]]:
     severities: set[Severity] = set()
     candidates = DIAGNOSES.values() if status.sees_the_workload else STAGES["leaving"]
     for diagnosis in candidates:
-        if status.job.other_kind and not diagnosis.of_any_kind:
+        if diagnosis.of_gated_pods and status.job.is_suspendable:
             continue
         if diagnosis.symptom and Severity.TROUBLE in severities:
             continue
@@ -67,6 +67,8 @@ class Report(Struct, frozen=True):
             state = State.TROUBLE
         elif severities - {Severity.NOTE}:
             state = State.WAITING
+        elif status.failure:
+            state = State.FAILED
         else:
             state = State.FINE
         shown = {
@@ -120,6 +122,17 @@ class Report(Struct, frozen=True):
     def troubles(self) -> list[str]:
         findings = self.diagnoses.items()
         return [name for name, finding in findings if finding.severity is Severity.TROUBLE]
+
+    @property
+    def is_notable(self) -> bool:
+        """False for a job that is fine or has failed, which is shown only if it is asked about."""
+        return self.state in (State.TROUBLE, State.WAITING)
+
+    @property
+    def failure(self) -> str:
+        """The reason for which the job has failed for good. It is empty for any other job."""
+        failure = self.status.failure
+        return (failure.message or failure.reason or failure.type) if failure else ""
 
     @property
     def stuck_for(self) -> float | None:

@@ -1,13 +1,14 @@
 """Finds pods that keep their quota until gated pods of their own have started.
 
-The old pods of a Deployment's rollout are such pods, and so is a Spark driver.
+The old pods in the rollout of a Deployment or a LeaderWorkerSet are such pods, and so is a Spark
+driver.
 """
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
 
-from podfinalizer.explain.job import Job
+from podfinalizer.explain.job import Job, runs
 from podfinalizer.objects.pods import GroupKey, Pod
 from podfinalizer.objects.queues import FlavorResource
 from podfinalizer.scheduling.backlog import Backlog
@@ -24,7 +25,11 @@ class Rollouts:
         self._job_by_workload = job_by_workload
         self.hold_all_of = cache(self._hold_all_of)
 
-    def waits_for_gated_pods(self, pod: Pod) -> bool:
+    def is_awaited(self, gated: Pod, job: Job) -> bool:
+        """Return True if the old pods of a rollout stay until this gated pod is ready."""
+        return (job.namespace, job.owner) in self._halted or self._waits_for_gated_pods(gated)
+
+    def _waits_for_gated_pods(self, pod: Pod) -> bool:
         """Return True if the pod owns gated pods, or its Deployment's rollout has gated pods."""
         if (pod.namespace, f"pod/{pod.name}") in self._with_gated_pods:
             return True
@@ -49,7 +54,11 @@ class Rollouts:
         holders = self._backlog.all_holders(cluster_queue, quota)
         for holder in holders:
             job = self._job_by_workload.get(holder.workload.key)
-            if job is None or not any(map(self._is_stuck, job.pods)):
+            if job is None:
+                return False
+            if (job.namespace, job.owner) not in self._halted and not any(
+                map(self._is_stuck, job.pods)
+            ):
                 return False
         held = sum(holder.amount for holder in holders)
         return bool(holders) and held >= self._backlog.today.used(cluster_queue, quota)
@@ -57,11 +66,25 @@ class Rollouts:
     def _is_stuck(self, pod: Pod) -> bool:
         # An executor that runs is stuck too, while its driver waits for the other executors.
         driver_waits = (pod.namespace, f"pod/{pod.traits.owning_pod}") in self._with_gated_pods
-        return pod.live and (driver_waits or self.waits_for_gated_pods(pod))
+        return pod.live and (driver_waits or self._waits_for_gated_pods(pod))
+
+    @cached_property
+    def _halted(self) -> set[tuple[str, str]]:
+        """The LeaderWorkerSets in whose rollout every pod is either ready or gated."""
+        pods = defaultdict[tuple[str, str], list[Pod]](list)
+        for job in self._jobs:
+            if job.owner_object and job.owner_object.is_surging:
+                pods[job.namespace, job.owner] += job.pods
+        return {
+            owner
+            for owner, its_pods in pods.items()
+            if any(pod.gated for pod in its_pods)
+            and all(pod.gated or (runs(pod) and not pod.unready) for pod in its_pods)
+        }
 
     @cached_property
     def _live_pods(self) -> list[Pod]:
-        return [pod for job in self._jobs for pod in job.pods if pod.live]
+        return [pod for job in self._jobs if job.group for pod in job.pods if pod.live]
 
     @cached_property
     def _with_gated_pods(self) -> set[_OwnerName]:

@@ -11,6 +11,7 @@ from podfinalizer.core.verdicts import decide
 from podfinalizer.explain.context import ClusterContext
 from podfinalizer.explain.job import Job, JobKind, runs
 from podfinalizer.explain.shares import Share, shares_of
+from podfinalizer.objects.conditions import Condition
 from podfinalizer.objects.owners import Owner
 from podfinalizer.objects.pods import Pod
 from podfinalizer.objects.workloads import Progress
@@ -39,8 +40,7 @@ class JobStatus:
         self.live = [pod for pod in self.pods if pod.live]
         # MultiKueue's pods start on another cluster, and keep their gate here.
         self.gated = [pod for pod in self.live if pod.gated and not pod.started]
-        # Someone wants the job to run. The pods of another kind are not looked at.
-        self.is_wanted = bool(self.pods or job.other_kind)
+        self.is_wanted = bool(self.pods) or job.is_suspendable  # someone wants the job to run
 
         self.workloads = job.workloads
         has_one_workload = bool(job.workloads) and job.kind is not JobKind.LEAKED_WORKLOADS
@@ -78,8 +78,9 @@ class JobStatus:
 
     @property
     def workload_known(self) -> bool:
-        group = self.job.group
-        return group is None or (group.looked_up and group.workload_known)
+        if group := self.job.group:
+            return group.looked_up and group.workload_known
+        return bool(self.workloads) or self.backlog.snapshot.knows("workloads", self.job.namespace)
 
     @property
     def name_is_taken(self) -> bool:
@@ -103,7 +104,7 @@ class JobStatus:
         if not self.active or not self.holds_quota or self.evicted:
             return False
         # Quota and checks that are Ready are not yet admission: Kueue may wait for new nodes.
-        may_still_wait = self.gated or self.progress.awaited_checks or self.job.other_kind
+        may_still_wait = self.gated or self.progress.awaited_checks or self.job.is_suspendable
         return self.admitted_at is not None or not may_still_wait
 
     @property
@@ -137,6 +138,20 @@ class JobStatus:
     def has_ended(self) -> bool:
         is_idle = self.workload is None or not (self.pods or self.holds_quota)
         return is_idle and all(pod.phase == "Running" for pod in self.live)
+
+    @property
+    def keeps_running(self) -> bool:
+        """True if the Workload is evicted, and some of its pods have not been told to stop."""
+        return self.evicted and any(not pod.gated for pod in self.live)
+
+    @property
+    def failure(self) -> Condition | None:
+        """Why the job has failed for good, if it has."""
+        owner = self.job.owner_object
+        if owner and owner.ending and owner.ending.type == "Failed":
+            return owner.ending
+        finished = self.progress.condition("Finished")
+        return finished if finished.is_true and finished.reason == "Failed" else None
 
     # How the pods were made.
 
@@ -197,6 +212,8 @@ class JobStatus:
     def size(self) -> int:
         if self.job.group_workload:
             return self.job.group_workload.size
+        if self.job.is_suspendable and self.own_workload:
+            return self.own_workload.size
         return self.declared if self.job.kind is JobKind.POD_GROUP else len(self.pods)
 
     @cached_property

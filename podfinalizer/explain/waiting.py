@@ -1,21 +1,25 @@
 """Says of a Workload that waits for its turn what it lacks, who has that, and who is first."""
 
 from collections.abc import Sequence
+from decimal import Decimal
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 from podfinalizer.explain import preemption
+from podfinalizer.explain.cures import describe_the_workload
 from podfinalizer.explain.status import JobStatus
 from podfinalizer.explain.wording import Advice, Commands, asked_as, kueue_says, title
-from podfinalizer.objects.queues import ClusterQueue
+from podfinalizer.objects.queues import ClusterQueue, FlavorResource
 from podfinalizer.objects.quota import format_quantity, is_extended
-from podfinalizer.objects.workloads import Workload
+from podfinalizer.objects.workloads import Word, Workload
 from podfinalizer.scheduling.backlog import Backlog, Holder
+from podfinalizer.scheduling.domains import describe_pinning
 from podfinalizer.scheduling.fit import NoFit, Shortfall
 from podfinalizer.scheduling.forecast import Cause, Forecast
 from podfinalizer.scheduling.needs import Demand
-from podfinalizer.scheduling.obstacles import LookAt, describe_pinning
-from podfinalizer.scheduling.wording import describe_no_fit
+from podfinalizer.scheduling.obstacles import LookAt
+from podfinalizer.scheduling.wording import describe_never, describe_no_fit
 from podfinalizer.text import age, counted
 
 _MOST_FLAVORS = 2  # whose holders are named
@@ -34,13 +38,18 @@ def advise(forecast: Forecast, status: JobStatus, commands: Commands) -> Advice:
     waited = _how_long(status)
     if forecast.cause is Cause.ON_HOLD:
         return _on_hold(status, commands, waited)
+    if forecast.cause is Cause.UNCLEAR:
+        why = f"{waited} Kueue's reason is not understood.{kueue_says(status.progress)}"
+        return Advice(why, "see to what it says, if that lasts.")
     if queue is None or forecast.cause is Cause.UNKNOWN:
-        return _unknown(status, commands, waited)
+        return _unknown(status, commands, waited, forecast.doubt)
 
     match forecast.cause:
         case Cause.QUOTA if forecast.no_fit:
             reason = _lacks_quota(status, forecast.demand, forecast.no_fit, queue)
             until = "enough of that quota is free"
+        case Cause.DISPUTED if forecast.no_fit:
+            return _disputed(forecast.no_fit, forecast.demand, status, queue, waited)
         case Cause.AHEAD if other:
             reason = _is_behind(status, other, queue)
             until = "those ahead have started"
@@ -67,9 +76,34 @@ def advise(forecast: Forecast, status: JobStatus, commands: Commands) -> Advice:
             return Advice(f"{waited} It fits now, and is first.", "ask again in two minutes.")
 
     why = f"{waited} {reason.text}"
+    cure = f"none is needed. It can start once {until}."
+    if forecast.doubt:
+        why += f" Whether it can ever start is not known: {forecast.doubt}."
+        cure = f"ask again once {until}."
+    if status.progress.word is Word.UNCLEAR:
+        why += kueue_says(status.progress)
     if command := _explain_one_in_trouble(status, reason.awaited, commands):
         return Advice(why, "see to the one that is in trouble:", command)
-    return Advice(why, f"none is needed. It can start once {until}.")
+    return Advice(why, cure)
+
+
+def _disputed(
+    never: NoFit, demand: Demand, status: JobStatus, queue: ClusterQueue, waited: str
+) -> Advice:
+    why = f"{waited} By Kueue's word it only waits.{kueue_says(status.progress)}"
+    busy = (
+        FlavorResource(found.flavor, found.resource)
+        for found in demand.refusals
+        if found.kind == "busy"
+    )
+    for quota in islice((quota for quota in busy if quota in queue.quotas), 1):
+        shortfall = Shortfall(quota, demand.total.get(quota.resource, Decimal()), Decimal())
+        holders = _holders(status.backlog, queue, shortfall)
+        why += f" {_reserved_by(status, queue, shortfall, holders).text}" if holders else ""
+    why += " By the objects it would never fit, so Kueue has a setting that is not followed here,"
+    why += " or its message is old. "
+    why += describe_never(never, status.workloads[0], demand, status.backlog, queue)
+    return Advice(why, "none is known to be needed. Ask again once other Workloads have ended.")
 
 
 def _how_long(status: JobStatus) -> str:
@@ -96,18 +130,22 @@ def _on_hold(status: JobStatus, commands: Commands, waited: str) -> Advice:
     return Advice(why, cure, commands.show(LookAt("localqueue", workload.queue)))
 
 
-def _unknown(status: JobStatus, commands: Commands, waited: str) -> Advice:
+def _unknown(status: JobStatus, commands: Commands, waited: str, doubt: str) -> Advice:
     backlog = status.backlog
     workload = status.workloads[0]
     name = backlog.queues.cluster_queue_name(workload)
     unread = "Some of what it depends on" if name in backlog.queues.cluster else "Its queue"
     why = f"{waited} {unread} could not be read, so whether it can start is not known."
+    if doubt:
+        why = f"{waited} Whether it can start is not known: {doubt}."
     # A queue that runs again leaves its old complaint on the Workloads that it has not reached.
     if status.progress.condition("QuotaReserved").reason not in ("Inadmissible", "Suspended"):
         why += kueue_says(status.progress)
     if command := _explain_one_in_trouble(status, backlog.admitted_in(name), commands):
         return Advice(why, "a job in trouble reserves some of the quota; see to that:", command)
     look_at = LookAt("clusterqueue", name) if name else LookAt("localqueue", workload.queue)
+    if doubt:
+        return Advice(why, "see what Kueue makes of it:", describe_the_workload(status, commands))
     cure = "ask again with all the queues, Cohorts, flavors and Workloads, or look at the queue:"
     return Advice(why, cure, commands.show(look_at))
 
@@ -122,7 +160,7 @@ def _lacks_quota(status: JobStatus, demand: Demand, no_fit: NoFit, queue: Cluste
         holders = _holders(backlog, queue, shortfall)
         reserved_by = _reserved_by(status, queue, shortfall, holders)
         sentences.append(reserved_by.text)
-        sentences.append(preemption.why_not(workload, queue, shortfall, holders, backlog))
+        sentences.append(preemption.why_not(workload, demand, queue, shortfall, holders, backlog))
         awaited += reserved_by.awaited
     sentences.append(_who_is_ahead(status, queue))
     return _Reason(" ".join(filter(None, dict.fromkeys(sentences))), awaited)
@@ -172,6 +210,7 @@ def _reserved_by(
     """Name the largest holders, and then the largest of those that are in trouble."""
     if not holders:
         return _Reason("The Workloads that reserve that quota could not be read.", [])
+    holders = _by_job(holders)
     smaller = holders[_MOST_NAMED:]
     in_trouble = [holder for holder in smaller if status.cluster.trouble_of(holder.workload)]
     named = [*holders[:_MOST_NAMED], *in_trouble[:_MOST_NAMED]]
@@ -190,6 +229,15 @@ def _reserved_by(
     who = f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]
     text = f"The {resource} of {flavor} is reserved by {who}."
     return _Reason(text, [holder.workload for holder in named])
+
+
+def _by_job(holders: Sequence[Holder]) -> list[Holder]:
+    """Add up the holders that go by one name, such as the groups of a LeaderWorkerSet."""
+    by_title: dict[str, Holder] = {}
+    for holder in holders:
+        first = by_title.get(title(holder.workload), Holder(holder.workload, Decimal()))
+        by_title[title(holder.workload)] = Holder(first.workload, first.amount + holder.amount)
+    return sorted(by_title.values(), key=lambda holder: -holder.amount)
 
 
 def _marked(status: JobStatus, workload: Workload, *notes: str) -> str:

@@ -13,9 +13,10 @@ from podfinalizer.kube.errors import ApiError, log_failure
 from podfinalizer.kube.informer import Resource
 from podfinalizer.kube.retry_policies import RETRY_EXPIRED_LIST
 from podfinalizer.kube.watch import Decoder, list_objects
-from podfinalizer.kueue import decode, deployment
+from podfinalizer.kueue import configuration, decode, deployment
 from podfinalizer.kueue.deployment import FoundKueue
 from podfinalizer.kueue.wire import KUEUE
+from podfinalizer.objects.configuration import Configuration
 from podfinalizer.objects.namespaces import Namespace
 from podfinalizer.objects.owners import Owner
 from podfinalizer.objects.pods import FINALIZER, GroupKey, Pod
@@ -86,6 +87,7 @@ class Cluster:
         self._workers_pages = threading.BoundedSemaphore(2)
         self._version: str | None = None  # as last discovered
         self.served: frozenset[str] = frozenset()  # Kueue's resources, in that version
+        self.api_versions: dict[str, list[str]] = {}  # of each API group, the preferred one first
         self.workloads_ending = False  # their CRD is being deleted
 
     def resources(self, namespace: str) -> list[Resource[Any]]:
@@ -120,9 +122,10 @@ class Cluster:
     def discover(self) -> str | None:
         """Return the API version in which to read Workloads, or None if the server has none."""
         groups = parse(self.api.request("get", "/apis"), _ApiGroups).groups
-        listed = [
-            found.version for group in groups if group.name == KUEUE for found in group.versions
-        ]
+        self.api_versions = {
+            group.name: [found.version for found in group.versions] for group in groups
+        }
+        listed = self.api_versions.get(KUEUE, [])
         # The list of groups lags a new CRD by a moment, so our versions are tried regardless.
         candidates = dict.fromkeys([*listed, *VERSIONS])
         ours_first = sorted(candidates, key=lambda name: name not in VERSIONS)
@@ -230,6 +233,18 @@ class Cluster:
                 )
             raise
         return deployment.decode(reply)
+
+    def read_configuration(self) -> Configuration | None:
+        """Read Kueue's ConfigMap. It is None if missing. Raises ApiError and ValueError."""
+        namespace, deployment_name = self._kueue_deployment
+        name = configuration.config_map_of(deployment_name)
+        try:
+            reply = self.api.request("get", path(CORE, namespace, "configmaps", name))
+        except ApiError as error:
+            if error.says_missing("configmaps", name):
+                return None
+            raise
+        return configuration.decode(reply)
 
     def look(self, resource: Resource[T]) -> Iterator[T]:
         """List a resource once, and yield the objects of interest."""

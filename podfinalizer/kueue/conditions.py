@@ -3,14 +3,13 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from itertools import islice
 
 from msgspec.structs import replace
 
 from podfinalizer.kube import parsing
 from podfinalizer.kueue import refusals, wire
 from podfinalizer.objects.conditions import Condition
-from podfinalizer.objects.workloads import IN_USE, Progress, Request
+from podfinalizer.objects.workloads import IN_USE, Progress, Request, Word
 from podfinalizer.text import clipped
 
 Reported = tuple[wire.Condition, ...] | None
@@ -19,7 +18,7 @@ _LONGEST_MESSAGE = 500
 _LONGEST_CACHED = 120
 _MOST_CHECKS_OR_NODES = 8
 _MOST_CONDITIONS = 16
-_MOST_REQUESTS = 64
+_MOST_CACHED = 64  # requests or refusals
 _CRASHES = 3  # fewer restarts can be bad luck
 _PLAINLY_ADMITTED = Progress()
 _STATUS_WHEN_WELL = {
@@ -41,9 +40,13 @@ def find(reported: Reported, kind: str, status: str) -> wire.Condition | None:
 
 
 def since(condition: wire.Condition | wire.Check | None) -> float | None:
-    if condition and condition.last_transition_time:
+    return moment(condition.last_transition_time) if condition else None
+
+
+def moment(text: str | None) -> float | None:
+    if text:
         with contextlib.suppress(ValueError, OverflowError):
-            return datetime.fromisoformat(condition.last_transition_time).timestamp()
+            return datetime.fromisoformat(text).timestamp()
     return None
 
 
@@ -87,18 +90,21 @@ def progress(meta: wire.Metadata, status: wire.WorkloadStatus) -> Progress:
     refused = find(reported, "QuotaReserved", "False")
     message = (refused.message or "") if refused else ""
     evicted = find(reported, "Evicted", "True")
+    # An eviction's message is copied to QuotaReserved, until the scheduler writes its own.
+    if evicted and evicted.message == message:
+        message = ""
+    reading = refusals.reading_of((refused.reason or "") if refused else "", message)
     nodes = status.unhealthy_nodes or ()
     return Progress(
         tuple(map(kept, reported[:_MOST_CONDITIONS])),
         created_at=meta.creation_timestamp.timestamp() if meta.creation_timestamp else None,
         deleted_at=meta.deletion_timestamp.timestamp() if meta.deletion_timestamp else None,
         in_use_index=finalizers.index(IN_USE) if IN_USE in finalizers else None,
-        requests=tuple(islice(_requests(meta, status), _MOST_REQUESTS)),
-        refusals=refusals.refusals(message) if len(message) <= refusals.LONGEST else (),
+        requests=tuple(_requests(meta, status)),
+        refusals=reading.refusals,
         gated_by=clipped(meta.annotations.gated_by) if meta.annotations else "",
         retry_at=_retry_at(checks),
-        # An eviction's message is copied to QuotaReserved, until the scheduler writes its own.
-        tried_again=bool(message) and not (evicted and evicted.message == message),
+        word=reading.word,
         timed_out=_timed_out(reported),
         timeout_cause=_timeout_cause(status.scheduling_stats),
         awaited_checks=tuple(map(_describe_check, checks[:_MOST_CHECKS_OR_NODES])),
@@ -108,6 +114,12 @@ def progress(meta: wire.Metadata, status: wire.WorkloadStatus) -> Progress:
 
 def brief(whole: Progress) -> Progress:
     """Return the progress as the cache keeps it, with one short message for an Event to quote."""
+    # A part of either list would mislead. Where Kueue only waits, its `word` says enough.
+    if len(whole.requests) > _MOST_CACHED:
+        whole = replace(whole, requests=())
+    only_busy = all(refusal.kind == "busy" for refusal in whole.refusals)
+    if whole.refusals and (only_busy or len(whole.refusals) > _MOST_CACHED):
+        whole = replace(whole, refusals=())
     if not whole.conditions:
         return whole
     known = [condition for condition in whole.conditions if condition.type in _KEPT_IN_THE_CACHE]
@@ -133,7 +145,8 @@ def brief(whole: Progress) -> Progress:
 def _is_worth_quoting(condition: Condition, progress: Progress) -> bool:
     # A preemption's message is never quoted, since it names another team's Workload.
     if condition.type == "QuotaReserved":
-        return bool(progress.refusals) or condition.reason in ("Inadmissible", "Misconfigured")
+        is_refused = bool(progress.refusals) or progress.word is Word.UNCLEAR
+        return is_refused or condition.reason in ("Inadmissible", "Misconfigured")
     by_kueue = condition.reason.startswith("DeactivatedDueTo") or condition.reason == "Inadmissible"
     return by_kueue or condition.type == "Finished"
 

@@ -13,7 +13,18 @@ from msgspec import Raw, Struct, field
 from msgspec.structs import replace
 
 from podfinalizer.kube import parsing
-from podfinalizer.kueue import decode, deployment, queues, wire, yaml_items
+from podfinalizer.kueue import (
+    configuration,
+    decode,
+    deployment,
+    job_objects,
+    limits,
+    queues,
+    wire,
+    yaml_items,
+)
+from podfinalizer.objects.configuration import Configuration
+from podfinalizer.objects.job_objects import JobObject
 from podfinalizer.objects.owners import Owner
 from podfinalizer.objects.pods import Pod
 from podfinalizer.objects.queues import ClusterQueue, LocalQueue
@@ -37,23 +48,26 @@ _MISTAKES = {
     r"^\s*(NAMESPACE +)?NAME +[A-Z]": "this is kubectl's table output;",
 }
 _APIS = {  # of the kinds that are read
-    **dict.fromkeys(("Pod", "Namespace", "Node"), ("core",)),
+    **dict.fromkeys(("Pod", "Namespace", "Node", "LimitRange"), ("core",)),
     "Event": ("core", "events.k8s.io"),
     **dict.fromkeys(("Deployment", "ReplicaSet", "StatefulSet"), ("apps",)),
-    **dict.fromkeys(("Workload", *queues.KINDS), (wire.KUEUE,)),
+    **dict.fromkeys(("Workload", *queues.RESOURCES), (wire.KUEUE,)),
+    "PriorityClass": ("scheduling.k8s.io",),
 }
+_JOB_KINDS = {kind.name: kind for kind in job_objects.KINDS}
 _DECODERS: dict[str, Callable[[Raw], tuple[parsing.Identity, AnyObject | None]]] = {
     "Pod": partial(decode.pod, keep_all=True),
     "Workload": partial(decode.workload, whole=True),
     "Namespace": decode.labelled_namespace,
     "Node": decode.node,
-    "Event": decode.pod_event,
+    "LimitRange": limits.limit_range,
+    "Event": decode.event,
     "Deployment": partial(decode.owner, "deployment"),
     "ReplicaSet": partial(decode.owner, "replicaset"),
     "StatefulSet": partial(decode.owner, "statefulset"),
-    **{kind: partial(queues.decode, kind) for kind in queues.KINDS},
+    **{kind: partial(queues.decode, kind) for kind in queues.RESOURCES},
 }
-_BY_LOWER_CASE = {kind.lower(): kind for kind in _APIS}
+_BY_LOWER_CASE = {kind.lower(): kind for kind in (*_APIS, *_JOB_KINDS)}
 _SHAPES: dict[str, type[Struct]] = {"Node": wire.Node, "Event": wire.Event}
 
 
@@ -98,6 +112,7 @@ class Dump:
         namespace, name = kueue_deployment
         self._kueue_deployment = (namespace, f"deployment/{name}")
         self._kueue = UNKNOWN_KUEUE
+        self._configuration: Configuration | None = None
         self._kinds: set[str] = set()
         self._paged: set[tuple[str, str]] = (
             set()
@@ -130,6 +145,8 @@ class Dump:
         workloads = [found for found in self.objects if isinstance(found, Workload)]
         with_workloads = {workload.namespace for workload in workloads}
         expecting = {pod.namespace for pod in pods if pod.group or pod.gated}
+        submitted = (found for found in self.objects if isinstance(found, JobObject))
+        expecting |= {found.namespace for found in submitted if found.queue and not found.ending}
         lacking = set() if no_workloads else expecting - with_workloads
         lacking_and_asked = lacking & set(namespaces) if namespaces else lacking
 
@@ -151,14 +168,20 @@ class Dump:
             [ReadWarning(text) for text in warnings],
             frozenset(self._complete()),
             self._kueue,
+            self._configuration,
         )
 
     def _complete(self) -> Iterator[tuple[str, str]]:
         """Yield the lists of which kubectl gives either all or nothing."""
         if "Node" in self._kinds:
             yield "nodes", ALL_NAMESPACES
-        if "Cohort" in self._kinds:
-            yield "cohorts", ALL_NAMESPACES
+        for kind in self._kinds & {
+            "Cohort",
+            "AdmissionCheck",
+            "WorkloadPriorityClass",
+            "PriorityClass",
+        }:
+            yield queues.RESOURCES[kind], ALL_NAMESPACES
         # One ClusterQueue is often saved alone.
         cluster_queues = sum(isinstance(found, ClusterQueue) for found in self.objects)
         if "Cohort" in self._kinds or cluster_queues > 1:
@@ -167,6 +190,8 @@ class Dump:
             if isinstance(found, Owner):
                 kind, _, _ = found.name.partition("/")
                 yield f"{kind}s", found.namespace
+            elif isinstance(found, JobObject):
+                yield f"{found.kind.lower()}s", found.namespace
             elif isinstance(found, LocalQueue):
                 yield "localqueues", found.namespace
 
@@ -202,6 +227,12 @@ class Dump:
             return
         self._kinds.add(kind)
         api_group, _, _ = (head.api_version or within.api_version).lower().rpartition("/")
+        if kind == "ConfigMap":
+            self._add_config_map(value)
+        elif kind not in _APIS and (api_group or kind in _JOB_KINDS):
+            self._add_job_object(
+                value, job_objects.Kind(api_group or _JOB_KINDS[kind].api_group, kind)
+            )
         # An object of another API can share the kind's name, as a Workload does from 1.35.
         if kind not in _APIS or api_group not in ("", *_APIS[kind]):
             return
@@ -212,6 +243,23 @@ class Dump:
         self.objects.append(found)
         if isinstance(found, Owner) and (found.namespace, found.name) == self._kueue_deployment:
             self._kueue = deployment.decode(value).version
+
+    def _add_config_map(self, value: Raw) -> None:
+        try:
+            self._configuration = configuration.decode(value) or self._configuration
+        except ValueError as error:
+            name = parsing.identity_of(value).name
+            raise DumpError(
+                f"Kueue's configuration in the ConfigMap {name} cannot be read: {error}"
+            ) from None
+
+    def _add_job_object(self, value: Raw, kind: job_objects.Kind) -> None:
+        """Keep an object of a kind that Kueue may queue, unless it is only a manifest."""
+        if kind not in job_objects.KINDS and job_objects.QUEUE_NAME.encode() not in bytes(value):
+            return
+        _, found = job_objects.decode(kind, value)
+        if found and found.created_at and (kind in job_objects.KINDS or found.queue):
+            self.objects.append(found)
 
     def _add_list(self, head: _Head) -> None:
         if bytes(head.metadata).startswith(b"{"):
@@ -246,7 +294,7 @@ def _unusable(head: _Head, kind: str) -> str | None:
 def _tells_of_pods(found: AnyObject) -> bool:
     if isinstance(found, Owner):
         return bool(found.group) or found.lacks_single_pods
-    return isinstance(found, Pod | Workload)
+    return isinstance(found, Pod | Workload | JobObject)
 
 
 def _text(file: IO[bytes], limit: int) -> str:

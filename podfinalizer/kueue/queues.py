@@ -3,6 +3,7 @@
 from datetime import datetime
 from decimal import Decimal
 from itertools import product
+from typing import Any
 
 from msgspec import Raw, Struct, field
 
@@ -14,6 +15,7 @@ from podfinalizer.objects import quota
 from podfinalizer.objects.conditions import Condition
 from podfinalizer.objects.queues import (
     UNLIMITED,
+    AdmissionCheck,
     ClusterQueue,
     Cohort,
     Flavor,
@@ -21,12 +23,22 @@ from podfinalizer.objects.queues import (
     FlavorResource,
     LocalQueue,
     Preemption,
+    PriorityClass,
     QueueObject,
     ResourceGroup,
 )
 from podfinalizer.objects.templates import Taint, Toleration
+from podfinalizer.text import clipped
 
-KINDS = ("LocalQueue", "ClusterQueue", "Cohort", "ResourceFlavor")
+RESOURCES = {  # by kind
+    "LocalQueue": "localqueues",
+    "ClusterQueue": "clusterqueues",
+    "Cohort": "cohorts",
+    "ResourceFlavor": "resourceflavors",
+    "AdmissionCheck": "admissionchecks",
+    "WorkloadPriorityClass": "workloadpriorityclasses",
+    "PriorityClass": "priorityclasses",
+}
 _Quantity = str | int | float | None
 
 
@@ -79,6 +91,9 @@ class _Spec(Struct, rename="camel"):
     node_taints: tuple[Taint, ...] | None = None
     tolerations: tuple[Toleration, ...] | None = None
     topology_name: str | None = None
+    admission_checks: list[Any] | None = None  # in v1beta1
+    admission_checks_strategy: dict[str, Any] | None = None
+    controller_name: str = ""
 
 
 class _Status(Struct, rename="camel"):
@@ -89,6 +104,8 @@ class _Status(Struct, rename="camel"):
 
 class _Write(Struct):
     time: datetime | None = None
+    subresource: str = ""
+    manager: str = ""
 
 
 class _Metadata(Identity, rename="camel"):
@@ -99,10 +116,11 @@ class _Queue(Struct):
     metadata: _Metadata
     spec: _Spec = field(default_factory=_Spec)
     status: _Status = field(default_factory=_Status)
+    value: int = 0  # of a priority class
 
 
 def decode(kind: str, source: Raw | bytes) -> tuple[Identity, QueueObject]:
-    """Read one of KINDS. A bad field raises ValueError, since half a queue would mislead."""
+    """Read one of RESOURCES. A bad field raises ValueError, since half a queue would mislead."""
     raw = parsing.decode(source, _Queue)
     meta = raw.metadata
     spec = raw.spec
@@ -118,9 +136,16 @@ def decode(kind: str, source: Raw | bytes) -> tuple[Identity, QueueObject]:
             taints=spec.node_taints or (),
             tolerations=spec.tolerations or (),
             has_topology=bool(spec.topology_name),
+            changed_at=_edited_at(meta),
         )
+    if kind == "AdmissionCheck":
+        return meta, AdmissionCheck(meta.name, spec.controller_name, _active(raw.status))
+    if kind.endswith("PriorityClass"):
+        return meta, PriorityClass(kind, meta.name, raw.value)
     if kind == "Cohort":
-        return meta, Cohort(meta.name, spec.parent_name, _quotas(spec), _changed_at(meta))
+        return meta, Cohort(
+            meta.name, spec.parent_name, _quotas(spec), _unread(raw), _edited_at(meta)
+        )
     return meta, _cluster_queue(raw)
 
 
@@ -145,7 +170,12 @@ def _cluster_queue(raw: _Queue) -> ClusterQueue:
         ),
         groups=tuple(map(_resource_group, spec.resource_groups or ())),
         quotas=_quotas(spec),
-        reserved={key: _amount(amounts.total or 0) for key, amounts in reserved.items()},
+        has_checks=bool(spec.admission_checks or spec.admission_checks_strategy),
+        unread=_unread(raw),
+        edited_at=_edited_at(raw.metadata),
+        reserved={
+            key: quota.bounded(quota.parse(str(amounts.total))) for key, amounts in reserved.items()
+        },
         pending=raw.status.pending_workloads,
         changed_at=_changed_at(raw.metadata),
     )
@@ -168,7 +198,7 @@ def _quotas(spec: _Spec) -> dict[FlavorResource, FlavorQuota]:
             key = FlavorResource(flavor, resource)
             amounts = given.get(key, _Amounts())
             quotas[key] = FlavorQuota(
-                _amount(amounts.nominal_quota or 0),
+                min(_amount(amounts.nominal_quota or 0), quota.LARGEST),
                 _amount(amounts.borrowing_limit),
                 _amount(amounts.lending_limit),
             )
@@ -184,7 +214,21 @@ def _by_flavor_and_resource(flavors: tuple[_Flavor, ...] | None) -> dict[FlavorR
 
 
 def _amount(value: _Quantity) -> Decimal:
-    return UNLIMITED if value is None else quota.bounded(quota.parse(str(value)))
+    """Return a quota or a limit. One that cannot be read limits nothing, so it proves nothing."""
+    amount = None if value is None else quota.read(str(value))
+    return UNLIMITED if amount is None else quota.bounded(amount)
+
+
+def _unread(raw: _Queue) -> str:
+    lists = [group.flavors for group in raw.spec.resource_groups or ()]
+    for flavors in [*lists, raw.status.flavors_reservation]:
+        for key, given in _by_flavor_and_resource(flavors).items():
+            values = given.nominal_quota, given.borrowing_limit, given.lending_limit, given.total
+            for value in values:
+                if value is not None and quota.read(str(value)) is None:
+                    has = f"{raw.metadata.name} has {value!r} for {key.resource}"
+                    return clipped(f"{has}, which is no quantity")
+    return ""
 
 
 def _stop_policy(spec: _Spec) -> str:
@@ -194,6 +238,13 @@ def _stop_policy(spec: _Spec) -> str:
 def _changed_at(meta: _Metadata) -> float | None:
     writes = (write.time.timestamp() for write in meta.managed_fields or () if write.time)
     return max(writes, default=None)
+
+
+def _edited_at(meta: _Metadata) -> float | None:
+    # Kueue itself writes only the status and its finalizer.
+    edits = [write for write in meta.managed_fields or () if not write.subresource]
+    times = (edit.time for edit in edits if not edit.manager.startswith("kueue"))
+    return max((time.timestamp() for time in times if time), default=None)
 
 
 def _active(status: _Status) -> Condition | None:

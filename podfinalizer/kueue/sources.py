@@ -14,11 +14,11 @@ from podfinalizer.core.verdicts import decide
 from podfinalizer.kube.api import path
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.kube.informer import Resource
-from podfinalizer.kueue import decode, queues
+from podfinalizer.kueue import decode, job_objects, limits, queues
 from podfinalizer.kueue.cluster import APPS, CORE, Cluster
 from podfinalizer.kueue.release import RELEASED
 from podfinalizer.kueue.wire import KUEUE
-from podfinalizer.objects.events import PodEvent
+from podfinalizer.objects.events import ClusterEvent
 from podfinalizer.objects.nodes import Node
 from podfinalizer.objects.owners import Owner
 from podfinalizer.objects.queues import Queues
@@ -99,9 +99,82 @@ def read_queues(cluster: Cluster, namespaces: Collection[str]) -> ClusterSnapsho
     return snapshot
 
 
-def read_flavors(cluster: Cluster) -> ClusterSnapshot:
-    """Read the flavors. Few users may, and the advice then says that it goes by Kueue's message."""
-    return _read_kind(cluster, "ResourceFlavor", unless_forbidden=True)
+def read_optional(cluster: Cluster, kind: str) -> ClusterSnapshot:
+    """Read flavors, checks or priority classes. Few users may, and the advice allows for that."""
+    if kind != "PriorityClass":
+        return _read_kind(cluster, kind, unless_forbidden=True)
+    locate = partial(path, "/apis/scheduling.k8s.io/v1", "", "priorityclasses")
+    return _read_whole(cluster, Resource("priorityclasses", locate, partial(queues.decode, kind)))
+
+
+def read_all_nodes(cluster: Cluster) -> ClusterSnapshot:
+    return _read_whole(cluster, Resource("nodes", partial(path, CORE, "", "nodes"), decode.node))
+
+
+def read_limit_ranges(cluster: Cluster, namespaces: Collection[str]) -> ClusterSnapshot:
+    """Read them in one list if that is allowed, since other teams' Workloads wait in line too."""
+
+    def read(namespace: str) -> ClusterSnapshot:
+        locate = partial(path, CORE, namespace, "limitranges")
+        return _read_whole(cluster, Resource("limitranges", locate, limits.limit_range), namespace)
+
+    snapshot = read(ALL_NAMESPACES)
+    if not snapshot.complete and not snapshot.warnings:
+        for namespace in sorted(namespaces):
+            snapshot += read(namespace)
+    return snapshot
+
+
+def read_configuration(cluster: Cluster) -> ClusterSnapshot:
+    warnings: list[ReadWarning] = []
+    try:
+        with noting(warnings, "Kueue's configuration", unless_forbidden=True):
+            return ClusterSnapshot([], configuration=cluster.read_configuration())
+    except ValueError as error:
+        warnings.append(ReadWarning(f"Kueue's configuration is not used: {error}"))
+    return ClusterSnapshot([], warnings=warnings)
+
+
+def read_submitted(cluster: Cluster, namespaces: Sequence[str]) -> ClusterSnapshot:
+    """Read the Jobs and their like, and the Events of failures to create pods.
+
+    Only these tell of a job that has neither a pod nor a Workload.
+    """
+    snapshot = ClusterSnapshot([])
+    for namespace in namespaces or [ALL_NAMESPACES]:
+        for kind in job_objects.KINDS:
+            snapshot += _read_job_objects(cluster, kind, namespace)
+        snapshot += _read_whole(cluster, _events(namespace, "reason=FailedCreate"), namespace)
+    return snapshot
+
+
+def _read_job_objects(cluster: Cluster, kind: job_objects.Kind, namespace: str) -> ClusterSnapshot:
+    """Read them in the first version that serves them, if any does."""
+    warnings: list[ReadWarning] = []
+    with noting(warnings, f"{kind.name}s", unless_forbidden=True):
+        for version in cluster.api_versions.get(kind.api_group, ()):
+            locate = partial(path, f"/apis/{kind.api_group}/{version}", namespace, kind.resource)
+            try:
+                objects = cluster.read_all(
+                    Resource(kind.resource, locate, partial(job_objects.decode, kind))
+                )
+            except ApiError as error:
+                if error.code == 404:
+                    continue
+                raise
+            return ClusterSnapshot(objects, complete=frozenset({(kind.resource, namespace)}))
+    return ClusterSnapshot([], warnings=warnings)
+
+
+def _read_whole(
+    cluster: Cluster, resource: Resource[Any], namespace: str = ALL_NAMESPACES
+) -> ClusterSnapshot:
+    """Read a list that adds to an answer, and that many users may not read."""
+    warnings: list[ReadWarning] = []
+    with noting(warnings, resource.name, unless_forbidden=True):
+        complete = frozenset({(resource.name, namespace)})
+        return ClusterSnapshot(cluster.read_all(resource), complete=complete)
+    return ClusterSnapshot([], warnings=warnings)
 
 
 def read_neighbours(
@@ -142,7 +215,7 @@ class Details(Struct, frozen=True):
 
     owners: set[tuple[str, str]]  # by namespace and name
     nodes: set[str]
-    with_unqueued_pods: set[str]  # the namespaces whose Events are wanted
+    events: set[tuple[str, str]]  # a namespace, and the kind of object whose warnings are wanted
 
 
 def read_details(cluster: Cluster, wanted: Details, everywhere: bool) -> ClusterSnapshot:
@@ -158,8 +231,9 @@ def read_details(cluster: Cluster, wanted: Details, everywhere: bool) -> Cluster
     with noting(warnings, "Nodes"):
         objects += _read_nodes(cluster, wanted.nodes)
     with noting(warnings, "Events"):
-        scopes = _scopes(wanted.with_unqueued_pods, everywhere)
-        objects += _read_pod_events(cluster, scopes, "involvedObject.kind=Pod,type=Warning")
+        for kind in sorted({kind for _, kind in wanted.events if _is_a_name(kind)}):
+            scopes = _scopes([name for name, of in wanted.events if of == kind], everywhere)
+            objects += _read_events(cluster, scopes, f"involvedObject.kind={kind},type=Warning")
     return ClusterSnapshot(objects, warnings=warnings, complete=frozenset(complete))
 
 
@@ -176,19 +250,21 @@ def with_controllers(cluster: Cluster, group: Group, policy: Policy, now: float)
         group = group.with_owner(cluster.read_owner(group.key.namespace, name))
 
 
-def past_releases(cluster: Cluster, namespaces: Sequence[str], pod: str) -> list[PodEvent]:
+def past_releases(cluster: Cluster, namespaces: Sequence[str], pod: str) -> list[ClusterEvent]:
     """Read the Events of the releases of pods of this name. Raises ApiError."""
     if not _is_a_name(pod):
         return []
     selector = f"involvedObject.name={pod},reason={RELEASED}"
-    return _read_pod_events(cluster, namespaces or [ALL_NAMESPACES], selector)
+    return _read_events(cluster, namespaces or [ALL_NAMESPACES], selector)
 
 
 def _read_kind(
     cluster: Cluster, kind: str, namespace: str = ALL_NAMESPACES, unless_forbidden: bool = False
 ) -> ClusterSnapshot:
     decoder = partial(queues.decode, kind)
-    return _read_list(cluster, f"{kind}s", f"{kind.lower()}s", decoder, namespace, unless_forbidden)
+    return _read_list(
+        cluster, f"{kind}s", queues.RESOURCES[kind], decoder, namespace, unless_forbidden
+    )
 
 
 def _read_list(
@@ -224,13 +300,13 @@ def _scopes(namespaces: Collection[str], everywhere: bool) -> list[str]:
     return [ALL_NAMESPACES] if everywhere and len(namespaces) > MOST_READS else sorted(namespaces)
 
 
-def _read_pod_events(cluster: Cluster, scopes: Sequence[str], selector: str) -> list[PodEvent]:
-    events = []
-    for namespace in scopes:
-        locate = partial(path, CORE, namespace, "events")
-        query = {"fieldSelector": selector}
-        events += cluster.read_all(Resource("events", locate, decode.pod_event, query))
-    return events
+def _read_events(cluster: Cluster, scopes: Sequence[str], selector: str) -> list[ClusterEvent]:
+    return [event for scope in scopes for event in cluster.read_all(_events(scope, selector))]
+
+
+def _events(namespace: str, selector: str) -> Resource[ClusterEvent]:
+    locate = partial(path, CORE, namespace, "events")
+    return Resource("events", locate, decode.event, {"fieldSelector": selector})
 
 
 def _owners(kind: str, namespace: str, query: Mapping[str, str]) -> Resource[Owner]:

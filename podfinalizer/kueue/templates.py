@@ -1,18 +1,19 @@
 """Decodes a Workload's pod templates, which only `explain` reads."""
 
 from collections.abc import Iterator, Mapping
-from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 from msgspec import Raw, Struct, field
+from msgspec.structs import replace
 
 from podfinalizer.kube import parsing
 from podfinalizer.kueue import wire
 from podfinalizer.objects import quota
+from podfinalizer.objects.resources import Amounts, Container, PodResources, Runs
 from podfinalizer.objects.templates import Requirement, Template, Toleration
 from podfinalizer.text import clipped
 
-_Amounts = dict[str, Decimal]
 _ASKS_FOR_TOPOLOGY = {"required", "preferred", "unconstrained", "podSetSliceRequiredTopology"}
 _ASKS_FOR_TOPOLOGY |= {"podSetSliceSize", "podsetSliceRequiredTopologyConstraints"}
 
@@ -61,84 +62,99 @@ class _PodSpec(Struct, rename="camel"):
     tolerations: tuple[Toleration, ...] | None = None
     node_selector: dict[str, str] | None = None
     affinity: _Affinity | None = None
+    runtime_class_name: str | None = None
+    resource_claims: list[Any] | None = None
 
 
 class _Template(Struct):
-    spec: _PodSpec | None = None
+    spec: Raw = Raw()
 
 
 def templates(spec: wire.WorkloadSpec, reclaimed: Mapping[str, int]) -> Iterator[Template]:
     """Yield a Template for each role. Raises ValueError."""
     for pod_set in spec.pod_sets or ():
-        pod = _pod_spec(pod_set.template)
-        topology = _topology(pod_set.topology_request)
         size = wire.count(pod_set.count)
         count = max(0, (1 if size is None else size) - reclaimed.get(pod_set.name, 0))
-        yield Template(
-            clipped(pod_set.name),
-            count,
+        template = (
+            parsing.decode(pod_set.template, _Template)
+            if _is_given(pod_set.template)
+            else _Template()
+        )
+        yield replace(
+            of_one_pod(bytes(template.spec), bytes(pod_set.topology_request)),
+            role=clipped(pod_set.name),
+            count=count,
             least=min(count, wire.count(pod_set.min_count) or count),
-            requests=tuple(sorted(_requests(pod).items())) if pod else None,
-            tolerations=(pod.tolerations or ()) if pod else (),
-            selector=Selector(pod.node_selector if pod else None).requirements(),
-            affinity=tuple(term.requirements() for term in _required_terms(pod)),
-            wants_topology=not _ASKS_FOR_TOPOLOGY.isdisjoint(topology),
-            set_group=str(topology.get("podSetGroupName", "")),
         )
 
 
-def _required_terms(pod: _PodSpec | None) -> tuple[Selector, ...]:
-    affinity = pod.affinity.node_affinity if pod and pod.affinity else None
+@lru_cache(maxsize=256)  # the Jobs of a sweep differ in their metadata, and seldom in this
+def of_one_pod(pod_spec: bytes, topology_request: bytes) -> Template:
+    """Return the Template of a nameless role of one pod. Raises ValueError."""
+    topology = (
+        parsing.decode(topology_request, dict[str, Any]) if _is_given(topology_request) else {}
+    )
+    pod = parsing.decode(pod_spec, _PodSpec) if _is_given(pod_spec) else _PodSpec()
+    # Kueue adds a RuntimeClass's overhead, and counts the devices of a claim.
+    other_shape = sorted(topology.items()), pod.runtime_class_name, pod.resource_claims
+    return Template(
+        role="",
+        count=1,
+        least=1,
+        resources=_resources(pod) if _is_given(pod_spec) else None,
+        tolerations=pod.tolerations or (),
+        selector=Selector(pod.node_selector).requirements(),
+        affinity=tuple(term.requirements() for term in _required_terms(pod)),
+        wants_topology=not _ASKS_FOR_TOPOLOGY.isdisjoint(topology),
+        required_level=str(topology.get("required", "")),
+        other_shape=clipped(repr(other_shape)),
+        unread=next(_unread(pod), ""),
+        set_group=str(topology.get("podSetGroupName", "")),
+    )
+
+
+def _unread(pod: _PodSpec) -> Iterator[str]:
+    """Yield words for each request that `_resources` leaves out."""
+    containers = [*(pod.containers or ()), *(pod.init_containers or ())]
+    lists = [pod.overhead]
+    for resources in filter(None, [pod.resources, *(found.resources for found in containers)]):
+        lists += [resources.requests, resources.limits]
+    for quantities in filter(None, lists):
+        for name, text in quantities.items():
+            if quota.read(str(text)) is None:
+                yield clipped(f"its request for {name}, {text!r}, is no quantity")
+    if pod.resource_claims:
+        yield "its template does not say how many devices its resource claims are for"
+
+
+def _required_terms(pod: _PodSpec) -> tuple[Selector, ...]:
+    affinity = pod.affinity.node_affinity if pod.affinity else None
     if affinity is None or affinity.required is None:
         return ()
     return affinity.required.node_selector_terms or ()
 
 
-def _pod_spec(template: Raw) -> _PodSpec | None:
-    return parsing.decode(template, _Template).spec if _is_given(template) else None
+def _is_given(value: Raw | bytes) -> bool:
+    return bytes(memoryview(value)[:5]) not in (b"", b"null")
 
 
-def _topology(request: Raw) -> dict[str, Any]:
-    return parsing.decode(request, dict[str, Any]) if _is_given(request) else {}
-
-
-def _is_given(value: Raw) -> bool:
-    return len(value) > len("null")
-
-
-def _requests(pod: _PodSpec) -> _Amounts:
-    """Add up what one pod asks for, as Kubernetes does."""
-    # Init containers run one at a time, beside the sidecars that were started before them.
-    sidecars: _Amounts = {}
-    peaks = []
+def _resources(pod: _PodSpec) -> PodResources:
+    containers = []
     for container in pod.init_containers or ():
-        peak = _sum(sidecars, _asked(container.resources))
-        peaks.append(peak)
-        if container.restart_policy == "Always":
-            sidecars = peak
-    most = _sum(sidecars, *(_asked(container.resources) for container in pod.containers or ()))
-    for peak in peaks:
-        for name, amount in peak.items():
-            most[name] = max(amount, most.get(name, amount))
-    of_the_pod = _parsed((pod.resources or _Resources()).requests)
-    return _sum(most | of_the_pod, _parsed(pod.overhead))
+        runs = Runs.SIDECAR if container.restart_policy == "Always" else Runs.INIT
+        containers.append(_container(runs, container))
+    containers += (_container(Runs.MAIN, container) for container in pod.containers or ())
+    of_the_pod = amounts_of((pod.resources or _Resources()).requests)
+    return PodResources(tuple(containers), of_the_pod, amounts_of(pod.overhead))
 
 
-def _asked(resources: _Resources | None) -> _Amounts:
-    if resources is None:
-        return {}
-    # A limit stands for a request that is left out.
-    return _parsed(resources.limits) | _parsed(resources.requests)
+def _container(runs: Runs, container: _Container) -> Container:
+    resources = container.resources or _Resources()
+    return Container(runs, amounts_of(resources.requests), amounts_of(resources.limits))
 
 
-def _parsed(quantities: dict[str, Any] | None) -> _Amounts:
-    pairs = (quantities or {}).items()
-    return {clipped(name): quota.bounded(quota.parse(str(text))) for name, text in pairs}
-
-
-def _sum(*parts: _Amounts) -> _Amounts:
-    sums: _Amounts = {}
-    for part in parts:
-        for name, amount in part.items():
-            sums[name] = sums.get(name, Decimal()) + amount
-    return sums
+def amounts_of(quantities: Mapping[str, Any] | None) -> Amounts:
+    """Return the quantities that can be read."""
+    amounts = {clipped(name): quota.read(str(text)) for name, text in (quantities or {}).items()}
+    readable = ((name, amount) for name, amount in amounts.items() if amount is not None)
+    return tuple(sorted((name, quota.bounded(amount)) for name, amount in readable))

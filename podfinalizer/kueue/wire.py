@@ -9,6 +9,7 @@ from typing import Any
 from msgspec import Raw, Struct, field
 
 from podfinalizer.kube.parsing import Identity
+from podfinalizer.objects.templates import Taint
 
 KUEUE = "kueue.x-k8s.io"
 
@@ -21,6 +22,7 @@ class Labels(Struct, gc=False):
     managed: str = field(default="", name=f"{KUEUE}/managed")
     priority_class: str = field(default="", name=f"{KUEUE}/priority-class")
     template_hash: str = field(default="", name="pod-template-hash")
+    jobset: str = field(default="", name="jobset.sigs.k8s.io/jobset-name")
 
 
 class Annotations(Labels, gc=False):
@@ -32,6 +34,8 @@ class Annotations(Labels, gc=False):
     parent: str = field(default="", name=f"{KUEUE}/pod-suspending-parent")
     group_workload: str = field(default="", name=f"{KUEUE}/is-group-workload")
     gated_by: str = field(default="", name=f"{KUEUE}/admission-gated-by")
+    workload: str = field(default="", name=f"{KUEUE}/workload")
+    replaces: str = field(default="", name=f"{KUEUE}/workload-slice-replacement-for")
     abandoned_after: str | None = field(default=None, name="podfinalizer/abandoned-after")
     same_name: str | None = field(default=None, name="podfinalizer/same-name")
 
@@ -173,6 +177,7 @@ class WorkloadStatus(Struct, rename="camel", gc=False):
     reclaimable_pods: tuple[Count, ...] | None = None
     resource_requests: tuple[Requested, ...] | None = None
     cluster_name: str | None = None
+    nominated_cluster_names: Raw = Raw()
     admission_checks: tuple[Check, ...] | None = None
     unhealthy_nodes: tuple[Named, ...] | None = None
     scheduling_stats: SchedulingStats | None = None
@@ -236,13 +241,30 @@ class PodController(Struct, gc=False):
     status: Conditions | None = None
 
 
+class NodeMetadata(Identity, gc=False):
+    labels: dict[str, str] | None = None
+
+
+class NodeSpec(Struct, gc=False):
+    taints: tuple[Taint, ...] | None = None
+
+
+class NodeStatus(Conditions, gc=False):
+    allocatable: dict[str, Any] | None = None
+
+
 class Node(Struct, gc=False):
-    metadata: Identity
-    status: Conditions | None = None
+    metadata: NodeMetadata
+    spec: NodeSpec | None = None
+    status: NodeStatus | None = None
 
 
 class Source(Struct, gc=False):
     component: str = ""
+
+
+class Series(Struct, rename="camel", gc=False):
+    last_observed_time: str | None = None
 
 
 class Event(Struct, rename="camel", gc=False):
@@ -254,7 +276,10 @@ class Event(Struct, rename="camel", gc=False):
     source: Source | None = None
     reporting_component: str = ""
     reporting_controller: str = ""
+    reason: str = ""
     message: str = ""
     note: str = ""
+    series: Series | None = None
+    first_timestamp: str | None = None
     event_time: str | None = None
     last_timestamp: str | None = None

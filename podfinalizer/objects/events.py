@@ -3,12 +3,14 @@
 from msgspec import Struct
 
 
-class PodEvent(Struct, frozen=True, gc=False):
-    """An Event on a pod."""
-
+class ClusterEvent(Struct, frozen=True, gc=False):
     namespace: str
     name: str
-    pod_uid: str
+    about: str  # its object, as "statefulset/db"
+    about_uid: str
     reporter: str
+    reason: str
     message: str
-    time: str | None
+    time: str | None  # as it was written, for showing
+    first_at: float | None = None
+    last_at: float | None = None  # when it was last repeated

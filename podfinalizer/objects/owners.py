@@ -18,11 +18,16 @@ class Owner(Struct, frozen=True, gc=False):
     deployment_replicas: int | None = None  # that Deployment's count, as the ReplicaSet notes it
     revision: str = ""
     names_a_queue: bool = False  # it has the queue label itself, so Kueue's integration manages it
-    controlled: bool = False  # it has a controller of another kind, which would undo a change
+    controller: str = ""  # of any kind, as "leaderworkerset/llm"
     first_pod: str = ""  # for a StatefulSet: the pod with the lowest ordinal
     ordered: bool = False  # it is an OrderedReady StatefulSet
     recreates: bool = False  # it is a Deployment with the strategy Recreate
     failure: Condition | None = None  # why it fails to create pods
+
+    @property
+    def controlled(self) -> bool:
+        """True if it has a controller of another kind, which would undo a change."""
+        return bool(self.controller) and not self.deployment
 
     @property
     def wants_no_pods(self) -> bool:

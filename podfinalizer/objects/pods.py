@@ -36,7 +36,10 @@ class Traits(Struct, frozen=True, gc=False, array_like=True):
     managed: bool = False  # the pod has Kueue's label of that name
     priority_class: str = ""
     owning_pod: str = ""  # as a Spark driver owns its executors
-    owner: str = ""  # its controller of any kind, as "Job/NAME"; the cache leaves this out
+    # The cache leaves these out.
+    owner: str = ""  # its controller of any kind, as "Job/NAME"
+    workload: str = ""  # the Workload under which Kueue has started it, if Kueue has noted that
+    jobset: str = ""
 
 
 class Pod(Struct, frozen=True, gc=False, array_like=True):

@@ -1,4 +1,4 @@
-"""Kueue's LocalQueues, ClusterQueues, Cohorts and ResourceFlavors."""
+"""What an administrator sets up for Kueue: queues, Cohorts, flavors, checks and priorities."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
@@ -62,6 +62,9 @@ class ClusterQueue(Struct, frozen=True):
     preemption: Preemption = Preemption()
     groups: tuple[ResourceGroup, ...] = ()
     quotas: Mapping[FlavorResource, FlavorQuota] = {}
+    has_checks: bool = False  # an admission check can bring new nodes
+    unread: str = ""  # a quantity that could not be read, and was taken to be no limit
+    edited_at: float | None = None  # when its spec was last written, if that is known
     # These change all the time, and no trouble that the controller reports depends on them.
     reserved: Mapping[FlavorResource, Decimal] = {}
     pending: int | None = None
@@ -79,6 +82,7 @@ class Cohort(Struct, frozen=True):
     name: str
     parent: str = ""
     quotas: Mapping[FlavorResource, FlavorQuota] = {}
+    unread: str = ""
     changed_at: float | None = None
 
 
@@ -88,9 +92,22 @@ class Flavor(Struct, frozen=True):
     taints: tuple[Taint, ...] = ()
     tolerations: tuple[Toleration, ...] = ()  # Kueue adds these to the pods
     has_topology: bool = False
+    changed_at: float | None = None
 
 
-QueueObject = LocalQueue | ClusterQueue | Cohort | Flavor
+class AdmissionCheck(Struct, frozen=True):
+    name: str
+    controller: str = ""
+    active: Condition | None = None
+
+
+class PriorityClass(Struct, frozen=True):
+    kind: str  # "WorkloadPriorityClass", or Kubernetes' own "PriorityClass"
+    name: str
+    value: int = 0
+
+
+QueueObject = LocalQueue | ClusterQueue | Cohort | Flavor | AdmissionCheck | PriorityClass
 
 
 class Queues(Struct, frozen=True):
@@ -101,6 +118,8 @@ class Queues(Struct, frozen=True):
     cohorts: Mapping[str, Cohort] = {}
     flavors: Mapping[str, Flavor] = {}
     complete: Scopes = frozenset()  # the lists that were read whole
+    checks: Mapping[str, AdmissionCheck] = {}
+    priorities: Mapping[tuple[str, str], PriorityClass] = {}  # by kind and name
 
     @classmethod
     def among(cls, objects: Sequence[object], complete: Iterable[tuple[str, str]]) -> "Queues":
@@ -109,6 +128,8 @@ class Queues(Struct, frozen=True):
         cluster = {}
         cohorts = {}
         flavors = {}
+        checks = {}
+        priorities = {}
         for found in objects:
             if isinstance(found, LocalQueue):
                 local[found.namespace, found.name] = found
@@ -118,7 +139,11 @@ class Queues(Struct, frozen=True):
                 cohorts[found.name] = found
             elif isinstance(found, Flavor):
                 flavors[found.name] = found
-        return cls(local, cluster, cohorts, flavors, frozenset(complete))
+            elif isinstance(found, AdmissionCheck):
+                checks[found.name] = found
+            elif isinstance(found, PriorityClass):
+                priorities[found.kind, found.name] = found
+        return cls(local, cluster, cohorts, flavors, frozenset(complete), checks, priorities)
 
     def has_every(self, resource: str, namespace: str = "") -> bool:
         """Return True if all objects of the resource were read, so that no other exists."""

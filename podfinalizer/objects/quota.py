@@ -10,7 +10,7 @@ Quota = dict[str, Decimal]  # an amount for each resource
 
 # Kubernetes' own range.
 _SMALLEST = Decimal("1e-9")
-_LARGEST = Decimal(2**63)
+LARGEST = Decimal(2**63)
 _BINARY = {f"{letter}i": Decimal(1024**power) for power, letter in enumerate("KMGTPE", 1)}
 _DECIMAL = {
     suffix: Decimal(1000) ** power
@@ -21,27 +21,32 @@ _SUFFIXES = _BINARY | _DECIMAL
 _QUANTITY = re.compile(r"(?P<number>\+?[0-9.]+(?:[eE][-+]?[0-9]{1,3})?)(?P<suffix>[A-Za-z]{0,2})")
 
 
-def parse(text: str) -> Decimal:
-    """Return the amount of a quantity. Text that is no quantity counts as 0."""
+def read(text: str) -> Decimal | None:
+    """Return the amount of a quantity, or None if the text is no quantity."""
     match = _QUANTITY.fullmatch(text)
     if match is None:
-        return Decimal()
+        return None
     try:
         return Decimal(match["number"]) * _SUFFIXES[match["suffix"]]
     except (KeyError, ArithmeticError):
-        return Decimal()
+        return None
+
+
+def parse(text: str) -> Decimal:
+    """Return the amount for a sum that is only shown. Text that is no quantity adds nothing."""
+    return read(text) or Decimal()
 
 
 def bounded(amount: Decimal) -> Decimal:
     """Return the amount within Kubernetes' range and precision."""
-    return min(amount, _LARGEST).quantize(_SMALLEST)
+    return min(amount, LARGEST).quantize(_SMALLEST)
 
 
 def total(amounts: Iterable[tuple[str, Decimal]]) -> Quota:
     """Add the amounts up by resource, and leave out the resources that are at 0."""
     sums: Quota = {}
     for resource, amount in amounts:
-        if _SMALLEST <= amount <= _LARGEST:
+        if _SMALLEST <= amount <= LARGEST:
             sums[resource] = sums.get(resource, Decimal()) + amount.quantize(_SMALLEST)
     # Extended resources come first, since the GPUs are what people are waiting for.
     in_order = sorted(sums, key=lambda resource: (not is_extended(resource), resource))

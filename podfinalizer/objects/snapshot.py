@@ -10,18 +10,23 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from podfinalizer.objects.events import PodEvent
+from podfinalizer.objects.configuration import Configuration
+from podfinalizer.objects.events import ClusterEvent
+from podfinalizer.objects.job_objects import JobObject
 from podfinalizer.objects.namespaces import Namespace
 from podfinalizer.objects.nodes import Node
 from podfinalizer.objects.owners import Owner
 from podfinalizer.objects.pods import GroupKey, Pod
 from podfinalizer.objects.queues import QueueObject, Queues
+from podfinalizer.objects.resources import LimitRange
 from podfinalizer.objects.scopes import ALL_NAMESPACES, Scopes, includes
 from podfinalizer.objects.versions import UNKNOWN_KUEUE, KueueVersion
 from podfinalizer.objects.workloads import Workload
 
-AnyObject = Pod | Workload | Namespace | Owner | Node | PodEvent | QueueObject
-T = TypeVar("T", Pod, Workload, Owner)
+AnyObject = (
+    Pod | Workload | Namespace | Owner | JobObject | Node | ClusterEvent | LimitRange | QueueObject
+)
+T = TypeVar("T", Pod, Workload, Owner, JobObject, LimitRange)
 
 
 class ReadWarning(Struct, frozen=True):
@@ -39,6 +44,7 @@ class ClusterSnapshot(Struct, frozen=True, dict=True):
     warnings: Sequence[ReadWarning] = ()
     complete: Scopes = frozenset()  # the lists that were read whole, so no other object exists
     kueue: KueueVersion = UNKNOWN_KUEUE
+    configuration: Configuration | None = None  # Kueue's, if it could be read
 
     def __add__(self, later: "ClusterSnapshot") -> "ClusterSnapshot":
         return ClusterSnapshot(
@@ -47,6 +53,7 @@ class ClusterSnapshot(Struct, frozen=True, dict=True):
             [*self.warnings, *later.warnings],
             self.complete | later.complete,
             later.kueue if later.kueue.number else self.kueue,
+            later.configuration or self.configuration,
         )
 
     def has_every(self, resource: str, namespace: str = ALL_NAMESPACES) -> bool:
@@ -73,8 +80,18 @@ class ClusterSnapshot(Struct, frozen=True, dict=True):
         return self._by_name(Owner)
 
     @cached_property
-    def pod_events(self) -> list[PodEvent]:
-        return [found for found in self.objects if isinstance(found, PodEvent)]
+    def job_objects(self) -> dict[tuple[str, str], JobObject]:
+        """By namespace and name."""
+        return self._by_name(JobObject)
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        """The Nodes that exist."""
+        return [node for node in self._nodes.values() if node.ready]
+
+    @cached_property
+    def events(self) -> list[ClusterEvent]:
+        return [found for found in self.objects if isinstance(found, ClusterEvent)]
 
     @cached_property
     def kueues_pods(self) -> dict[GroupKey, list[Pod]]:
@@ -86,6 +103,9 @@ class ClusterSnapshot(Struct, frozen=True, dict=True):
             if pod.group or pod.has_finalizer or pod.gated or is_queued:
                 members[pod.key].append(pod)
         return members
+
+    def limit_ranges(self, namespace: str) -> tuple[LimitRange, ...]:
+        return tuple(self._limit_ranges.get(namespace, ()))
 
     def members(self, key: GroupKey) -> tuple[Pod, ...]:
         return tuple(self.kueues_pods.get(key, ()))
@@ -119,6 +139,13 @@ class ClusterSnapshot(Struct, frozen=True, dict=True):
     def _by_name(self, kind: type[T]) -> dict[tuple[str, str], T]:
         of_kind = (found for found in self.objects if isinstance(found, kind))
         return {(found.namespace, found.name): found for found in of_kind}
+
+    @cached_property
+    def _limit_ranges(self) -> dict[str, list[LimitRange]]:
+        by_namespace = defaultdict(list)
+        for found in self._by_name(LimitRange).values():
+            by_namespace[found.namespace].append(found)
+        return by_namespace
 
     @cached_property
     def _workloads(self) -> dict[tuple[str, str], Workload]:

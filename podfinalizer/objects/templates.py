@@ -6,6 +6,8 @@ from itertools import chain
 
 from msgspec import Struct
 
+from podfinalizer.objects.resources import PodResources
+
 
 class Requirement(Struct, frozen=True, gc=False):
     """A requirement on one label, as in a node affinity or a label selector."""
@@ -59,18 +61,30 @@ class Template(Struct, frozen=True, gc=False):
     role: str
     count: int  # without the pods that have given their quota back
     least: int  # the count that it would settle for, under partial admission
-    requests: tuple[tuple[str, Decimal], ...] | None = None  # of one pod; None if it was left out
+    resources: PodResources | None = None  # None if a dump has left the template out
     tolerations: tuple[Toleration, ...] = ()
     selector: tuple[Requirement, ...] = ()
     affinity: tuple[tuple[Requirement, ...], ...] = ()  # a node must meet one of these terms
     wants_topology: bool = False
+    required_level: str = ""  # all of its pods must be in one domain of this level
+    other_shape: str = ""  # what else can make Kueue treat two roles differently
+    unread: str = ""  # a request that could not be read or counted, and is not among `resources`
     set_group: str = ""  # roles that share this name get one flavor
+
+    @property
+    def requests(self) -> dict[str, Decimal]:
+        """What one pod asks for."""
+        return self.resources.requests() if self.resources else {}
+
+    @property
+    def requirements(self) -> Iterable[Requirement]:
+        return chain(self.selector, *self.affinity)
 
     @property
     def pinned_to(self) -> list[str]:
         """The names of the nodes that the template selects by kubernetes.io/hostname."""
         nodes: list[str] = []
-        for requirement in chain(self.selector, *self.affinity):
+        for requirement in self.requirements:
             if requirement.key == "kubernetes.io/hostname" and requirement.operator == "In":
                 nodes += requirement.values
         return nodes

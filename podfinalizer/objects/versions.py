@@ -40,6 +40,11 @@ class KueueVersion(Struct, frozen=True, gc=False):
         """
         return self._has_change((0, 17, 6), (0, 18, 2))
 
+    @property
+    def can_ignore_undeclared(self) -> bool | None:
+        """True if Kueue has the setting quotaCheckStrategy. None if not known."""
+        return self._has_change((0, 18, 0))
+
     def _has_change(self, *first_releases: Number) -> bool | None:
         """Return True if this version has a change, given the first release with it on each branch.
 

@@ -1,5 +1,6 @@
 """A Workload, and what Kueue has written on it."""
 
+from enum import IntEnum
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -40,6 +41,25 @@ class Refusal(Struct, frozen=True, gc=False, array_like=True):
     most: str = ""  # for the kind "size": the most that the flavor could give
 
 
+class Word(IntEnum):
+    """What the message of a Workload with no quota amounts to."""
+
+    NONE = 0  # the scheduler has not evaluated it, or not since its last eviction
+    WAITS = 1  # only for something that passes, such as quota that is in use
+    REFUSES = 2  # the role at which the scheduler stopped can get no flavor
+    FAULT = 3  # a state that other objects show too, such as an inactive queue
+    UNCLEAR = 4
+
+
+class CheckState(NamedTuple):
+    """What a Workload's status says of one admission check."""
+
+    name: str
+    state: str
+    message: str
+    since: float | None
+
+
 class Progress(Struct, frozen=True, gc=False, array_like=True):
     """What Kueue says of a Workload that is not simply admitted and ready. No rule reads this."""
 
@@ -52,7 +72,7 @@ class Progress(Struct, frozen=True, gc=False, array_like=True):
     refusals: tuple[Refusal, ...] = ()
     gated_by: str = ""  # the controller that keeps the Workload out of the queue
     retry_at: float | None = None  # when the backoff of an admission check in Retry ends
-    tried_again: bool = False  # the scheduler has evaluated the Workload since its last eviction
+    word: Word = Word.NONE
     timed_out: bool = False  # waitForPodsReady evicted it last, and it has not been ready since
     timeout_cause: str = ""  # WaitForStart or WaitForRecovery, if all its time-outs had one cause
     awaited_checks: tuple[str, ...] = ()
@@ -111,6 +131,9 @@ class Workload(Struct, frozen=True, gc=False, array_like=True):
     made_for: str = ""  # "Pod/NAME" or "Job/NAME"; empty if only a group's pods own it
     owners_api: str = ""  # the API group of that owner's kind
     uncounted: tuple[str, ...] = ()  # the resources of its templates that Kueue has left out
+    replaces: str = ""  # for a slice of an elastic job: the Workload that it is to replace
+    checks: tuple[CheckState, ...] = ()  # only until it is admitted
+    is_nominated: bool = False  # MultiKueue has offered it to worker clusters
 
     @property
     def key(self) -> GroupKey:

@@ -7,16 +7,18 @@ import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache, partial
 from typing import NamedTuple
 
 from podfinalizer.objects.pods import GroupKey
-from podfinalizer.objects.queues import ClusterQueue, FlavorResource, Queues
-from podfinalizer.objects.quota import bounded, still_reserved
+from podfinalizer.objects.queues import UNLIMITED, ClusterQueue, Cohort, FlavorResource, Queues
+from podfinalizer.objects.quota import bounded, parse, still_reserved
 from podfinalizer.objects.snapshot import ClusterSnapshot
-from podfinalizer.objects.workloads import Workload
+from podfinalizer.objects.templates import Template
+from podfinalizer.objects.workloads import Word, Workload
+from podfinalizer.scheduling.fit import Fit, NoFit, search
 from podfinalizer.scheduling.line import is_in_line, kueues_order
-from podfinalizer.scheduling.needs import Demand, demand_of
+from podfinalizer.scheduling.needs import Counting, Demand, Shape, demand_of
 from podfinalizer.scheduling.tree import Tree, TreeNode
 
 MOST_HOLDERS = 50  # of one quota; only the largest holders are looked at
@@ -32,6 +34,12 @@ class Backlog:
         self.snapshot = snapshot
         self.queues = queues
         self.sees_workloads = sees_workloads
+        # The controller keeps its Backlog for good, so it must not remember every shape.
+        remember = lru_cache(maxsize=None if sees_workloads else 0)
+        self._demand = remember(self._work_out_demand)
+        self.fit_when_idle = remember(self._fit_when_idle)
+        self.fit_today = remember(self._fit_today)
+        self.last_edit = cache(self._last_edit)
         self.largest_holders = cache(self._largest_holders)
         self.largest_holders_in_tree = cache(self._largest_holders_in_tree)
 
@@ -90,6 +98,19 @@ class Backlog:
 
     def queues_in_tree(self, root: TreeNode | None) -> Sequence[ClusterQueue]:
         return self._queues_by_root[root]
+
+    def _last_edit(self, queue_name: str) -> float | None:
+        """Return when a person last changed what the queue can give, if the objects tell."""
+        flavors = map(self.queues.flavors.get, self.queues.cluster[queue_name].flavors)
+        moments = [flavor.changed_at for flavor in flavors if flavor]
+        for queue in self.queues_in_tree(self.idle.root(queue_name)):
+            moments.append(queue.edited_at)
+        moments += (cohort.changed_at for cohort in self.cohorts_above(queue_name))
+        return max(filter(None, moments), default=None)
+
+    def cohorts_above(self, queue_name: str) -> list[Cohort]:
+        names = (node.name for node in self.idle.upwards(queue_name) if node.kind == "Cohort")
+        return [self.queues.cohorts[name] for name in names if name in self.queues.cohorts]
 
     def borrows(self, queue: ClusterQueue, quota: FlavorResource) -> bool:
         if quota not in queue.quotas:
@@ -163,15 +184,60 @@ class Backlog:
             return 0
         return max(0, (queue.pending or 0) - len(self.line(queue.name)))
 
+    # What Workloads need. Equivalent Workloads get the same Demand, and so the same answers.
+
     def demand(self, workload: Workload) -> Demand:
-        return demand_of(
-            workload,
-            self._evaluated_by_shape.get(self._shape(workload), workload),
-            self.queues.cluster_queue_of(workload),
-            self.queues.flavors,
-            self._uncounted,
-            self.snapshot.kueue,
+        said = workload.progress
+        if said.word in (Word.NONE, Word.FAULT) and not said.requests:
+            said = self._evaluated_twins.get(self._twin_key(workload), workload).progress
+        templates = workload.progress.templates or tuple(
+            Template(role, size or 1, size or 1) for role, size in workload.roles
         )
+        limit_ranges = self.snapshot.limit_ranges(workload.namespace)
+        shape = Shape(
+            templates,
+            said.requests,
+            said.word,
+            said.refusals,
+            limit_ranges,
+            self.running_slice(workload),
+        )
+        return self._demand(shape, self.queues.cluster_queue_name(workload))
+
+    def running_slice(self, workload: Workload) -> Workload | None:
+        """Return the Workload with quota that this slice of an elastic job would replace."""
+        if not workload.replaces:
+            return None
+        running = self.snapshot.workload_by_name(GroupKey(workload.namespace, workload.replaces))
+        return running if running and running.holds_quota and not running.finished else None
+
+    def most_when_idle(self, demand: Demand, queue: ClusterQueue, quota: FlavorResource) -> Decimal:
+        """Return how much of a quota the Workload could get if nothing else ran."""
+        most = self.idle.available(queue.name, quota)
+        sees_lenders = self.queues.has_every("clusterqueues") and self.queues.has_every("cohorts")
+        if queue.cohort and not sees_lenders:
+            # Kueue's message has counted the lenders that were not read, but it can be old.
+            about_it = (
+                found for found in demand.refusals if (found.flavor, found.resource) == quota
+            )
+            by_the_message = next(
+                (parse(found.most) for found in about_it if found.most), UNLIMITED
+            )
+            own = queue.quotas[quota]
+            most = min(own.nominal + own.borrowing_limit, max(most, by_the_message))
+        return max(Decimal(), most - demand.kept.get(quota, 0))
+
+    def _work_out_demand(self, shape: Shape, queue_name: str) -> Demand:
+        queue = self.queues.cluster.get(queue_name)
+        return demand_of(shape, queue, self.queues.flavors, self._counting)
+
+    def _fit_when_idle(self, demand: Demand, queue_name: str) -> Fit | NoFit:
+        queue = self.queues.cluster[queue_name]
+        return search(demand.needs, queue, partial(self.most_when_idle, demand, queue))
+
+    def _fit_today(self, demand: Demand, queue_name: str) -> Fit | NoFit:
+        queue = self.queues.cluster[queue_name]
+        return search(demand.needs, queue, partial(self.today.available, queue_name))
 
     @cached_property
     def _waiting(self) -> list[Workload]:
@@ -191,24 +257,28 @@ class Backlog:
         lines = self._lines.values()
         return {workload.key: place for line in lines for place, workload in enumerate(line)}
 
-    def _shape(self, workload: Workload) -> object:
-        queue = self.queues.cluster_queue_name(workload) or (workload.namespace, workload.queue)
-        return queue, workload.progress.templates
+    def _twin_key(self, workload: Workload) -> object:
+        # A LimitRange of the namespace changes what the same template asks for.
+        queue = self.queues.cluster_queue_name(workload) or workload.queue
+        return queue, workload.namespace, workload.progress.templates, workload.replaces
 
     @cached_property
-    def _evaluated_by_shape(self) -> dict[object, Workload]:
-        """Of equivalent Workloads, Kueue evaluates the first. The others' messages are old."""
+    def _evaluated_twins(self) -> dict[object, Workload]:
+        """Of equivalent Workloads, Kueue evaluates the first, and may write nothing on the rest."""
         first: dict[object, Workload] = {}
         for workload in self._waiting:
             progress = workload.progress
-            has_templates = all(template.requests is not None for template in progress.templates)
+            has_templates = all(template.resources is not None for template in progress.templates)
             if has_templates and (progress.requests or progress.refusals):
-                first.setdefault(self._shape(workload), workload)
+                first.setdefault(self._twin_key(workload), workload)
         return first
 
     @cached_property
-    def _uncounted(self) -> set[str]:
-        return {resource for workload in self.workloads for resource in workload.uncounted}
+    def _counting(self) -> Counting:
+        ignored = {resource for workload in self.workloads for resource in workload.uncounted}
+        refusals = (found for waiting in self._waiting for found in waiting.progress.refusals)
+        refused = {refusal.resource for refusal in refusals if refusal.kind == "resource"}
+        return Counting(self.snapshot.kueue, self.snapshot.configuration, ignored, refused)
 
 
 def _largest(holders: Iterable[Holder]) -> list[Holder]:

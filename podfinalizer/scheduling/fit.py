@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from decimal import Decimal
+from enum import Enum, auto
+from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -10,7 +12,7 @@ from msgspec import Struct
 from podfinalizer.objects.queues import ClusterQueue, FlavorResource, ResourceGroup
 
 Available = Callable[[FlavorResource], Decimal]
-_MOST_PASSES = 500  # a search that has not ended by then counts as a fit
+MOST_PASSES = 500  # a search that has not ended by then has no answer
 
 
 class Need(Struct, frozen=True):
@@ -35,19 +37,32 @@ class NoFit(Struct, frozen=True):
     refused: Mapping[str, str] = {}
     uncovered: str = ""  # in place of those two: a resource for which the queue has no quota
 
+    @property
+    def flavors(self) -> set[str]:
+        return {*self.refused, *(shortfall.quota.flavor for shortfall in self.shortfalls)}
 
-def why_no_fit(needs: Sequence[Need], queue: ClusterQueue, available: Available) -> NoFit | None:
-    """Return None if Kueue finds each role a flavor that accepts it, with enough for all roles."""
+
+class Fit(Enum):
+    FITS = auto()  # Kueue finds each role a flavor that accepts it, with enough for all roles
+    UNDECIDED = auto()  # the search has reached its limit
+
+
+def search(needs: Sequence[Need], queue: ClusterQueue, available: Available) -> Fit | NoFit:
+    available = cache(available)
     for need in needs:
         for resource, amount in need.amounts.items():
             if amount and not queue.covers(resource):
                 return NoFit([need.role], uncovered=resource)
+    answer = Fit.FITS
     for group in queue.groups:
-        search = _Search(group, queue, available)
+        of_the_group = _Search(group, queue, available)
         in_group = [need for need in needs if not need.amounts.keys().isdisjoint(group.resources)]
-        if not search.can_assign(in_group):
-            return search.explain_failure(in_group)
-    return None
+        can_assign = of_the_group.can_assign(in_group)
+        if can_assign is None:
+            answer = Fit.UNDECIDED
+        elif not can_assign:
+            return of_the_group.explain_failure(in_group)
+    return answer
 
 
 def usable_quotas(
@@ -80,14 +95,22 @@ class _Search(Struct, frozen=True):
     queue: ClusterQueue
     available: Available
 
-    def can_assign(self, needs: Sequence[Need]) -> bool:
+    def can_assign(self, needs: Sequence[Need]) -> bool | None:
+        """Return None if the search reaches its limit."""
+        if len(needs) > 1 and not self._has_room_in_all(needs):
+            return False
         untried: list[_Starts] = [(0,) * len(needs)]
         tried = set[_Starts]()
 
+        def is_at_the_limit() -> bool:
+            return len(tried) + len(untried) > MOST_PASSES
+
         def finish_the_pass(starts: _Starts, next_starts: _Starts, assigned: _Assigned) -> bool:
             done = len(next_starts)
-            if done == len(needs) or len(tried) + len(untried) > _MOST_PASSES:
+            if done == len(needs):
                 return True
+            if is_at_the_limit():
+                return False
             need = needs[done]
             choices = self._choices(need, starts[done], assigned)
             if not choices:
@@ -105,14 +128,27 @@ class _Search(Struct, frozen=True):
             tried.add(starts)
             if finish_the_pass(starts, (), {}):
                 return True
+            if is_at_the_limit():
+                return None
         return False
+
+    def _has_room_in_all(self, needs: Sequence[Need]) -> bool:
+        """Return False if no search can succeed, as one role or the sum of all is too large."""
+        if not all(self._choices(need, 0, {}) for need in needs):
+            return False
+        for resource in self.group.resources:
+            quotas = (FlavorResource(flavor, resource) for flavor in self.group.flavors)
+            needed = sum(need.amounts.get(resource, 0) for need in needs)
+            if needed > sum(max(Decimal(), self.available(quota)) for quota in quotas):
+                return False
+        return True
 
     def explain_failure(self, needs: Sequence[Need]) -> NoFit:
         flavors = self.group.flavors
         # Where all roles must share one flavor, their sum says more than one role's part of it.
         must_share = len(flavors) == 1 and not any(flavors[0] in need.refused for need in needs)
         if not must_share:
-            fitting_nowhere = (need for need in needs if not self.can_assign([need]))
+            fitting_nowhere = (need for need in needs if not self._choices(need, 0, {}))
             needs = list(islice(fitting_nowhere, 1)) or needs
         shortfalls: list[Shortfall] = []
         refused = {}

@@ -27,21 +27,21 @@ def refused_flavors(
     This goes by the flavor and the template if both were read, and otherwise by Kueue's message.
     """
     comparable = {}
-    if queue and template.requests is not None:
+    if queue and template.resources is not None:
         comparable = {name: flavors[name] for name in queue.flavors if name in flavors}
     refusals = [refusal for refusal in refusals if refusal.role == template.role]
 
     refused = {}
     for refusal in refusals:
         flavor = comparable.get(refusal.flavor)
-        # The levels are in the Topology, which is not read.
-        needs_the_message = flavor is None or (refusal.kind == "level" and flavor.has_topology)
-        if refusal.kind in _KUEUE_SAYS and needs_the_message:
+        if refusal.kind in _KUEUE_SAYS and (flavor is None or _may_hold(refusal, template, flavor)):
             refused[refusal.flavor] = f"{_KUEUE_SAYS[refusal.kind]}, by Kueue's last message"
 
     all_have_a_topology = all(flavor.has_topology for flavor in comparable.values())
+    for_nodes = _flavors_for_nodes(template, queue) if queue else set()
     for name, flavor in comparable.items():
-        if reason := _why_refused(template, flavor, all_have_a_topology):
+        is_for_nodes = name in for_nodes
+        if reason := _why_refused(template, flavor, is_for_nodes, all_have_a_topology):
             refused[name] = reason
 
     if queue is None or kueue.matches_each_flavor_alone:
@@ -54,8 +54,24 @@ def refused_flavors(
     return refused
 
 
-def _why_refused(template: Template, flavor: Flavor, all_have_a_topology: bool) -> str:
-    if template.wants_topology and not flavor.has_topology:
+def _may_hold(refusal: Refusal, template: Template, flavor: Flavor) -> bool:
+    """Return True for a refusal that the flavor bears out, though `_why_refused` may not."""
+    if refusal.kind == "level":  # the levels are in the Topology, which is not read
+        return flavor.has_topology
+    return refusal.kind == "topology" and template.wants_topology and not flavor.has_topology
+
+
+def _flavors_for_nodes(template: Template, queue: ClusterQueue) -> set[str]:
+    """Return the flavors of what the pods ask for. Others can hold only quota, such as credits."""
+    asked = set(template.requests)
+    groups = (group for group in queue.groups if not asked.isdisjoint(group.resources))
+    return {flavor for group in groups for flavor in group.flavors}
+
+
+def _why_refused(
+    template: Template, flavor: Flavor, is_for_nodes: bool, all_have_a_topology: bool
+) -> str:
+    if template.wants_topology and is_for_nodes and not flavor.has_topology:
         return "has no topologyName, and the pods ask for a topology"
     if flavor.has_topology and not all_have_a_topology and not template.wants_topology:
         return "takes only pods that ask for a topology"

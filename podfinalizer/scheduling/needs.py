@@ -1,25 +1,58 @@
 """Works out what a Workload needs, by role."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from decimal import Decimal
+from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from podfinalizer.objects import quota
-from podfinalizer.objects.queues import ClusterQueue, Flavor
+from podfinalizer.objects.configuration import Configuration
+from podfinalizer.objects.queues import ClusterQueue, Flavor, FlavorResource
+from podfinalizer.objects.resources import LimitRange, Violation
 from podfinalizer.objects.templates import Template
 from podfinalizer.objects.versions import KueueVersion
-from podfinalizer.objects.workloads import Refusal, Workload
+from podfinalizer.objects.workloads import Refusal, Request, Word, Workload
 from podfinalizer.scheduling.fit import Need
 from podfinalizer.scheduling.flavors import refused_flavors
 
 
-class Demand(Struct, frozen=True):
+class Shape(NamedTuple):
+    """All that a Demand depends on of its Workload. Equivalent Workloads have the same."""
+
+    templates: tuple[Template, ...]
+    requests: tuple[Request, ...]  # as Kueue has counted them
+    word: Word
+    refusals: tuple[Refusal, ...]
+    limit_ranges: tuple[LimitRange, ...]
+    replaces: Workload | None  # for a slice of an elastic job: the slice that runs
+
+
+class Counting(Struct, frozen=True):
+    """What is known of how this Kueue counts requests."""
+
+    version: KueueVersion
+    configuration: Configuration | None
+    seen_ignored: Set[str]  # the resources that it has left out of some Workload's count
+    seen_refused: Set[str]  # those for which it has refused a Workload, as not in the queue
+
+
+class Demand(Struct, frozen=True, eq=False):
+    """Equivalent Workloads share one Demand, so it is compared by identity."""
+
     needs: Sequence[Need]
-    refusals: Sequence[Refusal]  # from Kueue's last message on it, or on an equivalent Workload
+    shape: Shape
     counted: bool  # the amounts are Kueue's own, which can differ from the template's
     known: bool  # if not, there is neither a count of Kueue's nor a template
+    doubt: str  # why the needs may be more than these
+    kept: Mapping[FlavorResource, Decimal]  # what the slice that it replaces has already
+    violation: Violation | None  # of a LimitRange
+
+    @property
+    def refusals(self) -> Sequence[Refusal]:
+        return self.shape.refusals
 
     @property
     def total(self) -> quota.Quota:
@@ -30,57 +63,61 @@ class Demand(Struct, frozen=True):
 
 
 def demand_of(
-    workload: Workload,
-    equivalent: Workload,
-    queue: ClusterQueue | None,
-    flavors: Mapping[str, Flavor],
-    uncounted: Collection[str],
-    kueue: KueueVersion,
+    shape: Shape, queue: ClusterQueue | None, flavors: Mapping[str, Flavor], counting: Counting
 ) -> Demand:
-    """Return what the Workload needs.
-
-    Kueue evaluates `equivalent` for all Workloads of its shape. `uncounted` are the resources
-    that Kueue has been seen to ignore.
-    """
     counted = defaultdict[str, dict[str, Decimal]](dict)  # by role and by resource
-    for request in workload.progress.requests or equivalent.progress.requests:
-        counted[request.role][request.resource] = quota.parse(request.quantity)
-    refusals = equivalent.progress.refusals
-    is_about_a_namespace = any(not refusal.role for refusal in refusals)
-    if is_about_a_namespace and equivalent.namespace != workload.namespace:
-        refusals = workload.progress.refusals
-    templates = workload.progress.templates or [
-        Template(role, size or 1, size or 1) for role, size in workload.roles
-    ]
-    ignored = {name for name in uncounted if not (queue and queue.covers(name))}
+    doubts = [] if shape.requests else [template.unread for template in shape.templates]
+    for role, resource, quantity in shape.requests:
+        amount = quota.read(quantity)
+        counted[role][resource] = amount or Decimal()
+        if amount is None:
+            doubts.append(f"its request for {resource}, {quantity!r}, is no quantity")
+    kept = _kept_by(shape.replaces)
 
     needs: dict[str, Need] = {}
-    for template in templates:
+    violations: list[Violation] = []
+    for template in shape.templates:
         if not template.count:
             continue
-        if counted:
-            amounts = _counted_amounts(template, counted.get(template.role, {}))
-        else:
-            amounts = _template_amounts(template)
+        if template.resources:
+            defaulted = template.resources.with_defaults(shape.limit_ranges)
+            violations += defaulted.violations(shape.limit_ranges)
+            template = replace(template, resources=defaulted)
+        amounts = _amounts(template, counted, counting)
         if queue and queue.covers("pods"):
             amounts["pods"] = Decimal(template.least)
-        amounts = {name: amounts[name] for name in sorted(amounts.keys() - ignored)}
-        amounts = _amounts_in_the_message(template, refusals) | amounts
-        refused = refused_flavors(template, queue, flavors, refusals, kueue)
-        need = Need(template.role, amounts, refused)
+        if queue:
+            doubts += _drop_undeclared(amounts, queue, bool(counted), counting)
+        amounts = _with_the_messages_amounts(amounts, template, shape)
+        refused = refused_flavors(template, queue, flavors, shape.refusals, counting.version)
+        if shape.replaces and queue:
+            amounts = _added_by_the_slice(amounts, template, shape.replaces)
+            refused |= _other_than_its_jobs(kept, queue)
+        need = Need(template.role, dict(sorted(amounts.items())), refused)
         key = f"group {template.set_group}" if template.set_group else template.role
         needs[key] = _joined(needs[key], need) if key in needs else need
-    has_templates = all(template.requests is not None for template in templates)
-    return Demand(list(needs.values()), refusals, bool(counted), bool(counted) or has_templates)
+    has_templates = all(template.resources is not None for template in shape.templates)
+    return Demand(
+        list(needs.values()),
+        shape,
+        counted=bool(counted),
+        known=bool(counted) or has_templates,
+        doubt=next(filter(None, doubts), ""),
+        kept=kept,
+        violation=next(iter(violations), None),
+    )
 
 
-def _template_amounts(template: Template) -> dict[str, Decimal]:
-    requests = template.requests or ()
-    return {name: quota.bounded(for_one_pod * template.least) for name, for_one_pod in requests}
-
-
-def _counted_amounts(template: Template, counted: Mapping[str, Decimal]) -> dict[str, Decimal]:
-    return {name: _for_the_least(template, amount) for name, amount in counted.items()}
+def _amounts(
+    template: Template, counted: Mapping[str, Mapping[str, Decimal]], counting: Counting
+) -> dict[str, Decimal]:
+    if counted:
+        of_the_role = counted.get(template.role, {})
+        return {name: _for_the_least(template, amount) for name, amount in of_the_role.items()}
+    of_one_pod = template.requests
+    if counting.configuration:
+        of_one_pod = counting.configuration.counted(of_one_pod)
+    return {name: quota.bounded(amount * template.least) for name, amount in of_one_pod.items()}
 
 
 def _for_the_least(template: Template, for_all_pods: Decimal) -> Decimal:
@@ -88,17 +125,78 @@ def _for_the_least(template: Template, for_all_pods: Decimal) -> Decimal:
     return quota.bounded(for_all_pods * template.least / template.count)
 
 
-def _amounts_in_the_message(template: Template, refusals: Sequence[Refusal]) -> dict[str, Decimal]:
-    """Return what Kueue's message names. The template lacks a resource that a LimitRange adds."""
-    amounts = {}
-    for refusal in refusals:
-        if refusal.role != template.role:
-            continue
-        if refusal.kind == "resource":
-            amounts[refusal.resource] = Decimal(1)
-        elif refusal.kind == "size" and refusal.amount:
-            amounts[refusal.resource] = _for_the_least(template, quota.parse(refusal.amount))
-    return amounts
+def _drop_undeclared(
+    amounts: dict[str, Decimal], queue: ClusterQueue, is_counted: bool, counting: Counting
+) -> list[str]:
+    """Remove each resource that the queue lacks, unless Kueue is known to refuse it.
+
+    Return a doubt for each of which nothing is known.
+    """
+    doubts = []
+    for name in [name for name, amount in amounts.items() if amount and not queue.covers(name)]:
+        refuses = _refuses_undeclared(name, is_counted, counting)
+        if not refuses:
+            del amounts[name]
+        if refuses is None:
+            doubts.append(
+                f"it asks for {name}, for which the queue has no quota, and only Kueue's"
+                " configuration says whether that counts"
+            )
+    return doubts
+
+
+def _refuses_undeclared(resource: str, is_counted: bool, counting: Counting) -> bool | None:
+    if resource in counting.seen_ignored:
+        return False
+    if counting.configuration:
+        return not counting.configuration.ignores_undeclared
+    if resource in counting.seen_refused:
+        return True
+    # What Kueue has counted is not excluded by a prefix, so only IgnoreUndeclared could excuse it.
+    ignores_none = counting.seen_refused or counting.version.can_ignore_undeclared is False
+    return True if is_counted and ignores_none else None
+
+
+def _with_the_messages_amounts(
+    amounts: Mapping[str, Decimal], template: Template, shape: Shape
+) -> dict[str, Decimal]:
+    """Add what only Kueue's message names, such as a resource that a LimitRange adds."""
+    named = {}
+    for refusal in shape.refusals:
+        amount = quota.read(refusal.amount)
+        if refusal.role == template.role and refusal.kind == "size" and amount:
+            named[refusal.resource] = _for_the_least(template, amount)
+    return named | dict(amounts)
+
+
+def _kept_by(running: Workload | None) -> dict[FlavorResource, Decimal]:
+    kept = defaultdict[FlavorResource, Decimal](Decimal)
+    for usage in running.usage if running else ():
+        kept[FlavorResource(usage.flavor, usage.resource)] += quota.bounded(
+            quota.still_reserved(usage)
+        )
+    return dict(kept)
+
+
+def _added_by_the_slice(
+    amounts: Mapping[str, Decimal], template: Template, running: Workload
+) -> dict[str, Decimal]:
+    added_pods = max(0, template.least - (dict(running.roles).get(template.role) or 0))
+    return {
+        name: quota.bounded(amount * added_pods / template.least)
+        for name, amount in amounts.items()
+    }
+
+
+def _other_than_its_jobs(
+    kept: Mapping[FlavorResource, Decimal], queue: ClusterQueue
+) -> dict[str, str]:
+    in_use = {key.flavor for key in kept}
+    refused: list[str] = []
+    for group in queue.groups:
+        if not in_use.isdisjoint(group.flavors):
+            refused += (flavor for flavor in group.flavors if flavor not in in_use)
+    return dict.fromkeys(refused, "is not the one that the job runs in")
 
 
 def _joined(one: Need, other: Need) -> Need:

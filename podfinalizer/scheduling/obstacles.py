@@ -1,20 +1,19 @@
 """Says what keeps a Workload out of its queue until someone acts."""
 
-from collections.abc import Iterator, Sequence
-from decimal import Decimal
-from functools import partial
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from podfinalizer.objects.queues import UNLIMITED, ClusterQueue, FlavorResource, Queues
-from podfinalizer.objects.quota import parse
-from podfinalizer.objects.workloads import Refusal, Workload
+from podfinalizer.objects.queues import UNLIMITED, ClusterQueue, Queues
+from podfinalizer.objects.quota import format_quota
+from podfinalizer.objects.workloads import Word, Workload
 from podfinalizer.scheduling.backlog import Backlog
-from podfinalizer.scheduling.fit import usable_quotas, why_no_fit
+from podfinalizer.scheduling.domains import describe_pinning, why_no_nodes
+from podfinalizer.scheduling.fit import Fit
 from podfinalizer.scheduling.needs import Demand
-from podfinalizer.scheduling.tree import Limit, queue_node
-from podfinalizer.scheduling.wording import describe_no_fit
+from podfinalizer.scheduling.witnesses import is_confirmed, kueue_disputes, rule_out_every_flavor
+from podfinalizer.scheduling.wording import describe_never
+from podfinalizer.text import counted
 
 _BROKEN_QUEUE = {"Inadmissible", "Misconfigured", "Suspended"}  # reasons of QuotaReserved=False
 _DRAINED = {"ClusterQueueStopped", "LocalQueueStopped"}  # reasons of an eviction
@@ -38,6 +37,7 @@ class Obstacle(Struct, frozen=True):
     look_at: LookAt | None = None  # by default, the Workload
     quotes: str = ""  # the type of the condition whose message is the evidence
     stops_the_line: bool = False  # Kueue keeps the Workload at the head of a StrictFIFO queue
+    is_confirmed: bool = True  # if not, only the simulation says so, and it may lack a setting
 
 
 def find_obstacle(workload: Workload, demand: Demand, backlog: Backlog) -> Obstacle | None:
@@ -55,6 +55,7 @@ def find_obstacle(workload: Workload, demand: Demand, backlog: Backlog) -> Obsta
         or _unselected_namespace(workload, demand, backlog, queue)
         or _refusal(workload, demand)
         or _no_fit(workload, demand, backlog, queue)
+        or _undeclared_by_the_message(demand, queue)
         or _no_nodes(workload, demand, backlog, queue)
     )
 
@@ -202,46 +203,54 @@ def _refusal(workload: Workload, demand: Demand) -> Obstacle | None:
             quotes="QuotaReserved",
             stops_the_line=True,
         )
+    # Kueue checks the limits first, so any message on flavors shows that it has found no fault.
+    if demand.violation and demand.shape.word in (Word.NONE, Word.FAULT):
+        name, bound, resource, amount = demand.violation
+        return Obstacle(
+            f"It breaks the LimitRange {name}, whose {bound} is"
+            f" {format_quota({resource: amount})}.",
+            "create it again within that limit, or have an administrator change the LimitRange.",
+            stops_the_line=True,
+            is_confirmed=False,
+        )
     return None
-
-
-def most_when_idle(
-    quota: FlavorResource, demand: Demand, backlog: Backlog, queue: ClusterQueue
-) -> Decimal:
-    """Return how much of a quota the queue could get if nothing ran."""
-    queues = backlog.queues
-    seen = backlog.idle.available(queue.name, quota)
-    if not queue.cohort or (queues.has_every("clusterqueues") and queues.has_every("cohorts")):
-        return seen
-    # Some lenders may not have been read. Kueue's message has counted them, but it can be old.
-    by_the_message = UNLIMITED
-    for refusal in demand.refusals:
-        if refusal.most and FlavorResource(refusal.flavor, refusal.resource) == quota:
-            by_the_message = parse(refusal.most)
-            break
-    own = queue.quotas[quota]
-    return min(own.nominal + own.borrowing_limit, max(seen, by_the_message))
 
 
 def _no_fit(
     workload: Workload, demand: Demand, backlog: Backlog, queue: ClusterQueue
 ) -> Obstacle | None:
-    most = partial(most_when_idle, demand=demand, backlog=backlog, queue=queue)
-    no_fit = why_no_fit(demand.needs, queue, most)
-    if no_fit is None:
+    no_fit = backlog.fit_when_idle(demand, queue.name)
+    if isinstance(no_fit, Fit) or kueue_disputes(no_fit, workload, demand, backlog, queue):
         return None
-
-    def limits(quota: FlavorResource) -> Iterator[Limit]:
-        own = queue.quotas[quota]  # its own limit is known, even if the lenders were not read
-        if queue.cohort and most(quota) == own.nominal + own.borrowing_limit:
-            yield Limit(queue_node(queue.name), "borrowingLimit", own.borrowing_limit)
-        yield from backlog.idle.limits(queue.name, quota)
-
     why = f"It can never fit in the ClusterQueue {queue.name}. "
-    why += describe_no_fit(no_fit, workload, demand, limits, when_idle=True)
-    if demand.known and not demand.counted and not no_fit.refused:
+    why += describe_never(no_fit, workload, demand, backlog, queue)
+    cure = _MAKE_IT_FIT
+    if running := demand.shape.replaces:
+        why = f"It runs with {counted(running.size, 'pod')}, and is to grow. What it adds can never"
+        why += f" fit in the ClusterQueue {queue.name}. "
+        why += describe_never(no_fit, workload, demand, backlog, queue)
+        cure = "scale it back, or have an administrator change the queue:"
+    elif demand.known and not demand.counted and not no_fit.refused:
         why += " That goes by its template, since Kueue has not counted its requests yet."
-    return Obstacle(why, _MAKE_IT_FIT, LookAt("clusterqueue", queue.name), stops_the_line=True)
+    return Obstacle(
+        why,
+        cure,
+        LookAt("clusterqueue", queue.name),
+        quotes="QuotaReserved" if demand.shape.word in (Word.WAITS, Word.UNCLEAR) else "",
+        stops_the_line=True,
+        is_confirmed=is_confirmed(demand, backlog),
+    )
+
+
+def _undeclared_by_the_message(demand: Demand, queue: ClusterQueue) -> Obstacle | None:
+    """Kueue can refuse a resource that the simulation lacks, or takes to be harmless."""
+    for refusal in demand.refusals:
+        if refusal.kind == "resource" and not queue.covers(refusal.resource):
+            why = f"It can never fit in the ClusterQueue {queue.name}. It needs {refusal.resource},"
+            why += " for which the queue has no quota."
+            look_at = LookAt("clusterqueue", queue.name)
+            return Obstacle(why, _MAKE_IT_FIT, look_at, "QuotaReserved", stops_the_line=True)
+    return None
 
 
 def _no_fit_by_the_message(workload: Workload, demand: Demand) -> Obstacle | None:
@@ -253,57 +262,29 @@ def _no_fit_by_the_message(workload: Workload, demand: Demand) -> Obstacle | Non
         [refusal for refusal in demand.refusals if refusal.role == need.role]
         for need in demand.needs
     )
-    if is_too_large or any(map(_rule_out_every_flavor, refusals_by_role)):
+    if is_too_large or any(map(rule_out_every_flavor, refusals_by_role)):
         why = f"It can never fit in its queue. {_BY_THE_MESSAGE}"
         return Obstacle(why, _MAKE_IT_FIT, quotes="QuotaReserved", stops_the_line=True)
     return None
 
 
-def _rule_out_every_flavor(refusals: Sequence[Refusal]) -> bool:
-    """Return True if the refusals of one role prove that it can never fit."""
-    lasting = [refusal for refusal in refusals if _lasts(refusal)]
-    kinds = {refusal.kind for refusal in lasting}
-    if "resource" in kinds:
-        return True
-    all_ruled_out = {found.flavor for found in lasting} >= {found.flavor for found in refusals}
-    # A flavor that the message does not name may fit, so a taint or an affinity proves nothing.
-    return all_ruled_out and not kinds.isdisjoint({"size", "topology", "level"})
-
-
-def _lasts(refusal: Refusal) -> bool:
-    if refusal.kind in ("busy", "nodes"):
-        return False
-    if refusal.amount and refusal.most:  # the role must be too large by itself
-        return parse(refusal.amount) > parse(refusal.most)
-    return True
-
-
 def _no_nodes(
     workload: Workload, demand: Demand, backlog: Backlog, queue: ClusterQueue
 ) -> Obstacle | None:
-    if not demand.was_refused_for("nodes") or not backlog.sees_workloads:
+    why = why_no_nodes(demand, backlog, queue)
+    if not why:
         return None
-    if topology_flavors_in_use(demand, backlog, queue):
-        return None
-    why = "No nodes have room for its topology, and no Workload uses those nodes, so none will"
-    why += f" make room.{describe_pinning(workload)}"
     cure = "add nodes, free them of pods that Kueue does not manage, or ask for less:"
     if describe_pinning(workload):
         cure = "have the Workload made again from pods that do not name that node:"
-    return Obstacle(why, cure, quotes="QuotaReserved", stops_the_line=True)
-
-
-def topology_flavors_in_use(demand: Demand, backlog: Backlog, queue: ClusterQueue) -> set[str]:
-    """Return the flavors that it could get, that may have a topology, and that others use."""
-    flavors = backlog.queues.flavors
-    usable = {quota.flavor for quota, _ in usable_quotas(demand.needs, queue)}
-    with_topology = {name for name in usable if name not in flavors or flavors[name].has_topology}
-    return with_topology & backlog.flavors_in_use
-
-
-def describe_pinning(workload: Workload) -> str:
-    """Return a sentence, after a space, on the nodes that the Workload names. It may be empty."""
-    nodes = {node for template in workload.progress.templates for node in template.pinned_to}
-    if not nodes:
-        return ""
-    return f" Its template names the node {', '.join(sorted(nodes))}, by kubernetes.io/hostname."
+    elif demand.was_refused_for("excluded"):
+        cure = (
+            "create it again with the tolerations and the selector for those nodes, or change them:"
+        )
+    return Obstacle(
+        why + describe_pinning(workload),
+        cure,
+        quotes="QuotaReserved",
+        stops_the_line=True,
+        is_confirmed=demand.was_refused_for("nodes") or is_confirmed(demand, backlog),
+    )

@@ -66,7 +66,7 @@ class Tree:
         return self._used[queue_node(queue)].get(quota, _ZERO)
 
     def available(self, queue: str, quota: FlavorResource) -> Decimal:
-        missing = takewhile(lambda node: (node, quota) not in self._available, self._upwards(queue))
+        missing = takewhile(lambda node: (node, quota) not in self._available, self.upwards(queue))
         for node in reversed(list(missing)):
             if parent := self._parent.get(node):
                 from_above = min(self._available[parent, quota], self._may_take(node, quota))
@@ -78,7 +78,7 @@ class Tree:
     def limits(self, queue: str, quota: FlavorResource) -> Iterator[Limit]:
         """Yield the limits that keep unused quota from the queue."""
         self.available(queue, quota)
-        path = list(self._upwards(queue))
+        path = list(self.upwards(queue))
         if not path:
             return
         for node, parent in pairwise(path):
@@ -127,7 +127,7 @@ class Tree:
         for quota, amount in self._used[node].items():
             _add(self._used[parent], quota, max(_ZERO, amount - self._kept(node, quota)))
 
-    def _upwards(self, queue: str) -> Iterator[TreeNode]:
+    def upwards(self, queue: str) -> Iterator[TreeNode]:
         node = queue_node(queue) if self.root(queue) else None
         while node:
             yield node

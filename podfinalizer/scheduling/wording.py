@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
-from podfinalizer.objects.queues import FlavorResource
+from podfinalizer.objects.queues import ClusterQueue, FlavorResource
 from podfinalizer.objects.quota import format_quantity, format_quota
 from podfinalizer.objects.workloads import Workload
+from podfinalizer.scheduling.backlog import Backlog
 from podfinalizer.scheduling.fit import NoFit
 from podfinalizer.scheduling.needs import Demand
-from podfinalizer.scheduling.tree import Limit
+from podfinalizer.scheduling.tree import Limit, queue_node
 
 Limits = Callable[[FlavorResource], Iterable[Limit]]
 _MOST_SENTENCES = 12
@@ -21,6 +22,19 @@ def describe_no_fit(
         return f"It needs {no_fit.uncovered}, for which the queue has no quota."
     sentences = _sentences(no_fit, workload, demand, limits, when_idle)
     return " ".join(islice(sentences, _MOST_SENTENCES))
+
+
+def describe_never(
+    no_fit: NoFit, workload: Workload, demand: Demand, backlog: Backlog, queue: ClusterQueue
+) -> str:
+    def limits(quota: FlavorResource) -> Iterator[Limit]:
+        own = queue.quotas[quota]  # its own limit is known, even if the lenders were not read
+        most = backlog.most_when_idle(demand, queue, quota)
+        if queue.cohort and most == own.nominal + own.borrowing_limit:
+            yield Limit(queue_node(queue.name), "borrowingLimit", own.borrowing_limit)
+        yield from backlog.idle.limits(queue.name, quota)
+
+    return describe_no_fit(no_fit, workload, demand, limits, when_idle=True)
 
 
 def _sentences(

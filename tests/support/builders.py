@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from podfinalizer.core.group import Group
-from podfinalizer.explain.job import Job
+from podfinalizer.explain.job import CreationFailure, Job
 from podfinalizer.objects.owners import Owner
 from podfinalizer.objects.pods import GroupKey, Pod, Traits
 from podfinalizer.objects.versions import KueueVersion
@@ -57,4 +57,7 @@ def group(*pods, workload=None, **fields):
 
 def job(*pods, owners=(), nodes=(), from_cache=True, **fields):
     """The same group, as a diagnosis sees it."""
-    return replace(Job.of(group(*pods, **fields), from_cache), owners=owners, nodes=nodes)
+    failing = (owner for owner in owners if owner.failure)
+    failures = tuple(CreationFailure(o.name, o.failure.message, o.failure.since) for o in failing)
+    found = Job.of(group(*pods, **fields), from_cache)
+    return replace(found, owners=owners, nodes=nodes, failures=failures)

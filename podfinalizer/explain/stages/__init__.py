@@ -7,7 +7,9 @@ from typing import Any
 
 from podfinalizer.explain.diagnosis import Diagnosis
 from podfinalizer.explain.stages import (
+    checks,
     leaving,
+    not_queued,
     pod_counts,
     pod_places,
     quota,
@@ -39,7 +41,7 @@ STAGES: dict[str, tuple[Diagnosis[Any], ...]] = {
         workload.FOREIGN_WORKLOAD,
         workload.NO_PODS,
         workload.VANISHED_PODS,
-        workload.NOT_QUEUED,
+        not_queued.NOT_QUEUED,
         workload_end.FINISHED_WORKLOAD,
         workload_end.LEFTOVER_WORKLOAD,
         workload_end.DEACTIVATED,
@@ -50,7 +52,7 @@ STAGES: dict[str, tuple[Diagnosis[Any], ...]] = {
         quota.WAITS_ON_ITSELF,
         quota.QUEUED,
         quota.EVICTED,
-        quota.ADMISSION_CHECK,
+        checks.ADMISSION_CHECK,
     ),
     "start": (
         start.KUEUE_STALLED,

@@ -62,7 +62,9 @@ def _advise_unreleased(overdue: list[Verdict], status: JobStatus, commands: Comm
     return Advice(why, cure, commands.podfinalizer("--once", *flags), _SWEEP_COST)
 
 
-UNRELEASED = Diagnosis("unreleased", _find_unreleased, _advise_unreleased, symptom=False)
+UNRELEASED = Diagnosis(
+    "unreleased", _find_unreleased, _advise_unreleased, symptom=False, of_gated_pods=True
+)
 
 
 # silent-node
@@ -196,5 +198,9 @@ def _advise_other_finalizer(pods: list[Pod], status: JobStatus, commands: Comman
 
 
 OTHER_FINALIZER = Diagnosis(
-    "other-finalizer", _find_other_finalizer, _advise_other_finalizer, symptom=False
+    "other-finalizer",
+    _find_other_finalizer,
+    _advise_other_finalizer,
+    symptom=False,
+    of_gated_pods=True,
 )

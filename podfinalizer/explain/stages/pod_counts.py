@@ -5,12 +5,11 @@ from typing import NamedTuple
 from podfinalizer.explain import owners
 from podfinalizer.explain.cures import NEEDS_THE_CONTROLLER, NO_SURGE, delete_pods, end_the_group
 from podfinalizer.explain.diagnosis import Diagnosis, Finding, Severity, trouble, trouble_once_long
-from podfinalizer.explain.job import JobKind
+from podfinalizer.explain.job import CreationFailure, JobKind
 from podfinalizer.explain.shares import Share
 from podfinalizer.explain.stages.pod_places import RECLAIMED_PLACE, lost_roles
-from podfinalizer.explain.status import JobStatus, earliest, latest, stopped_at
+from podfinalizer.explain.status import JobStatus, earliest, fills_its_place, latest, stopped_at
 from podfinalizer.explain.wording import Advice, Commands, listed, quoted
-from podfinalizer.objects.owners import Owner
 from podfinalizer.objects.pods import Pod
 
 # not-serving
@@ -38,7 +37,12 @@ def _advise_not_serving(_: None, status: JobStatus, commands: Commands) -> Advic
 
 
 NOT_SERVING = Diagnosis(
-    "not-serving", _find_not_serving, _advise_not_serving, symptom=False, cured_by_the_manager=True
+    "not-serving",
+    _find_not_serving,
+    _advise_not_serving,
+    symptom=False,
+    of_gated_pods=True,
+    cured_by_the_manager=True,
 )
 
 
@@ -65,6 +69,7 @@ GROUP_OF_ONE = Diagnosis(
     _find_group_of_one,
     _advise_group_of_one,
     symptom=False,
+    of_gated_pods=True,
     cured_by_the_manager=True,
 )
 
@@ -104,7 +109,14 @@ def _advise_surge(excess: _Excess, status: JobStatus, commands: Commands) -> Adv
     return Advice(why, f"{cure}:", command, cost)
 
 
-SURGE = Diagnosis("surge", _find_surge, _advise_surge, symptom=False, cured_by_the_manager=True)
+SURGE = Diagnosis(
+    "surge",
+    _find_surge,
+    _advise_surge,
+    symptom=False,
+    of_gated_pods=True,
+    cured_by_the_manager=True,
+)
 
 
 def _find_too_many(status: JobStatus) -> Finding[None] | None:
@@ -120,7 +132,12 @@ def _advise_too_many(_: None, status: JobStatus, commands: Commands) -> Advice:
 
 
 TOO_MANY_PODS = Diagnosis(
-    "too-many-pods", _find_too_many, _advise_too_many, symptom=False, cured_by_the_manager=True
+    "too-many-pods",
+    _find_too_many,
+    _advise_too_many,
+    symptom=False,
+    of_gated_pods=True,
+    cured_by_the_manager=True,
 )
 
 
@@ -133,7 +150,7 @@ class _Lack(NamedTuple):
 
 
 def _find_too_few(status: JobStatus) -> Finding[_Lack] | None:
-    if status.prebuilt or _failing_owners(status) or status.wanted == 0 or not status.pods:
+    if status.prebuilt or status.job.failures or status.wanted == 0 or not status.pods:
         return None
     if status.workload is None:
         return _too_few_for_a_workload(status)
@@ -191,29 +208,40 @@ def _advise_too_few(lack: _Lack, status: JobStatus, commands: Commands) -> Advic
 
 
 TOO_FEW_PODS = Diagnosis(
-    "too-few-pods", _find_too_few, _advise_too_few, symptom=True, cured_by_the_manager=True
+    "too-few-pods",
+    _find_too_few,
+    _advise_too_few,
+    symptom=True,
+    of_gated_pods=True,
+    cured_by_the_manager=True,
 )
 
 
 # cannot-create
 
 
-def _failing_owners(status: JobStatus) -> list[Owner]:
-    return [owner for owner in status.job.owners if owner.failure and owner.replicas]
-
-
-def _find_cannot_create(status: JobStatus) -> Finding[Owner] | None:
-    failing = _failing_owners(status)
-    if not failing or status.runs_whole:
+def _find_cannot_create(status: JobStatus) -> Finding[CreationFailure] | None:
+    failures = status.job.failures
+    if not failures or not _lacks_pods(status):
         return None
-    since = earliest(owner.failure.since for owner in failing if owner.failure)
-    return trouble_once_long(status, failing[-1], since, Severity.YOUNG)
+    since = earliest(failure.since for failure in failures)
+    return trouble_once_long(status, failures[-1], since, Severity.YOUNG)
 
 
-def _advise_cannot_create(owner: Owner, status: JobStatus, commands: Commands) -> Advice:
-    said = quoted("Its controller", owner.failure.message if owner.failure else "")
+def _lacks_pods(status: JobStatus) -> bool:
+    if status.job.is_suspendable:
+        return status.admitted and sum(map(fills_its_place, status.pods)) < status.size
+    if status.prebuilt:  # its owner may be failing to create the pods of another group
+        return bool(status.short)
+    return not status.runs_whole
+
+
+def _advise_cannot_create(
+    failure: CreationFailure, status: JobStatus, commands: Commands
+) -> Advice:
+    said = quoted("Its controller", failure.message)
     cure = "fix what that names. The controller tries again by itself, within 17 minutes."
-    return Advice(f"{owner.name} fails to create its pods.{said}", cure)
+    return Advice(f"{failure.owner} fails to create its pods.{said}", cure)
 
 
 CANNOT_CREATE = Diagnosis(

@@ -142,6 +142,7 @@ ROLE_MISMATCH = Diagnosis(
     _find_role_mismatch,
     _advise_role_mismatch,
     symptom=False,
+    of_gated_pods=True,
     cured_by_the_manager=True,
 )
 
@@ -217,6 +218,7 @@ RECLAIMED_PLACE = Diagnosis(
     _find_reclaimed_place,
     _advise_reclaimed_place,
     symptom=False,
+    of_gated_pods=True,
     cured_by_the_manager=True,
     answers=Hold.COUNTED,
 )
@@ -325,5 +327,6 @@ NO_REPLACEMENT = Diagnosis(
     _find_no_replacement,
     _advise_no_replacement,
     symptom=True,
+    of_gated_pods=True,
     cured_by_the_manager=True,
 )

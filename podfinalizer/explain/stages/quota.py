@@ -1,11 +1,20 @@
-"""The fourth stage: whether the Workload has been admitted, or can be."""
+"""The fourth stage, first part: whether the Workload has its quota, or can get it."""
 
 import difflib
-from collections.abc import Sequence
+
+from msgspec.structs import replace
 
 from podfinalizer.explain import admission, preemption
 from podfinalizer.explain.cures import NO_SURGE, delete_pods, describe_the_workload
-from podfinalizer.explain.diagnosis import Diagnosis, Finding, Severity, trouble_once_long, waiting
+from podfinalizer.explain.diagnosis import (
+    Diagnosis,
+    Finding,
+    lasting_trouble,
+    trouble_once_long,
+    waiting,
+)
+from podfinalizer.explain.relabel import relabel
+from podfinalizer.explain.stages.checks import broken_check
 from podfinalizer.explain.status import JobStatus, latest
 from podfinalizer.explain.waiting import advise as advise_on_waiting
 from podfinalizer.explain.wording import (
@@ -15,29 +24,28 @@ from podfinalizer.explain.wording import (
     asked_as,
     kueue_says,
     listed,
-    owner_of,
-    quoted,
     title,
 )
+from podfinalizer.kueue.job_objects import QUEUE_NAME
+from podfinalizer.objects.job_objects import JobObject
 from podfinalizer.objects.queues import FlavorResource
-from podfinalizer.objects.quota import format_quota, reserved
 from podfinalizer.objects.workloads import Workload
 from podfinalizer.scheduling.forecast import Cause, Forecast
 from podfinalizer.scheduling.line import Absence
-from podfinalizer.scheduling.obstacles import LookAt, Obstacle, most_when_idle
-
-_QUEUE_NAME = "kueue.x-k8s.io/queue-name"
-
+from podfinalizer.scheduling.obstacles import LookAt, Obstacle
+from podfinalizer.text import counted
 
 # inadmissible
 
 
 def _find_inadmissible(status: JobStatus) -> Finding[Obstacle | Absence] | None:
     forecast = status.forecast
+    if obstacle := broken_check(status):
+        return lasting_trouble(status, obstacle, status.progress.since("QuotaReserved"))
     if forecast is None:
         return None
     if forecast.obstacle:
-        return trouble_once_long(status, forecast.obstacle, status.waiting_since, Severity.YOUNG)
+        return lasting_trouble(status, forecast.obstacle, status.waiting_since)
     if admission.is_stranded(status):
         return trouble_once_long(status, Absence.NOT_REQUEUED, status.waiting_since)
     if Absence.CHECK_IN_RETRY in status.absences:
@@ -50,8 +58,8 @@ def _advise_inadmissible(
 ) -> Advice:
     if isinstance(cause, Obstacle):
         why = cause.why + kueue_says(status.progress, cause.quotes)
-        if relabel := _name_another_queue(status, commands):
-            return Advice(why, "name a queue that exists:", relabel)
+        if advice := _name_another_queue(status, commands):
+            return replace(advice, why=why)
         if cause.look_at:
             return Advice(why, cause.cure, commands.show(cause.look_at))
         return Advice(why, cause.cure, describe_the_workload(status, commands))
@@ -70,25 +78,19 @@ def _advise_inadmissible(
     )
 
 
-def _name_another_queue(status: JobStatus, commands: Commands) -> str:
-    """Return a command, if the label can still be changed and only one queue can be meant."""
+def _name_another_queue(status: JobStatus, commands: Commands) -> Advice | None:
+    """Return a cure, if the label can still be changed and only one queue can be meant."""
     workload = status.workloads[0]
     queues = status.backlog.queues
     if queues.local_queue_of(workload) or not queues.has_every("localqueues", workload.namespace):
-        return ""
-    if not workload.made_for.startswith(("Job/", "StatefulSet/")):
-        return ""
+        return None
     meant = status.backlog.local_queue_names[workload.namespace]
     if workload.queue:
         meant = difflib.get_close_matches(workload.queue, meant, cutoff=0.8)
-    if len(meant) != 1:
-        return ""
-    return commands.kubectl("label", owner_of(workload), f"{_QUEUE_NAME}={meant[0]}", "--overwrite")
+    return relabel(status.job, QUEUE_NAME, meant[0], commands) if len(meant) == 1 else None
 
 
-INADMISSIBLE = Diagnosis(
-    "inadmissible", _find_inadmissible, _advise_inadmissible, symptom=False, of_any_kind=True
-)
+INADMISSIBLE = Diagnosis("inadmissible", _find_inadmissible, _advise_inadmissible, symptom=False)
 
 
 # blocked
@@ -99,29 +101,32 @@ def _find_blocked(status: JobStatus) -> Finding[Workload] | None:
     if forecast is None or forecast.cause is not Cause.BLOCKED or forecast.other is None:
         return None
     since = latest([status.waiting_since, forecast.other.created_at or None])
-    return trouble_once_long(status, forecast.other, since, Severity.YOUNG)
+    return lasting_trouble(status, forecast.other, since)
 
 
 def _advise_blocked(head: Workload, status: JobStatus, commands: Commands) -> Advice:
     at_the_head = commands.within(head.namespace)
     queue = status.backlog.queues.cluster_queue_name(head)
+    why = f"The {title(head)} is ahead of it and can never start. The ClusterQueue {queue} is"
+    why += " StrictFIFO, so nothing passes it."
+    ask = at_the_head.podfinalizer("explain", asked_as(head))
+    obstacle = status.cluster.simulation.forecast(head).obstacle
+    if running := status.backlog.running_slice(head):
+        why += f" That job runs with {counted(running.size, 'pod')}; only its growth is stuck."
+        return Advice(why, "scale that job back. This says what it lacks:", ask)
+    if obstacle is None or not obstacle.is_confirmed:
+        why += " Kueue has not said so itself, and its configuration is not known."
+        return Advice(why, "see why it cannot start, and fix or delete it:", ask)
     return Advice(
-        f"The {title(head)} is ahead of it and can never start. The ClusterQueue {queue} is"
-        " StrictFIFO, so nothing passes it.",
+        why,
         "deactivate that Workload, which takes it out of the line:",
         at_the_head.patch([WORKLOADS, head.name], {"spec": {"active": False}}),
         "it stays out until someone sets its spec.active to true. Nothing of it is running.",
-        Advice(
-            "",
-            "see why it cannot start, and fix or delete it:",
-            at_the_head.podfinalizer("explain", asked_as(head)),
-        ),
+        Advice("", "see why it cannot start, and fix or delete it:", ask),
     )
 
 
-BLOCKED = Diagnosis(
-    "blocked", _find_blocked, _advise_blocked, symptom=True, of_any_kind=True, in_the_cache=False
-)
+BLOCKED = Diagnosis("blocked", _find_blocked, _advise_blocked, symptom=True, in_the_cache=False)
 
 
 # waits-on-itself
@@ -130,18 +135,22 @@ BLOCKED = Diagnosis(
 def _find_deadlock(status: JobStatus) -> Finding[FlavorResource] | None:
     """The evidence is a quota that cannot be borrowed, and that only waiting pods hold."""
     forecast = status.forecast
-    if forecast is None or forecast.no_fit is None or not status.gated:
+    if (
+        forecast is None
+        or forecast.cause is not Cause.QUOTA
+        or not (forecast.no_fit and status.gated)
+    ):
         return None
     rollouts = status.cluster.rollouts
     pod = status.gated[0]
     queue = status.backlog.queues.cluster_queue_of(status.workloads[0])
-    if queue is None or not (pod.traits.owning_pod or rollouts.waits_for_gated_pods(pod)):
+    if queue is None or not (pod.traits.owning_pod or rollouts.is_awaited(pod, status.job)):
         return None
 
     deadlocked = []
     hopeless_flavors = set()
     for shortfall in forecast.no_fit.shortfalls:
-        most = most_when_idle(shortfall.quota, forecast.demand, status.backlog, queue)
+        most = status.backlog.most_when_idle(forecast.demand, queue, shortfall.quota)
         can_borrow = most > queue.quotas[shortfall.quota].nominal
         if not can_borrow and rollouts.hold_all_of(queue.name, shortfall.quota):
             deadlocked.append(shortfall.quota)
@@ -160,6 +169,8 @@ def _advise_deadlock(quota: FlavorResource, status: JobStatus, commands: Command
     queue = status.backlog.queues.cluster_queue_name(status.workloads[0])
     all_of_it = f"All the {quota.resource} of the ClusterQueue {queue} is reserved by"
     describe = commands.show(LookAt("clusterqueue", queue))
+    if (owner_object := status.job.owner_object) and owner_object.is_surging:
+        return _advise_no_surge(owner_object, all_of_it, commands)
     if driver := pod.traits.owning_pod:
         why = f"{all_of_it} pods that wait for gated pods of their own, as {driver} does."
         cure = "give the queue more quota, or end one of the pods that reserve it:"
@@ -179,6 +190,17 @@ def _advise_deadlock(quota: FlavorResource, status: JobStatus, commands: Command
     return Advice(why, f"{cure}:", command, "one replica fewer serves during each rollout.")
 
 
+def _advise_no_surge(owner: JobObject, all_of_it: str, commands: Commands) -> Advice:
+    why = f"{all_of_it} the old groups of a rollout. Those of {owner.name} stay until this new"
+    why += " group is ready, and it waits for their quota."
+    cure = "set maxSurge: 0, so that an old group goes before a new one comes"
+    if owner.controller:
+        return Advice(why, f"{cure}. Do so through whatever made {owner.name}.")
+    no_surge = {"rollingUpdateConfiguration": {"maxSurge": 0, "maxUnavailable": 1}}
+    command = commands.patch([owner.kubectl_name], {"spec": {"rolloutStrategy": no_surge}})
+    return Advice(why, f"{cure}:", command, "one group fewer serves during each rollout.")
+
+
 WAITS_ON_ITSELF = Diagnosis(
     "waits-on-itself", _find_deadlock, _advise_deadlock, symptom=True, in_the_cache=False
 )
@@ -191,6 +213,8 @@ def _find_queued(status: JobStatus) -> Finding[Forecast] | None:
     forecast = status.forecast
     if forecast is None or forecast.cause in (Cause.NEVER, Cause.BLOCKED):
         return None
+    if forecast.cause is Cause.UNCLEAR and status.is_long(status.waiting_since):
+        return None  # that is `unexplained`
     if not admission.needs_only_quota(status):
         return None
     if status.is_long(admission.owed_admission_since(status)):
@@ -198,9 +222,7 @@ def _find_queued(status: JobStatus) -> Finding[Forecast] | None:
     return waiting(forecast, status.waiting_since)
 
 
-QUEUED = Diagnosis(
-    "queued", _find_queued, advise_on_waiting, symptom=True, of_any_kind=True, routine=True
-)
+QUEUED = Diagnosis("queued", _find_queued, advise_on_waiting, symptom=True, routine=True)
 
 
 # evicted
@@ -223,47 +245,11 @@ def _advise_evicted(workload: Workload, status: JobStatus, commands: Commands) -
     how = preemption.by_whom(workload, status.backlog)
     how = how or f"Kueue evicted it ({workload.eviction or 'no reason given'}). "
     until = "there is quota"
-    if not status.job.other_kind:
+    if not status.job.is_suspendable:
         creators = listed(share.name for share in status.shares) or "whoever launched it"
         until += f" and {creators} has made new pods"
     cure = f"none is needed: it can start again once {until}."
     return Advice(f"{how}Its pods are being stopped.", cure)
 
 
-EVICTED = Diagnosis("evicted", _find_evicted, _advise_evicted, symptom=True, of_any_kind=True)
-
-
-# admission-check
-
-
-def _find_admission_check(status: JobStatus) -> Finding[Sequence[str]] | None:
-    checks = status.progress.awaited_checks
-    if status.waits_for_quota and Absence.CHECK_IN_RETRY in status.absences:
-        is_overdue = status.is_long(status.progress.retry_at)
-        return None if is_overdue else waiting(checks, status.waiting_since)
-    has_quota = status.is_wanted and status.active and status.holds_quota
-    if not has_quota or status.admitted or status.evicted:
-        return None
-    return waiting(checks, status.progress.since("QuotaReserved"))
-
-
-def _advise_admission_check(checks: Sequence[str], status: JobStatus, commands: Commands) -> Advice:
-    if not status.holds_quota:
-        why = f"An admission check asks for a retry: {listed(checks)}."
-        return Advice(why, "none is needed. Kueue queues it again after that check's backoff.")
-    amounts = format_quota(reserved(status.workloads[0])) or "its quota"
-    if listed(checks):
-        why = f"It reserves {amounts}, and waits for an admission check: {listed(checks)}."
-        return Advice(why, "none is needed, unless the controller of that check is down.")
-    why = f"It reserves {amounts}, and Kueue waits for new nodes before it admits it."
-    why += quoted("Kueue", status.progress.condition("Admitted").message)
-    return Advice(why, "none is needed, unless the autoscaler fails to add the nodes.")
-
-
-ADMISSION_CHECK = Diagnosis(
-    "admission-check",
-    _find_admission_check,
-    _advise_admission_check,
-    symptom=True,
-    of_any_kind=True,
-)
+EVICTED = Diagnosis("evicted", _find_evicted, _advise_evicted, symptom=True)

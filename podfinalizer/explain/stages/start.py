@@ -1,24 +1,29 @@
 """The last stage: whether an admitted job gets going, and Kueue takes the steps that it owes."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from podfinalizer.explain import admission
 from podfinalizer.explain.cures import ask_kueue, describe_the_workload, workload_of
 from podfinalizer.explain.diagnosis import Diagnosis, Finding, Severity, trouble, trouble_once_long
 from podfinalizer.explain.job import JobKind, runs
+from podfinalizer.explain.stages import checks
 from podfinalizer.explain.status import JobStatus, earliest, latest, stopped_at
 from podfinalizer.explain.wording import (
     Advice,
     Commands,
     is_or_are,
+    kueue_says,
     listed,
     owner_of,
     pod_names,
     quoted,
 )
+from podfinalizer.kueue.refusals import POD_SET
 from podfinalizer.objects.conditions import Condition
 from podfinalizer.objects.pods import Pod
+from podfinalizer.scheduling.forecast import Cause
 from podfinalizer.scheduling.line import Absence
 from podfinalizer.text import age, counted
 
@@ -48,6 +53,8 @@ def _find_kueue_stalled(status: JobStatus) -> Finding[str] | None:
     if fits_since is not None:
         what = "admit the Workload, which fits and is first in its queue"
         return trouble_once_long(status, what, fits_since or None)
+    if ready_since := checks.ready_since(status):
+        return trouble_once_long(status, "admit the Workload, whose checks are Ready", ready_since)
     step = _owed_to_the_pods(status)
     if step is None:
         return None
@@ -58,10 +65,13 @@ def _find_kueue_stalled(status: JobStatus) -> Finding[str] | None:
 
 def _owed_to_the_pods(status: JobStatus) -> _OwedStep | None:
     workload = status.workload
-    if workload is None or not status.pods:
+    if workload is None or not status.is_wanted:
         return None
     evicted_at = status.progress.since("Evicted")
     last_stop = latest(map(stopped_at, status.pods))
+    owner = status.job.owner_object if status.job.is_suspendable else None
+    if owner and owner.ending:
+        return _OwedStep(f"finish the Workload, since {owner.name} has ended", owner.ending.since)
     if _should_be_finished(status):
         since = last_stop or status.admitted_at
         return _OwedStep("finish the Workload, whose pods have all ended", since)
@@ -79,9 +89,10 @@ def _owed_to_the_pods(status: JobStatus) -> _OwedStep | None:
         since = latest(pod.created_at for pod in status.gated)
         return _OwedStep("see that the group is whole again", since)
 
-    if status.evicted and any(not pod.gated for pod in status.live):
-        return _OwedStep("stop the pods of the evicted Workload", evicted_at)
+    if status.keeps_running:
+        return _OwedStep("stop the pods of the evicted Workload, which still run", evicted_at)
     is_stopping = any(pod.deleting and not pod.gone for pod in status.pods)
+    is_stopping = is_stopping or status.job.may_have_other_pods
     if status.evicted and status.holds_quota and not is_stopping:
         return _OwedStep("take back the evicted Workload's quota", latest([evicted_at, last_stop]))
     return None
@@ -89,7 +100,7 @@ def _owed_to_the_pods(status: JobStatus) -> _OwedStep | None:
 
 def _should_be_finished(status: JobStatus) -> bool:
     pods = status.pods
-    if status.shares or any(pod.traits.serving for pod in pods):
+    if status.job.is_suspendable or status.shares or any(pod.traits.serving for pod in pods):
         return False
     if sum(pod.succeeded for pod in pods) >= status.size > 0:
         return True
@@ -100,17 +111,34 @@ def _should_be_finished(status: JobStatus) -> bool:
 
 
 def _advise_kueue_stalled(step: str, status: JobStatus, commands: Commands) -> Advice:
+    why = f"Kueue should {step}, and has not done so."
+    failed_passes = (event for event in status.job.events if event.reason == "SecondPassFailed")
+    failed_pass = next(failed_passes, None)
+    if failed_pass and checks.ready_since(status):
+        why += " Its second pass, which assigns the nodes, fails."
+        why += quoted("Kueue", POD_SET.sub("", failed_pass.message))
+        return Advice(why, "fix what that names:", describe_the_workload(status, commands))
+    owner = status.job.owner_object
+    if status.keeps_running and status.job.is_suspendable:
+        if owner and owner.suspended:
+            why = f"Kueue has suspended {owner.name}, and its pods still run."
+            return Advice(
+                why,
+                "see to the controller of its kind:",
+                commands.kubectl("describe", owner.kubectl_name),
+            )
+        why += " It stops them by suspending their owner, which the CRD of that kind must allow."
+    if status.waits_for_quota and status.progress.refusals:
+        why += f" What it last said no longer holds.{kueue_says(status.progress)}"
     return ask_kueue(
         commands,
-        f"Kueue should {step}, and has not done so. It is down, has stalled, or has its patches"
-        " refused by a webhook or a policy; the objects do not tell which.",
+        f"{why} It is down, has stalled, or has its patches refused by a webhook or a policy; the"
+        " objects do not tell which.",
         "read its log. If a patch is denied, fix what denies it, since no restart will help:",
     )
 
 
-KUEUE_STALLED = Diagnosis(
-    "kueue-stalled", _find_kueue_stalled, _advise_kueue_stalled, symptom=True, of_any_kind=True
-)
+KUEUE_STALLED = Diagnosis("kueue-stalled", _find_kueue_stalled, _advise_kueue_stalled, symptom=True)
 
 
 # other-gate
@@ -139,7 +167,7 @@ def _advise_other_gate(pods: list[Pod], status: JobStatus, commands: Commands) -
         why = f"The Workload has admission-gated-by: {owner}, so Kueue does not queue it."
         return Advice(why, f"the controller behind {owner} must remove that gate.")
     gates = sorted({gate for pod in pods for gate in _other_gates(pod)})
-    why = f"Kueue has admitted the group, but the scheduling gate {listed(gates)} is still on"
+    why = f"Kueue has admitted it, but the scheduling gate {listed(gates)} is still on"
     why += f" {pod_names(pods)}."
     if _TOPOLOGY_GATE not in gates:
         return Advice(why, "the controller that owns that gate must remove it.")
@@ -151,9 +179,7 @@ def _advise_other_gate(pods: list[Pod], status: JobStatus, commands: Commands) -
     )
 
 
-OTHER_GATE = Diagnosis(
-    "other-gate", _find_other_gate, _advise_other_gate, symptom=True, of_any_kind=True
-)
+OTHER_GATE = Diagnosis("other-gate", _find_other_gate, _advise_other_gate, symptom=True)
 
 
 # not-starting
@@ -168,18 +194,26 @@ def _starting_pods(status: JobStatus) -> list[Pod]:
     return [pod for pod in ungated if not runs(pod) or (must_be_ready and pod.unready)]
 
 
+def _pods_that_keep_failing(status: JobStatus) -> list[Pod]:
+    """Return the last failed pods, the latest first, of an owner that is between two tries."""
+    if not status.job.is_suspendable or status.live:
+        return []
+    ended = sorted(status.pods, key=lambda pod: stopped_at(pod) or pod.created_at, reverse=True)
+    return list(takewhile(lambda pod: pod.failed and not pod.deleting, ended))
+
+
 def _is_tried_again(status: JobStatus) -> bool:
     """Return True after a time-out. Each eviction makes the pods young again, and fixes nothing."""
     if not status.is_wanted:
         return False
     if admission.backs_off(status):
         return True
-    is_starting = bool(status.gated or _starting_pods(status) or status.job.other_kind)
+    is_starting = bool(status.gated or _starting_pods(status) or status.job.is_suspendable)
     return status.admitted and status.progress.timed_out and is_starting
 
 
 def _had_been_ready(status: JobStatus) -> bool:
-    return status.progress.timeout_cause == "WaitForRecovery" and not status.job.other_kind
+    return status.progress.timeout_cause == "WaitForRecovery"
 
 
 def _find_not_starting(status: JobStatus) -> Finding[list[Pod]] | None:
@@ -189,12 +223,20 @@ def _find_not_starting(status: JobStatus) -> Finding[list[Pod]] | None:
         return None if _had_been_ready(status) else trouble(pods, unready_since)
     if not status.admitted:
         return None
-    if status.job.other_kind and unready_since:
-        return trouble_once_long(status, pods, latest([unready_since, status.admitted_at]), times=5)
-    if not pods:
+    pods = pods or _pods_that_keep_failing(status)
+    since = _since_admission(status, pods)
+    # An owner replaces its pods, and a new pod does not make the trouble young again.
+    is_first_start = status.progress.condition("PodsReady").reason != "WaitForRecovery"
+    if status.job.is_suspendable and unready_since and is_first_start:
+        pods = pods or [pod for pod in status.live if pod.unready]
+        since = latest([unready_since, status.admitted_at])
+    elif not pods:
         return None
-    before = Severity.YOUNG if any(pod.start_problem for pod in pods) else Severity.PASSING
-    return trouble_once_long(status, pods, _since_admission(status, pods), before, times=5)
+    elif pods[0].failed:
+        since = earliest(map(stopped_at, pods))
+    has_a_cause = any(pod.start_problem or pod.failure for pod in pods)
+    before = Severity.YOUNG if has_a_cause else Severity.PASSING
+    return trouble_once_long(status, pods, since, before, times=5)
 
 
 def _advise_not_starting(pods: list[Pod], status: JobStatus, commands: Commands) -> Advice:
@@ -204,11 +246,13 @@ def _advise_not_starting(pods: list[Pod], status: JobStatus, commands: Commands)
     if pods:
         first = pods[0]
         why = f"{pod_names(pods)} {is_or_are(pods)} not starting."
+        if first.failed:
+            why = f"{pod_names(pods)} failed, and no pod runs."
         why += quoted("Its kubelet" if first.node else "The scheduler", first.start_problem)
         why += _last_failure(first)
-    if workload := status.job.other_kind:
+    elif status.job.is_suspendable:
         why = "Kueue has admitted it, and its pods are not all ready." if status.admitted else ""
-        command = commands.kubectl("describe", owner_of(workload))
+        command = commands.kubectl("describe", owner_of(status.workloads[0]))
     if status.progress.timed_out:
         why += " Kueue has evicted it for not being ready in time, and tries it again."
     if status.workload and status.workload.remote:
@@ -227,9 +271,7 @@ def _where_to_look(pods: list[Pod], commands: Commands) -> str:
     return commands.kubectl("events", "--types=Warning")
 
 
-NOT_STARTING = Diagnosis(
-    "not-starting", _find_not_starting, _advise_not_starting, symptom=True, of_any_kind=True
-)
+NOT_STARTING = Diagnosis("not-starting", _find_not_starting, _advise_not_starting, symptom=True)
 
 
 # not-ready
@@ -242,7 +284,9 @@ class _Unready(NamedTuple):
 
 def _find_not_ready(status: JobStatus) -> Finding[_Unready] | None:
     since = _unready_since(status)
-    pods = [pod for pod in status.pods if not pod.deleting and (pod.succeeded or pod.unready)]
+    # Only of the pods that it gates does Kueue take a Succeeded one for unready.
+    candidates = status.live if status.job.is_suspendable else status.pods
+    pods = [pod for pod in candidates if not pod.deleting and (pod.succeeded or pod.unready)]
     pods.sort(key=lambda pod: not pod.succeeded)
     if _is_tried_again(status):
         return trouble(_Unready(pods, was_evicted=True), since) if _had_been_ready(status) else None
@@ -263,7 +307,7 @@ def _advise_not_ready(unready: _Unready, status: JobStatus, commands: Commands) 
         why = f"It was ready and then was not, so Kueue evicted it after {_RECOVERY_TIMEOUT}."
     else:
         lasted = age(max(0.0, status.now - (_unready_since(status) or 0.0)))
-        why = f"It has not been ready for {lasted}. Kueue evicts the group once"
+        why = f"It has not been ready for {lasted}. Kueue evicts it once"
         why += f" {_RECOVERY_TIMEOUT} has passed, unless that is switched off."
     if succeeded := [pod for pod in pods if pod.succeeded]:
         return Advice(
@@ -284,7 +328,9 @@ NOT_READY = Diagnosis("not-ready", _find_not_ready, _advise_not_ready, symptom=T
 
 def _find_unexplained(status: JobStatus) -> Finding[Sequence[Condition]] | None:
     """`report` asks this only if no other diagnosis accounts for the job."""
-    if status.job.other_kind:
+    if status.waits_for(Cause.UNCLEAR):
+        return trouble_once_long(status, status.progress.conditions, status.waiting_since)
+    if status.job.is_suspendable:
         is_well = status.admitted or status.workload is None
     else:
         is_well = not status.pods or status.runs_whole or status.has_ended
@@ -301,7 +347,7 @@ def _advise_unexplained(
     conditions: Sequence[Condition], status: JobStatus, commands: Commands
 ) -> Advice:
     said = "; ".join(map(_format_condition, conditions))
-    state = "It is not admitted" if status.job.other_kind else "Not all of its pods are running"
+    state = "It is not admitted" if status.job.is_suspendable else "Not all of its pods are running"
     what = workload_of(status) if status.own_workload else ("pod", status.pods[0].name)
     return Advice(
         f"{state}, and no known cause fits.{quoted('Kueue', said)}",
@@ -315,6 +361,4 @@ def _format_condition(condition: Condition) -> str:
     return f"{condition.type}={condition.is_true} ({words})"
 
 
-UNEXPLAINED = Diagnosis(
-    "unexplained", _find_unexplained, _advise_unexplained, symptom=True, of_any_kind=True
-)
+UNEXPLAINED = Diagnosis("unexplained", _find_unexplained, _advise_unexplained, symptom=True)

@@ -3,34 +3,32 @@
 from collections.abc import Sequence
 
 from podfinalizer.core.group import Group
-from podfinalizer.core.roles import roles_of
 from podfinalizer.core.verdicts import Hold
-from podfinalizer.explain.cures import ask_kueue, delete_pods, remove_the_finalizer
-from podfinalizer.explain.diagnosis import Diagnosis, Finding, Severity, trouble, trouble_once_long
+from podfinalizer.explain.cures import remove_the_finalizer
+from podfinalizer.explain.diagnosis import Diagnosis, Finding, trouble, trouble_once_long
 from podfinalizer.explain.job import JobKind
 from podfinalizer.explain.status import JobStatus, earliest, latest
 from podfinalizer.explain.wording import (
     WORKLOADS,
     Advice,
     Commands,
-    is_or_are,
     listed,
     owner_of,
-    pod_names,
-    quoted,
 )
 from podfinalizer.objects.workloads import Workload
-
-_MOST_ROLES = 8  # in a Workload of the oldest Kueue that is supported
-
 
 # workload-unknown
 
 
-def _find_workload_unknown(status: JobStatus) -> Finding[Group] | None:
+def _find_workload_unknown(status: JobStatus) -> Finding[Group | None] | None:
     group = status.job.group
-    if group is None or status.workload_known:
+    if status.workload_known:
         return None
+    if group is None:
+        owner = status.job.owner_object
+        return (
+            trouble_once_long(status, None, owner.created_at) if owner and owner.suspended else None
+        )
     if any(verdict.hold is Hold.WORKLOAD_UNKNOWN for verdict in status.verdicts):
         return trouble(group)
     if not status.live or status.runs_whole:
@@ -38,15 +36,15 @@ def _find_workload_unknown(status: JobStatus) -> Finding[Group] | None:
     return trouble_once_long(status, group, latest(pod.created_at for pod in status.live))
 
 
-def _advise_workload_unknown(group: Group, status: JobStatus, commands: Commands) -> Advice:
-    if group.may_be_counted_elsewhere:
+def _advise_workload_unknown(group: Group | None, status: JobStatus, commands: Commands) -> Advice:
+    if group and group.may_be_counted_elsewhere:
         return Advice(
             "A pod names one group in its annotation pod-group-name, and another in its label."
             " The label's group has a Workload. Kueue goes by the label before 0.18, and is not"
             " known to be that new.",
             "give new pods one group name. `podfinalizer release` frees the old ones.",
         )
-    if group.looked_up:
+    if group and group.looked_up:
         return Advice(
             "Its Workload holds a field that cannot be read, so no pod can be judged.",
             "fix that Workload:",
@@ -89,7 +87,11 @@ def _advise_foreign_workload(name: str, status: JobStatus, commands: Commands) -
 
 
 FOREIGN_WORKLOAD = Diagnosis(
-    "foreign-workload", _find_foreign_workload, _advise_foreign_workload, symptom=False
+    "foreign-workload",
+    _find_foreign_workload,
+    _advise_foreign_workload,
+    symptom=False,
+    of_gated_pods=True,
 )
 
 
@@ -100,8 +102,9 @@ def _find_no_pods(status: JobStatus) -> Finding[Workload] | None:
     workload = status.own_workload
     if status.pods or workload is None or workload.finished:
         return None
-    if status.job.other_kind:
-        is_idle = status.admitted and not workload.remote and not status.job.may_have_pods
+    if status.job.is_suspendable:
+        has_none = _is_still_suspended(status) or not status.job.may_have_other_pods
+        is_idle = status.admitted and has_none and not workload.remote
         return trouble_once_long(status, workload, status.admitted_at) if is_idle else None
     if not workload.usage and (workload.has_other_owners or workload.copied or workload.deleting):
         return None  # such as that of a StatefulSet with no replicas, which reserves nothing
@@ -109,14 +112,21 @@ def _find_no_pods(status: JobStatus) -> Finding[Workload] | None:
     return trouble_once_long(status, workload, since)
 
 
+def _is_still_suspended(status: JobStatus) -> bool:
+    return status.job.owner_object is not None and status.job.owner_object.suspended
+
+
 def _advise_no_pods(workload: Workload, status: JobStatus, commands: Commands) -> Advice:
-    if not status.job.other_kind:
+    if not status.job.is_suspendable and not _would_be_made_again(workload, status):
         state = "reserves quota" if workload.usage else "waits for quota"
         why = f"Workload {workload.name} {state} and has no pods."
         return _delete_workloads([workload], commands, why)
     where = "the dump" if commands.from_files else "its namespace"
+    why = f"It is admitted and reserves quota, but {where} has no pod that could be its own."
+    if _is_still_suspended(status):
+        why = f"It is admitted and reserves quota, but {owner_of(workload)} is still suspended."
     return Advice(
-        f"It is admitted and reserves quota, but {where} has no pod that could be its own.",
+        why,
         "its status and Events say why it makes no pods:",
         commands.kubectl("describe", owner_of(workload)),
         otherwise=Advice(
@@ -126,6 +136,14 @@ def _advise_no_pods(workload: Workload, status: JobStatus, commands: Commands) -
             "Kueue suspends it, and it stays out of the queue until spec.active is true again.",
         ),
     )
+
+
+def _would_be_made_again(workload: Workload, status: JobStatus) -> bool:
+    """Return True for a LeaderWorkerSet's Workload, which it is no use to delete."""
+    kind, _, _ = workload.made_for.partition("/")
+    was_listed = status.backlog.snapshot.has_every("leaderworkersets", workload.namespace)
+    may_exist = status.job.owner_object is not None or not was_listed
+    return kind == "LeaderWorkerSet" and may_exist and not workload.deleting
 
 
 def _delete_workloads(workloads: Sequence[Workload], commands: Commands, why: str) -> Advice:
@@ -151,7 +169,6 @@ NO_PODS = Diagnosis(
     _advise_no_pods,
     symptom=True,
     cured_by_the_manager=True,
-    of_any_kind=True,
 )
 
 
@@ -179,66 +196,7 @@ VANISHED_PODS = Diagnosis(
     _find_vanished_pods,
     _advise_vanished_pods,
     symptom=False,
+    of_gated_pods=True,
     in_the_cache=False,
     has_pods=False,
 )
-
-
-# not-queued
-
-
-def _find_not_queued(status: JobStatus) -> Finding[str] | None:
-    """The evidence is the message of Kueue's last Event on a pod. It may be empty."""
-    if not status.workload_known or not status.gated or status.own_workload or status.name_is_taken:
-        return None
-    messages = (event.message for event in status.job.pod_events if "kueue" in event.reporter)
-    message = next(messages, "")
-    before = Severity.YOUNG if message or status.disagreement else Severity.PASSING
-    since = latest(pod.created_at for pod in status.gated)
-    return trouble_once_long(status, message, since, before)
-
-
-def _advise_not_queued(message: str, status: JobStatus, commands: Commands) -> Advice:
-    gated = status.gated
-    why = f"{pod_names(gated)} {is_or_are(gated)} gated, and Kueue has made no Workload."
-    said = quoted("Kueue's Event", message)
-    describe = commands.kubectl("describe", "pod", gated[0].name)
-    if status.prebuilt:
-        why += " The pods name a prebuilt Workload, which is missing."
-        cure = "see to whatever should make it. The pod shows its name:"
-        return Advice(why + said, cure, describe)
-    if status.disagreement:
-        setting, values = status.disagreement
-        why += f" The pods disagree on their {setting}: {listed(sorted(values))}."
-        return Advice(why, "create the odd ones again, with the same value as the others.")
-    roles = len(roles_of(status.live, None))
-    if roles > _MOST_ROLES:
-        why += f" The pods are of {roles} kinds, and a Workload takes 18, or 8 to 10 before"
-        why += " Kueue 0.19."
-        cure = "create them again with fewer differences in resources, selectors and tolerations."
-        return Advice(why + said, cure)
-    if running := [pod for pod in status.live if pod.phase == "Running"]:
-        return Advice(
-            f"{why} It makes none while a pod of the group runs, and {pod_names(running)}"
-            f" {is_or_are(running)} running, with no quota.",
-            "delete the pods that run:",
-            delete_pods(commands, running),
-            "they stop, logs and all, and new pods must take their places. One that exits 0"
-            " is counted into the new Workload.",
-        )
-    if name := gated[0].traits.priority_class:
-        return Advice(
-            f"{why} The pod names the WorkloadPriorityClass {name}, which may not exist.{said}",
-            "create that class if this does not find it, or name another in new pods:",
-            commands.cluster_wide("get", "workloadpriorityclasses.kueue.x-k8s.io", name),
-            otherwise=ask_kueue(commands, "", "if it exists, read Kueue's log:"),
-        )
-    return Advice(
-        why + (said or " Kueue is down, has stalled, or refuses the pods."),
-        "fix what Kueue's Events on the pod name:",
-        describe,
-        otherwise=ask_kueue(commands, "", "if there are none, read Kueue's log:"),
-    )
-
-
-NOT_QUEUED = Diagnosis("not-queued", _find_not_queued, _advise_not_queued, symptom=True)

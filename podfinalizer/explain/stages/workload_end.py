@@ -1,4 +1,4 @@
-"""The third stage, second part: a Workload that is finished, deleted or deactivated."""
+"""The third stage, third part: a Workload that is finished, deleted or deactivated."""
 
 from collections.abc import Sequence
 
@@ -60,6 +60,7 @@ FINISHED_WORKLOAD = Diagnosis(
     _find_finished_workload,
     _advise_finished_workload,
     symptom=False,
+    of_gated_pods=True,
     cured_by_the_manager=True,
 )
 
@@ -77,7 +78,7 @@ def _find_leftover(status: JobStatus) -> Finding[Sequence[Workload]] | None:
 
 def _advise_leftover(kept: Sequence[Workload], status: JobStatus, commands: Commands) -> Advice:
     names = listed(sorted(workload.name for workload in kept))
-    may_run = status.live or status.job.other_kind
+    may_run = status.live or status.job.may_have_other_pods
     return Advice(
         f"Kueue has not removed its finalizer {IN_USE} from the deleted Workload {names}.",
         "bring Kueue back, which removes it. If Kueue is gone for good, remove it yourself:",
@@ -92,7 +93,6 @@ LEFTOVER_WORKLOAD = Diagnosis(
     _advise_leftover,
     symptom=False,
     has_pods=False,
-    of_any_kind=True,
 )
 
 
@@ -108,6 +108,8 @@ def _find_deactivated(status: JobStatus) -> Finding[Condition | None] | None:
     conditions = map(status.progress.condition, ("Evicted", "Requeued"))
     by_kueue = next((found for found in conditions if found.reason.startswith(_BY_KUEUE)), None)
     since = status.progress.since("Evicted")
+    if status.keeps_running and status.is_long(since):
+        return None  # that is `kueue-stalled`, and to reactivate it would be no cure
     if status.copied:  # the manager deactivates its copy at an eviction, and then deletes it
         return trouble_once_long(status, by_kueue, since)
     return trouble(by_kueue, since) if by_kueue else waiting(None, since)
@@ -122,7 +124,7 @@ def _blocks_requeuing(condition: Condition) -> bool:
 def _can_run_again(status: JobStatus) -> bool:
     """Return True if the job has a pod that could start, or something that would create one."""
     group = status.job.group
-    if status.live or status.job.other_kind or any(share.wants != 0 for share in status.shares):
+    if status.live or status.job.is_suspendable or any(share.wants != 0 for share in status.shares):
         return True
     # A launcher can create its only pod once the old pod has gone, which waits for reactivation.
     return bool(
@@ -171,5 +173,4 @@ DEACTIVATED = Diagnosis(
     _advise_deactivated,
     symptom=False,
     cured_by_the_manager=True,
-    of_any_kind=True,
 )

@@ -4,17 +4,17 @@ Any tenant can write these objects. So whatever an object holds, the result is s
 that cannot be read becomes the value that releases the least, with a complaint.
 """
 
-from podfinalizer.kueue.decode.others import labelled_namespace, namespace, node, owner, pod_event
+from podfinalizer.kueue.decode.others import event, labelled_namespace, namespace, node, owner
 from podfinalizer.kueue.decode.pods import pod
 from podfinalizer.kueue.decode.workloads import group_workload, workload
 
 __all__ = [
+    "event",
     "group_workload",
     "labelled_namespace",
     "namespace",
     "node",
     "owner",
     "pod",
-    "pod_event",
     "workload",
 ]

@@ -19,7 +19,9 @@ from podfinalizer.kueue.decode.fields import (
     short_text,
     small_number,
 )
-from podfinalizer.objects.events import PodEvent
+from podfinalizer.objects import quota
+from podfinalizer.objects.events import ClusterEvent
+from podfinalizer.objects.job_objects import reference
 from podfinalizer.objects.namespaces import Namespace
 from podfinalizer.objects.nodes import Node
 from podfinalizer.objects.owners import Owner
@@ -86,7 +88,7 @@ def owner(kind: str, source: Source) -> tuple[Identity, Owner | None]:
         deployment_replicas=small_number(annotations.desired),
         revision=annotations.revision if small_number(annotations.revision) else "",
         names_a_queue=bool(meta.labels and meta.labels.queue),
-        controlled=above is not None and not deployment,
+        controller=short_text(reference(f"{above.kind}/{above.name}")) if above else "",
         first_pod=first_pod,
         ordered=kind == "statefulset" and spec.pod_management_policy != "Parallel",
         recreates=(spec.strategy or wire.Strategy()).type == "Recreate",
@@ -102,21 +104,35 @@ def node(source: Source) -> tuple[Identity, Node | None]:
     reported = (raw.status.conditions or ()) if raw.status else ()
     statuses = (condition.status for condition in reported if condition.type == "Ready")
     ready = next(statuses, "True")  # a Node that has reported nothing is not known to be down
-    return raw.metadata, Node(raw.metadata.name, short_text(ready))
+    quantities = (raw.status.allocatable if raw.status else None) or {}
+    amounts = {name: quota.read(str(text)) for name, text in quantities.items()}
+    allocatable = {name: amount for name, amount in amounts.items() if amount is not None}
+    return raw.metadata, Node(
+        raw.metadata.name,
+        short_text(ready),
+        labels=raw.metadata.labels or {},
+        taints=(raw.spec.taints or ()) if raw.spec else (),
+        allocatable=allocatable if len(allocatable) == len(amounts) else {},
+    )
 
 
-def pod_event(source: Source) -> tuple[Identity, PodEvent | None]:
+def event(source: Source) -> tuple[Identity, ClusterEvent | None]:
     try:
         raw = parsing.decode(source, wire.Event)
     except UNREADABLE:
         return identity_of(source), None
     about = raw.involved_object or raw.regarding or wire.Owner()
     reporter = raw.reporting_component or raw.reporting_controller
-    return raw.metadata, PodEvent(
+    repeated = raw.series.last_observed_time if raw.series else None
+    return raw.metadata, ClusterEvent(
         namespace_of(raw.metadata),
         raw.metadata.name,
-        about.uid,
-        reporter or (raw.source or wire.Source()).component,
-        clipped(raw.message or raw.note, _LONGEST_EVENT),
-        raw.event_time or raw.last_timestamp,
+        about=short_text(reference(f"{about.kind}/{about.name}")),
+        about_uid=about.uid,
+        reporter=reporter or (raw.source or wire.Source()).component,
+        reason=short_text(raw.reason),
+        message=clipped(raw.message or raw.note, _LONGEST_EVENT),
+        time=raw.event_time or raw.last_timestamp,
+        first_at=conditions.moment(raw.first_timestamp or raw.event_time or raw.last_timestamp),
+        last_at=conditions.moment(repeated or raw.last_timestamp or raw.event_time),
     )

@@ -140,6 +140,8 @@ def _traits(meta: wire.Metadata, group: str, settings: SettingsOnObject, whole: 
         priority_class=short_text(labels.priority_class),
         owning_pod=owning_pod,
         owner=short_text(f"{owner.kind}/{owner.name}") if whole and owner else "",
+        workload=short_text(annotations.workload) if whole else "",
+        jobset=short_text(labels.jobset) if whole else "",
     )
 
 

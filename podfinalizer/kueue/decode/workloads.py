@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -19,8 +20,9 @@ from podfinalizer.kueue.decode.fields import (
     short_text,
 )
 from podfinalizer.kueue.templates import templates
+from podfinalizer.objects import quota
 from podfinalizer.objects.templates import Template
-from podfinalizer.objects.workloads import Progress, ResourceUsage, Workload
+from podfinalizer.objects.workloads import CheckState, Progress, ResourceUsage, Workload
 from podfinalizer.text import clipped
 
 _NO_PROGRESS = Progress()
@@ -89,7 +91,7 @@ def _workload(raw: wire.Workload, whole: bool) -> Workload:
         queue=short_text(spec.queue_name),
         cluster_queue=short_text(admission.cluster_queue),
         admitted_at=conditions.since(conditions.find(status.conditions, "Admitted", "True")),
-        usage=tuple(usage[:MOST_ENTRIES]),
+        usage=tuple(usage) if whole or len(usage) <= MOST_ENTRIES else _added_up(usage),
         reclaimed=tuple(reclaimed.items()),
         progress=conditions.progress(meta, status),
     )
@@ -102,6 +104,7 @@ def _with_details(found: Workload, raw: wire.Workload) -> Workload:
     owner = _main_owner(raw.metadata.owner_references or ())
     roles = () if found.finished else tuple(templates(spec, dict(found.reclaimed)))
     priority = str(spec.priority)
+    _, _, replaces = (raw.metadata.annotations or NO_ANNOTATIONS).replaces.rpartition("/")
     return replace(
         found,
         progress=found.progress if status.admission else replace(found.progress, templates=roles),
@@ -112,7 +115,23 @@ def _with_details(found: Workload, raw: wire.Workload) -> Workload:
         made_for=short_text(f"{owner.kind}/{owner.name}") if owner.kind else "",
         owners_api=short_text(owner.api_group),
         uncounted=_uncounted(found, roles),
+        replaces=short_text(replaces),
+        checks=() if found.admitted_at else tuple(map(_check, status.admission_checks or ())),
+        is_nominated=b'"' in bytes(status.nominated_cluster_names),
     )
+
+
+def _check(check: wire.Check) -> CheckState:
+    return CheckState(
+        short_text(check.name), check.state, short_text(check.message), conditions.since(check)
+    )
+
+
+def _added_up(usage: Sequence[ResourceUsage]) -> tuple[ResourceUsage, ...]:
+    """Return one entry for each resource, in place of one for each role and resource."""
+    sums = quota.total((entry.resource, quota.still_reserved(entry)) for entry in usage)
+    added_up = (ResourceUsage(resource, f"{amount:f}") for resource, amount in sums.items())
+    return tuple(islice(added_up, MOST_ENTRIES))
 
 
 def _main_owner(owners: Sequence[wire.Owner]) -> wire.Owner:
@@ -124,7 +143,9 @@ def _main_owner(owners: Sequence[wire.Owner]) -> wire.Owner:
 
 def _uncounted(found: Workload, roles: Sequence[Template]) -> tuple[str, ...]:
     """Return the resources that the templates ask for, and that Kueue has left out of its count."""
-    asked = {name for role in roles if role.count for name, amount in role.requests or () if amount}
+    asked = {
+        name for role in roles if role.count for name, amount in role.requests.items() if amount
+    }
     # A resource that got no flavor is not counted.
     counted = {usage.resource for usage in found.usage if usage.flavor}
     if not counted:

@@ -1,6 +1,6 @@
-# It has quota, and waits for a check.
-# trouble: none
-# says: waits for an admission check
+# It has quota, and no controller has answered its check.
+# trouble: admission-check
+# says: has written nothing
 kind: List
 items:
 - {"apiVersion": "v1", "kind": "Pod", "metadata": {"annotations": {"kueue.x-k8s.io/role-hash": "f64ac347"}, "creationTimestamp": "2026-12-27T10:08:42Z", "finalizers": ["kueue.x-k8s.io/managed"], "labels": {"kueue.x-k8s.io/managed": "true", "kueue.x-k8s.io/queue-name": "team"}, "name": "p0-0", "namespace": "life-250-203", "uid": "4421f829-b7da-4e75-b534-c24cdc0d20ed"}, "spec": {"containers": [{"name": "main", "image": "busybox:1.37", "resources": {"requests": {"cpu": "10m"}}}], "schedulingGates": [{"name": "kueue.x-k8s.io/admission"}, {"name": "kueue.x-k8s.io/topology"}]}, "status": {"conditions": [{"lastTransitionTime": "2026-12-27T10:08:42Z", "message": "Scheduling is blocked due to non-empty scheduling gates", "reason": "SchedulingGated", "status": "False", "type": "PodScheduled"}], "phase": "Pending", "qosClass": "Burstable"}}

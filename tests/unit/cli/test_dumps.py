@@ -12,6 +12,7 @@ from tests.support.command import ROOT
 
 DUMPS = ROOT / "tests/dumps"
 LABELLED = [path for path in sorted(DUMPS.rglob("*.yaml")) if "\n# trouble:" in path.read_text()]
+ASKED = [path for path in sorted(DUMPS.glob("*.yaml")) if "\n# ask:" in path.read_text()]
 *PODS, WORKLOAD = ITEMS = cases.items(cases.case("last-owner"))
 META = {"name": "x", "namespace": "ml"}
 JOB = {"apiVersion": "batch/v1", "kind": "Job", "metadata": META}
@@ -55,10 +56,18 @@ def test_each_gets_its_diagnosis(explain, path):
     assert not re.search(answer.get("avoids", "(?!)"), json.dumps(found))
     troubles = [each["name"] for each in found if each["inTrouble"]]
     assert "unexplained" not in troubles
-    assert answer["trouble"] in (troubles or ["none"])
+    assert troubles if answer["trouble"] == "any" else answer["trouble"] in (troubles or ["none"])
     said = [each for each in found if each["inTrouble"] or not troubles]
     assert answer.get("says", "") in json.dumps(said)
     assert not any(re.search(answer.get("never", "(?!)"), each["command"] or "") for each in found)
+
+
+@pytest.mark.parametrize("path", ASKED, ids=lambda path: path.stem)
+def test_each_question_gets_its_answer(explain, path):
+    answer = dict(re.findall(r"^# (\w+): (.*)", path.read_text(), re.MULTILINE))
+    text = explain("-f", path, "--no-workloads", *answer["ask"].split()).stdout
+    assert answer["says"].lower() in " ".join(text.lower().split())
+    assert not re.search(answer["avoids"], text)
 
 
 def test_a_statefulset_is_scaled_back_up_only_once_its_status_is_at_zero(explain):

@@ -459,7 +459,7 @@ def test_a_rollback_names_the_revision_that_fits_and_a_restart_keeps_each_count(
 
 @pytest.mark.parametrize(
     ("owners", "traits"),
-    [((), {}), (db(3, controlled=True), {}), (db(3, "other"), {}), (db(3), {"prebuilt": True})],
+    [((), {}), (db(3, controller="app/db"), {}), (db(3, "other"), {}), (db(3), {"prebuilt": True})],
     ids=["count unknown", "has a controller", "makes other groups", "prebuilt"],
 )
 @pytest.mark.parametrize("last", [{}, {"role": "bigger"}, None])

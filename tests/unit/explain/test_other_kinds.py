@@ -60,9 +60,8 @@ def test_a_name_that_is_not_there_is_an_input_error(explain, tmp_path, typed, wo
     assert (result.exit_code, words in result.stderr) == (2, True), result.stderr
 
 
-def test_a_jobs_pod_leads_to_the_job(explain, tmp_path):
-    (dump := tmp_path / "dump").write_text(json.dumps(admitted()))
-    assert "ask about job/train" in explain("-f", dump, "train-x").stderr
+def test_a_jobs_pod_leads_to_the_job(ask):
+    assert ask(admitted(), "train-x") == ask(admitted(), "job/train")
 
 
 UNREADY, READY = condition("PodsReady", False, "WaitForStart"), condition("PodsReady", True)
@@ -102,8 +101,10 @@ def test_each_state_has_its_diagnosis(ask, items, names):
     assert named(ask, items) == names
 
 
-def test_an_admitted_one_is_not_called_well(ask):
-    assert "does not judge its pods" in ask(admitted(), "job/train")
+def test_an_admitted_one_says_whether_its_pods_were_judged(ask):
+    assert "1 pod is running" in ask(admitted(), "job/train")
+    untraced = [*admitted(kind="RayJob", pods=False), STRANGER]
+    assert "none was judged" in " ".join(ask(untraced, "rayjob/train").split())
 
 
 def test_a_holder_that_is_in_trouble_is_marked(ask):

@@ -75,7 +75,7 @@ def rule(operator, *values, key="gpu"):
 def test_a_template_is_added_up_as_kubernetes_does(pod, cpu):
     raw = {"metadata": {}, "spec": {"podSets": [{"count": 1, "template": {"spec": pod}}]}}
     [role] = decode.workload(json.dumps(raw).encode(), whole=True)[1].progress.templates
-    assert role.requests == (("cpu", Decimal(cpu)),)
+    assert role.requests == {"cpu": Decimal(cpu)}
 
 
 TAINTED = {"nodeTaints": [{"key": "k", "value": "7", "effect": "NoSchedule"}]}
