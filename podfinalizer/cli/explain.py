@@ -83,7 +83,10 @@ def explain(
     if files:
         look = at_files(files, settings, no_workloads, focus)
     else:
-        look = at_cluster(options.connect(settings), settings, focus, may_narrow=not all_namespaces)
+        from podfinalizer.kueue.cluster import Cluster
+
+        cluster = Cluster(options.connect(settings), kueue_deployment=settings.kueue_deployment)
+        look = at_cluster(cluster, settings, focus, may_narrow=not all_namespaces)
     for warning in look.warnings:
         page.warn(warning.text)
     if look.missing_namespaces and len(look.missing_namespaces) == len(settings.namespaces):

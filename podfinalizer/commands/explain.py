@@ -25,7 +25,6 @@ from podfinalizer.objects.snapshot import ClusterSnapshot, ReadWarning
 from podfinalizer.objects.workloads import Workload
 
 if TYPE_CHECKING:  # a dump is explained without importing the client
-    from podfinalizer.kube.api import Api
     from podfinalizer.kueue.cluster import Cluster
 
 
@@ -71,17 +70,15 @@ def at_files(files: Sequence[str], settings: Settings, no_workloads: bool, focus
     return replace(look, missing_namespaces=missing)
 
 
-def at_cluster(api: "Api", settings: Settings, focus: Focus, may_narrow: bool) -> Look:
+def at_cluster(cluster: "Cluster", settings: Settings, focus: Focus, may_narrow: bool) -> Look:
     """Read the pods and Workloads, and then what else the jobs that do not plainly run need."""
     from podfinalizer.kueue import sources
-    from podfinalizer.kueue.cluster import Cluster
 
-    cluster = Cluster(api, kueue_deployment=settings.kueue_deployment)
     warnings: list[ReadWarning] = []
     snapshot, namespaces = _read_pods(cluster, settings.namespaces, may_narrow, warnings)
     snapshot += sources.read_kueue_version(cluster) + sources.read_submitted(cluster, namespaces)
     focus = replace(focus, namespaces=namespaces)
-    look = _look(snapshot, api.server_time(), focus)
+    look = _look(snapshot, cluster.api.server_time(), focus)
 
     unsettled = [job for job in look.chosen if not plainly_runs(job)]
     waiting = [workload for job in unsettled for workload in job.workloads]

@@ -15,7 +15,17 @@ from pathlib import Path
 import click
 
 from podfinalizer.cli import logs
-from tests.campaign import batches, futures, incidents, multikueue, owners, pitfalls, stories
+from tests.campaign import (
+    batches,
+    controllers,
+    futures,
+    incidents,
+    mishaps,
+    multikueue,
+    owners,
+    pitfalls,
+    stories,
+)
 from tests.campaign.arena import WAYS, arena
 from tests.campaign.lives import life_of
 from tests.support.command import ROOT
@@ -97,6 +107,9 @@ def _seeds(text):
 @click.option("--multikueue", "two", is_flag=True, help="Instead: a manager and a worker cluster.")
 @click.option("--worlds", is_flag=True, help="Instead: judge `explain` on random queues.")
 @click.option("--incidents", "cures", is_flag=True, help="Instead: follow the cures of a few Jobs.")
+@click.option(
+    "--mishaps", "kinds", is_flag=True, help="Instead: random faults of four kinds of job."
+)
 @click.option("--upgrade-to", nargs=3, metavar="BIN CONFIG TAG", help="Under all lives at once.")
 def main(
     seeds,
@@ -112,6 +125,7 @@ def main(
     two,
     worlds,
     cures,
+    kinds,
     upgrade_to,
 ):
     """Play seeded random lives of pod groups beside the Kueue in KUEUE_BIN and KUEUE_CONFIG.
@@ -125,12 +139,18 @@ def main(
         raise click.UsageError(
             "set KUEUE_BIN, KUEUE_CONFIG and KUEUE_TAG; CLUSTER is sandbox or node"
         )
+    if kinds and not all(map(os.environ.get, controllers.VARIABLES)):
+        raise click.UsageError(f"set {', '.join(controllers.VARIABLES)}")
     seeds = seeds or ([] if tries else _seeds("1-100"))
     fixed = {key: tuple(v) if isinstance(v, list) else v for key, v in fix.items()}
     lives = [dataclasses.replace(life_of(seed), **fixed) for seed in seeds]
     at_once = at_once or (6 if kind == "node" else 15)
     clusters = (
-        2 if two else 1 if kind == "node" or tells or times or cures or upgrade_to else clusters
+        2
+        if two
+        else 1
+        if kind == "node" or tells or times or cures or kinds or upgrade_to
+        else clusters
     )
     logs.configure("console", "warning")  # so that it shows if the mirror loses its watch
     os.environ.setdefault("GOGC", "400")  # the control plane has memory to spare, and no CPU
@@ -147,6 +167,8 @@ def main(
             passed = (stories if tells else owners if times else multikueue).tell(*arenas)
         elif cures:
             passed = incidents.tell(*arenas)
+        elif kinds:
+            passed = mishaps.tell(*arenas, seeds, at_once)
         elif worlds:
             passed = futures.tell(arenas, seeds, at_once)
         elif full:

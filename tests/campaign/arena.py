@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.sandbox.control_plane import CONTROLLERS, WITHOUT_A_NODE, ControlPlane, stop
 from podfinalizer.sandbox.kubelet import KubeletStandIn
-from tests.campaign import kubelet
+from tests.campaign import controllers, kubelet
 from tests.campaign.kueue import Kueue
 from tests.campaign.mirror import Mirror, deleted, held, name, uid
 from tests.e2e.clusters import node
@@ -71,6 +71,7 @@ class Arena:
         self._controller, self._lines, self._stripped = None, [], set()
         self._keeper = ThreadPoolExecutor(1)  # processes end with the thread that started them
         self._controllers = _CONTROLLERS
+        self._managers = []  # of JobSet and LeaderWorkerSet
         self._collector = None  # a process of its own, while it alone is late
         self._restarted_at, self.pasted, self.gathered = {}, Counter(), None
         self.seats = None  # a semaphore for the lives that are being played
@@ -91,12 +92,7 @@ class Arena:
         account = ("kueue-system", "kueue-controller-manager")
         self.client.create("serviceaccounts", account[0], {"metadata": {"name": account[1]}})
         kubectl(self.kubeconfig, "apply", "--kustomize", MANIFESTS / "sidecar/rbac")
-        config = json.loads(self.kubeconfig.read_text())
-        token = token_for(self.client, *account, expirationSeconds=86400)
-        config["users"][0]["user"] = {"token": token}
-        config["contexts"][0]["context"]["namespace"] = account[0]
-        (target := self.kubeconfig.with_name("sidecar")).write_text(json.dumps(config))
-        return target
+        return self.kubeconfig_of(*account)
 
     def start_controller_manager(self, qps=20):
         """A low rate, as a stuck Deployment makes pods as fast as Kueue deletes them."""
@@ -113,8 +109,35 @@ class Arena:
         )
 
     def run_jobs(self):
-        self._controllers = (*_CONTROLLERS, "job")
+        self._controllers = (*_CONTROLLERS, "job", "cronjob")
         self._keeper.submit(self.start_controller_manager, 200).result()
+
+    def run_sets(self):
+        """Start the controllers of JobSet and LeaderWorkerSet, and have Kueue follow them."""
+        for controller in controllers.CONTROLLERS:
+            self._managers.append(
+                self._keeper.submit(controllers.start, controller, self.kueue).result()
+            )
+        self.prepare("alone")
+
+    def kubeconfig_for(self, account, rules, namespace="default"):
+        """Return the kubeconfig of a new ServiceAccount, which has these rules everywhere."""
+        about = {"metadata": {"name": account}}
+        self.client.create("serviceaccounts", namespace, about)
+        self.client.create("clusterroles", "", about | {"rules": rules})
+        subject = {"kind": "ServiceAccount", "name": account, "namespace": namespace}
+        binding = {"roleRef": {"kind": "ClusterRole", "name": account}, "subjects": [subject]}
+        self.client.create("clusterrolebindings", "", about | binding)
+        return self.kubeconfig_of(namespace, account)
+
+    def kubeconfig_of(self, namespace, account):
+        config = json.loads(self.kubeconfig.read_text())
+        token = token_for(self.client, namespace, account, expirationSeconds=86400)
+        config["users"][0]["user"] = {"token": token}
+        config["contexts"][0]["context"]["namespace"] = namespace
+        target = self.kubeconfig.with_name(f"{namespace}-{account}")
+        target.write_text(json.dumps(config))
+        return target
 
     def _stop_collector(self):
         if self._collector:
@@ -127,6 +150,8 @@ class Arena:
         if self.mirror:
             self.mirror.stopping.set()
         self.kueue.stop()
+        for manager in self._managers:
+            stop(manager, patience=0)
         (self.directory / "podfinalizer.log").write_text("".join(self._lines))
 
     def prepare(self, way, ready_timeout="1h", late=""):

@@ -6,23 +6,33 @@ was in trouble. Then the cures are followed, and Kueue must admit the rest.
 
 import contextlib
 import json
+import re
 import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
 
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.sandbox import SandboxError
 from podfinalizer.sandbox.objects import condition, timestamp
-from tests.campaign import remedies
+from tests.campaign import remedies, variations
 from tests.campaign.mirror import deleted, ended, holds, name, phase, uid
-from tests.campaign.worlds import PRIORITIES, work_of, world_of
+from tests.campaign.worlds import PRIORITIES, work_of
 from tests.support.command import podfinalizer, tuned
 
 _PATIENCE = 8  # in place of two minutes
 _QUIET = 3  # Kueue looks at parked Workloads again a second after a change
 _LONGEST_WAIT = 30  # for an admission that `explain` has promised
 _MOST_CURES = 12
+_WITNESSES = ("with Kueue's configuration", "without it")
+_ALL_BUT_CONFIG_MAPS = [
+    {"apiGroups": groups, "resources": resources, "verbs": ["get", "list"]}
+    for groups, resources in (
+        ([""], ["pods", "namespaces", "nodes", "events", "limitranges", "resourcequotas"]),
+        (["apps", "batch", "kueue.x-k8s.io", "scheduling.k8s.io"], ["*"]),
+    )
+]
 
 
 class Restarts:
@@ -76,7 +86,7 @@ class Future:
     def __exit__(self, *_):
         """So that the lists stay short, and Kueue does not keep trying the heads that are left."""
         for work in self.world.work:
-            self._remove(work)
+            self.remove(work)
         for resource, namespace, each in reversed(self.made):
             with contextlib.suppress(ApiError):
                 self.client.delete(resource, namespace, each)
@@ -86,6 +96,18 @@ class Future:
             text = json.dumps(body).replace('"cohortName"', '"cohort"')
             body = json.loads(text.replace('"MayStopSearch"', '"Borrow"'))
         self.made.append((resource, namespace, name(self.client.create(resource, namespace, body))))
+        if resource == "admissionchecks":
+            self.set_check_active(name(body), body.get("status", {}).get("active", True))
+        if resource == "nodes":  # as its kubelet and the node controller would
+            ready = {"status": {"conditions": [condition("Ready", "KubeletReady")]}}
+            self.client.patch("nodes", "", name(body), ready, "status")
+            self.client.patch("nodes", "", name(body), {"spec": body["spec"]})
+
+    def set_check_active(self, check, is_active):
+        active = condition("Active", "Configured", is_active) | {"message": "its budget"}
+        self.client.patch(
+            "admissionchecks", "", check, {"status": {"conditions": [active]}}, "status"
+        )
 
     def submit(self):
         for work in self.world.work:
@@ -93,11 +115,24 @@ class Future:
                 self.client.create("jobs" if work.kind == "job" else "pods", work.namespace, body)
             time.sleep(0.4)
         self.until(lambda: len(self.workloads().keys() | self.given_up) == len(self.world.work), 60)
+        if self.world.growth:
+            namespace, job, size, follower = self.world.growth
+            self.rest(quiet=1)
+            first = uid(self.workloads()[job])
+            self.client.patch("jobs", namespace, job, {"spec": {"parallelism": size}})
+            self.until(lambda: uid(self.workloads()[job]) != first, 30)
+            time.sleep(1)  # Kueue orders by whole seconds
+            self.world.work.append(follower)
+            self.client.create("jobs", namespace, follower.objects[0])
+            self.until(lambda: follower.name in self.workloads(), 30)
 
     def workloads(self):
-        """By the name of the work."""
+        """By the name of the work. Of an elastic Job's slices, this has the one that matters."""
         found = (w for each in self.world.namespaces for w in self.mirror.items("workloads", each))
-        return {work_of(name(each)): each for each in found if not deleted(each)}
+        in_order = sorted(found, key=lambda w: (not holds(w, "Finished"), not holds(w, "Admitted")))
+        ours = {work.name for work in self.world.work}
+        by_work = {work_of(name(each)): each for each in in_order if not deleted(each)}
+        return {key: workload for key, workload in by_work.items() if key in ours}
 
     def waiting(self):
         left = {key: w for key, w in self.workloads().items() if key not in self.given_up}
@@ -124,12 +159,16 @@ class Future:
         )
         self.rest(succeeding=True)
 
-    def ask(self, everywhere):
+    def ask(self, everywhere, kubeconfig=None):
         """As its user would. Gives the diagnoses by the name of the work."""
         scope = [] if everywhere else [f"-n{each}" for each in self.world.namespaces]
         impatient = tuned(explain__status__PATIENCE=_PATIENCE)
         result = podfinalizer(
-            "explain", "-ojson", *scope, program=impatient, KUBECONFIG=self.arena.kubeconfig
+            "explain",
+            "-ojson",
+            *scope,
+            program=impatient,
+            KUBECONFIG=kubeconfig or self.arena.kubeconfig,
         )
         assert (result.returncode, result.stderr) == (0, ""), result.stderr
         found = json.loads(result.stdout)["diagnoses"]
@@ -144,11 +183,17 @@ class Future:
                 *self.mirror.items("workloads", namespace),
                 *self.mirror.items("pods", namespace),
             ]
+        items.append(self.client.get("configmaps", "kueue-system", "kueue-manager-config"))
         return [{"kind": "Pod"} | each for each in items if each]
 
     def _note(self, resource, old, new):
-        if resource == "workloads" and new and holds(new, "Admitted"):
+        is_admitted = resource == "workloads" and new and holds(new, "Admitted")
+        if is_admitted and not (old and holds(old, "Admitted")):
             self.admitted.add(work_of(name(new)))
+        # Until its pods are ready, Kueue admits nothing in any other world.
+        is_urgent = self.world.blocks_admission and resource == "pods" and new and not deleted(new)
+        if is_urgent and phase(new) == "Pending" and not new["spec"].get("schedulingGates"):
+            self.run(new, "Running")
 
     def _step(self, succeeding):
         """Stands in for the kubelet. Gives what could still move, or None if something must."""
@@ -158,16 +203,38 @@ class Future:
             # Nobody makes a preempted pod again, so its launcher gives up.
             if work.kind != "job" and holds(its, "Evicted") and work.name not in self.given_up:
                 self.given_up.add(work.name)
-                self._remove(work)
+                self.remove(work)
         pods = [pod for each in self.world.namespaces for pod in self.mirror.items("pods", each)]
         for pod in pods:
             if not (deleted(pod) or ended(pod) or pod["spec"].get("schedulingGates")):
-                self.run(pod, "Succeeded" if succeeding else "Running")
+                labels = pod["metadata"].get("labels", {})
+                # An elastic Job keeps running while it waits to grow.
+                keeps_running = labels.get("job-name") in self.waiting() or "app" in labels
+                self.run(pod, "Succeeded" if succeeding and not keeps_running else "Running")
         for each in workloads.values():
+            if self.answer_the_check(each, succeeding):
+                continue
             runs = holds(each, "QuotaReserved") and not holds(each, "Finished")
             busy |= runs and (succeeding or holds(each, "Evicted") or not holds(each, "PodsReady"))
         flags = [(key, holds(w, "Admitted"), holds(w, "Finished")) for key, w in workloads.items()]
         return None if busy else (flags, [(uid(pod), phase(pod)) for pod in pods])
+
+    def answer_the_check(self, workload, is_granted):
+        """Stand in for a check's controller. Return True if the Workload is kept waiting."""
+        states = workload.get("status", {}).get("admissionChecks", ())
+        if not holds(workload, "QuotaReserved") or holds(workload, "Evicted") or not states:
+            return False
+        [state] = states
+        answer = {"state": "Ready" if is_granted else "Pending", "message": "asked the budget"}
+        if state["state"] == "Pending" and not answer.items() <= state.items():
+            patch = {
+                "metadata": {"resourceVersion": workload["metadata"]["resourceVersion"]},
+                "status": {"admissionChecks": [state | answer]},
+            }
+            with contextlib.suppress(ApiError):  # the mirror was behind
+                namespace = workload["metadata"]["namespace"]
+                self.client.patch("workloads", namespace, name(workload), patch, "status")
+        return not is_granted and state["state"] == "Pending"
 
     def run(self, pod, to):
         if phase(pod) != to:
@@ -180,7 +247,7 @@ class Future:
             with contextlib.suppress(ApiError):  # the mirror was behind
                 self.client.patch("pods", pod["metadata"]["namespace"], name(pod), patch, "status")
 
-    def _remove(self, work):
+    def remove(self, work):
         resource, its = "jobs" if work.kind == "job" else "pods", self.workloads().get(work.name)
         targets = [(resource, name(each)) for each in work.objects]
         for resource, each in [*targets, *([("workloads", name(its))] if its else [])]:
@@ -197,34 +264,43 @@ class Future:
 
 def play(arena, seed, restarts):
     """Gives what was said, and what was wrong."""
-    with restarts.playing(), Future(arena, world_of(seed)) as future:
+    world = variations.wide_world_of(seed, arena.kueue.settings)
+    with restarts.playing(), Future(arena, world) as future:
         try:
             said, faults = _judge(future, seed, restarts)
         except (SandboxError, AssertionError, ApiError) as error:
-            said, faults = {}, [f"not played: {error!r}"]
+            said, faults = ({}, {}), [f"not played: {error!r}"]
             _save(future, seed, faults=faults, said=said, items=[])
-    usual = ("queued", "inadmissible", "blocked")
-    for key, each in ((key, each) for key, each in said.items() if each["name"] not in usual):
+    usual = ("queued", "inadmissible", "blocked", "admission-check")
+    for key, each in ((key, each) for key, each in said[0].items() if each["name"] not in usual):
         given_up = ", and was given up" * (key in future.given_up)
         print(f"world {seed}: {key} is {each['name']}{given_up}")
     print(f"world {seed}: {'; '.join(faults) or 'holds'}")
-    return Counter(each["name"] for each in said.values()), faults
+    names = Counter()
+    for witness, answers in zip(_WITNESSES, said, strict=True):
+        for answer in answers.values():
+            names[witness, "not known" if "is not known:" in answer["why"] else answer["name"]] += 1
+    return names, faults
 
 
 def _judge(future, seed, restarts):
     future.submit()
     future.rest(quiet=_PATIENCE + 1)
     waiting, dump = future.waiting(), future.dump()
-    said = future.ask(everywhere=seed % 2)
-    troubled = {key for key, each in said.items() if each["inTrouble"]} - future.given_up
-    faults = [f"{key} runs, and is called {said[key]['name']}" for key in troubled - waiting]
-    faults += [f"nothing is said of {key}" for key in waiting - said.keys()]
+    kubeconfigs = future.arena.kubeconfig, future.arena.without_the_configuration
+    said = [future.ask(seed % 2, kubeconfig) for kubeconfig in kubeconfigs]
+    troubles = [{key for key in its if its[key]["inTrouble"]} - future.given_up for its in said]
     future.admitted -= waiting  # a Job may have run, and been preempted
     remedies.end_the_holds(future)
-    future.drain(promised=waiting - troubled)
+    future.drain(promised=waiting - set.intersection(*troubles))
     started = future.admitted | future.given_up
-    faults += [f"false alarm on {key}" for key in troubled & waiting & started]
-    faults += [f"false all clear on {key}" for key in waiting - troubled - started]
+    faults = []
+    for witness, answers, troubled in zip(_WITNESSES, said, troubles, strict=True):
+        its = [f"{key} runs, and is called {answers[key]['name']}" for key in troubled - waiting]
+        its += [f"nothing is said of {key}" for key in waiting - answers.keys()]
+        its += [f"false alarm on {key}" for key in troubled & waiting & started]
+        its += [f"false all clear on {key}" for key in waiting - troubled - started]
+        faults += [f"{fault} ({witness})" for fault in its]
     faults += _cure(future, seed, restarts) if not faults else []
     if faults:
         _save(future, seed, faults=faults, said=said, items=dump)
@@ -245,8 +321,10 @@ def _cure(future, seed, restarts):
         said = remedies.glance(future)
         # Behind a head that never starts, either of the two can be seen to.
         first = "blocked" if seed % 3 == 0 else "inadmissible"
-        advice = [said[key] for key in sorted(left) if key in said and said[key].name == first]
-        advice = advice or [said[key] for key in sorted(left) if key in said]
+        # A command that only asks about the head leads to the head's own advice.
+        cures = [said[key] for key in sorted(left) if key in said]
+        cures = [cure for cure in cures if not cure.command.startswith("podfinalizer explain")]
+        advice = [cure for cure in cures if cure.name == first] or cures
         if not advice:
             future.drain(promised=left)
             return [f"false all clear on {key}, once cured" for key in left & future.waiting()]
@@ -268,7 +346,10 @@ def _cure(future, seed, restarts):
 
 
 def prepare(arena):
-    arena.client.roots |= {"jobs": "/apis/batch/v1", "cohorts": arena.client.roots["workloads"]}
+    arena.client.roots |= {"jobs": "/apis/batch/v1", "cronjobs": "/apis/batch/v1"}
+    arena.client.roots |= dict.fromkeys(("cohorts", "topologies"), arena.client.roots["workloads"])
+    arena.client.roots["limitranges"] = arena.client.roots["pods"]
+    arena.kueue.gates.append("ElasticJobsViaWorkloadSlices=true")
     for each, value in PRIORITIES.items():
         with contextlib.suppress(ApiError):  # the arena has one of them
             body = {"kind": "WorkloadPriorityClass", "metadata": {"name": each}, "value": value}
@@ -276,22 +357,40 @@ def prepare(arena):
     arena.run_jobs()
 
 
+def play_all(arenas, seeds, at_once, play_one):
+    """Play each world under the configuration of its seed, and return the results."""
+    by_settings = groupby(sorted(seeds), lambda seed: seed // variations.SHARING)
+    batches = [list(its_seeds) for _, its_seeds in by_settings]
+
+    def in_one(arena):
+        prepare(arena)
+        arena.without_the_configuration = arena.kubeconfig_for("reader", _ALL_BUT_CONFIG_MAPS)
+        can_ignore = not re.match(r"v0\.1[0-8]\.", arena.kueue.tag)
+        results = []
+        with contextlib.suppress(IndexError):  # the other arenas take batches too
+            while batch := batches.pop(0):
+                version = arena.kueue.version
+                arena.kueue.settings = variations.settings_of(batch[0], version, can_ignore)
+                arena.prepare("alone")
+                restarts, playing = Restarts(arena), []
+                with ThreadPoolExecutor(at_once) as pool:
+                    for seed in batch:
+                        playing.append(pool.submit(play_one, arena, seed, restarts))
+                        time.sleep(0.5)
+                results += playing
+        return [found.result() for found in results]
+
+    with ThreadPoolExecutor(len(arenas)) as pool:
+        return [result for share in pool.map(in_one, arenas) for result in share]
+
+
 def tell(arenas, seeds, at_once):
     """Prints what it finds. Gives whether every world held."""
-
-    def in_one(arena, its_seeds):
-        prepare(arena)
-        restarts, playing = Restarts(arena), []
-        with ThreadPoolExecutor(at_once) as pool:
-            for seed in its_seeds:
-                playing.append(pool.submit(play, arena, seed, restarts))
-                time.sleep(1)
-        return [each.result() for each in playing]
-
-    shares = [seeds[at :: len(arenas)] for at in range(len(arenas))]
-    with ThreadPoolExecutor(len(arenas)) as pool:
-        played = [each for share in pool.map(in_one, arenas, shares) for each in share]
-    print(f"said: {dict(sum((said for said, _ in played), Counter()).most_common())}")
+    played = play_all(arenas, seeds, at_once, play)
+    said = sum((names for names, _ in played), Counter())
+    for witness in _WITNESSES:
+        names = {name: count for (its, name), count in said.most_common() if its == witness}
+        print(f"said {witness}: {names}")
     for (diagnosis, cure), count in sorted(sum((a.pasted for a in arenas), Counter()).items()):
         print(f"followed {count} times for {diagnosis}: {cure}")
     wrong = sum(bool(faults) for _, faults in played)

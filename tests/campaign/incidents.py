@@ -23,11 +23,11 @@ def _world(title, flavor="any"):
     return World(title, [title], [("clusterqueues", "", queue), ("localqueues", title, local)], [])
 
 
-def _job(future, job, labels=(), **metadata):
+def _job(future, job, labels=(), managed_by=None, **metadata):
     container = {"name": "main", "image": IMAGE, "resources": {"requests": {"cpu": 2}}}
     pod = {"metadata": metadata, "spec": {"restartPolicy": "Never", "containers": [container]}}
     about = {"name": job, "labels": {KUEUE + "queue-name": "team", **dict(labels)}}
-    body = {"kind": "Job", "metadata": about, "spec": {"template": pod}}
+    body = {"kind": "Job", "metadata": about, "spec": {"template": pod, "managedBy": managed_by}}
     future.world.work.append(Work(future.world.name, job, "job", [body]))
     future.client.create("jobs", future.world.name, body)
 
@@ -61,22 +61,16 @@ def _configure(future, **settings):
 
 
 def no_pods(future):
-    limit = {"metadata": {"name": "none"}, "spec": {"hard": {"pods": 0}}}
-    future.create("resourcequotas", future.world.name, limit)
-    _job(future, "idle")
+    _job(future, "idle", managed_by="example.com/nobody")
     _await(future, "idle")
     _job(future, "next")
-    advice = _told(future, "job/idle", "no-pods", "describe job.batch/idle")
-    assert "quota: none" in _paste(future, advice)
-    _paste(future, advice["otherwise"])
+    _paste(future, _told(future, "job/idle", "no-pods", "describe job.batch/idle")["otherwise"])
     _await(future, "next")
 
 
 def not_starting(future):
     _job(future, "slow")
-    assert "Created pod" in _paste(
-        future, _told(future, "job/slow", "not-starting", "not all ready")
-    )
+    assert "Pending" in _paste(future, _told(future, "job/slow", "not-starting", "not starting"))
 
 
 def out_of_time(future):

@@ -26,6 +26,18 @@ _TRACED = re.compile(rb'^.*"(?:finalizedPods|Reconciler error)".*$', re.MULTILIN
 _render = cache(shipped.render)
 
 
+def by_url(value, port, certs):
+    """Return the objects with a URL on loopback in place of each webhook's Service."""
+    if isinstance(value, list):
+        return [by_url(inner, port, certs) for inner in value]
+    if not isinstance(value, dict):
+        return value
+    if "path" in value.get("service", ()):
+        authority = base64.b64encode((certs / "tls.crt").read_bytes()).decode()
+        return {"url": f"https://127.0.0.1:{port}{value['service']['path']}", "caBundle": authority}
+    return {key: by_url(inner, port, certs) for key, inner in value.items()}
+
+
 class Kueue:
     def __init__(self, kubeconfig, client, directory):
         self.kubeconfig, self.client, self.directory = kubeconfig, client, Path(directory)
@@ -34,7 +46,9 @@ class Kueue:
         self._port, self._probe_port = free_ports(2)
         self._lock = threading.Lock()
         self._read_to, self._awaited, self._failed_at = 0, defaultdict(set), {}
-        certs = self.directory / "certs"
+        self.certs = certs = self.directory / "certs"
+        self.frameworks = ["batch/job", "pod", "deployment", "statefulset"]
+        self.gates = ["VisibilityOnDemand=false"]
         certs.mkdir(parents=True, exist_ok=True)
         self.log.write_bytes(b"")
         subject = ("-subj", "/CN=kueue", "-addext", "subjectAltName=IP:127.0.0.1")
@@ -61,7 +75,7 @@ class Kueue:
         deployment["spec"]["template"]["spec"]["containers"][0]["image"] = (
             f"example.com/kueue:{tag}"
         )
-        items = [home, deployment, *self._by_url(self.objects)]
+        items = [home, deployment, *by_url(self.objects, self._port, self.certs)]
         objects = {"apiVersion": "v1", "kind": "List", "items": items}
         flags = ("--server-side", "--force-conflicts", "--filename=-")
         shipped.kubectl(self.kubeconfig, "apply", *flags, stdin=json.dumps(objects))
@@ -73,17 +87,6 @@ class Kueue:
             return b'"workloads"' in self.client.api.request("get", served)
         except ApiError:
             return False
-
-    def _by_url(self, value):
-        if isinstance(value, list):
-            return list(map(self._by_url, value))
-        if not isinstance(value, dict):
-            return value
-        if "path" in value.get("service", ()):
-            authority = base64.b64encode((self.directory / "certs/tls.crt").read_bytes()).decode()
-            url = f"https://127.0.0.1:{self._port}{value['service']['path']}"
-            return {"url": url, "caBundle": authority}
-        return {key: self._by_url(inner) for key, inner in value.items()}
 
     def start(self, ready_timeout="1h"):
         """Or restarts. Call it from a lasting thread."""
@@ -103,12 +106,19 @@ class Kueue:
             "leaderElection": {"leaderElect": False},
             "controller": {"groupKindConcurrency": {"Pod": 25, "Workload.kueue.x-k8s.io": 10}},
             "clientConnection": {"qps": 300, "burst": 500},
-            "integrations": {"frameworks": ["batch/job", "pod", "deployment", "statefulset"]},
+            "integrations": {"frameworks": self.frameworks},
             "waitForPodsReady": pods_ready
             | ({"enable": True} if self.version == "v1beta1" else {}),
             **self.settings,
         }
         (file := self.directory / "kueue.yaml").write_text(yaml.safe_dump(configuration))
+        data = {"controller_manager_config.yaml": file.read_text()}
+        config_map = {"metadata": {"name": "kueue-manager-config"}, "data": data}
+        self.client.roots["configmaps"] = self.client.roots["pods"]
+        if self.client.get("configmaps", "kueue-system", "kueue-manager-config"):
+            self.client.patch("configmaps", "kueue-system", "kueue-manager-config", config_map)
+        else:
+            self.client.create("configmaps", "kueue-system", config_map)
         flags = (f"--config={file}", f"--kubeconfig={self.kubeconfig}", "--zap-log-level=3")
         confined = ("unshare", "--map-root-user", "--mount", "sh", "-ec", f'{_OWN_ETC}; exec "$@"')
         command = [
@@ -116,7 +126,7 @@ class Kueue:
             certs,
             self.binary,
             *flags,
-            "--feature-gates=VisibilityOnDemand=false",
+            f"--feature-gates={','.join(self.gates)}",
         ]
         with self.log.open("ab") as log:
             self.process = spawn(command, stdout=log, stderr=log, env=shipped.environment(GOGC=400))

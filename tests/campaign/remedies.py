@@ -11,6 +11,8 @@ from podfinalizer.core.policy import Policy
 from podfinalizer.explain.report import reports_on
 from podfinalizer.explain.wording import Commands
 from podfinalizer.kube.errors import ApiError
+from podfinalizer.kueue.cluster import Cluster
+from tests.campaign import variations
 from tests.campaign.mirror import name
 from tests.campaign.worlds import work_of
 from tests.support.shipped import execute, with_kubectl
@@ -23,18 +25,24 @@ class Said(NamedTuple):
     command: str
 
 
-def glance(future):
-    """What would be trouble an hour later, without the cost of starting a process."""
+def reports(future, later):
+    """Return what `explain` would say so many seconds later, without the cost of a process."""
     settings = Settings(
         kubeconfig=None, context=None, namespaces=tuple(future.world.namespaces), policy=Policy()
     )
     nothing = {"pod": None, "owner": None, "groups": (), "nodes": ()}
     focus = Focus(namespaces=settings.namespaces, stuck=True, show_live=False, **nothing)
-    look, found = at_cluster(future.client.api, settings, focus, may_narrow=False), {}
-    for report in reports_on(
-        look.chosen, look.snapshot, look.jobs, settings.policy, look.now + 3600
-    ):
+    look = at_cluster(Cluster(future.client.api), settings, focus, may_narrow=False)
+    return reports_on(look.chosen, look.snapshot, look.jobs, settings.policy, look.now + later)
+
+
+def glance(future):
+    """Return what would be trouble an hour later, by the name of the work."""
+    found = {}
+    for report in reports(future, 3600):
         for each in report.troubles[:1]:
+            if not report.workloads:  # its Job has just been made, or is being deleted
+                continue
             advice, workload = report.advice(each, Commands()), report.workloads[0]
             found[work_of(workload.name)] = Said(
                 each, workload.namespace, advice.why, advice.command
@@ -110,7 +118,31 @@ def _break_the_cycle(future, _, cohort):
     future.client.patch("cohorts", "", cohort, {"spec": {"parentName": None}})
 
 
+def _add_a_large_node(future, _):
+    if not future.client.get("nodes", "", f"{future.world.name}-large"):
+        future.create("nodes", "", variations.node(future.world.name, "large", 9, 64))
+
+
+def _activate_the_check(future, _):
+    future.set_check_active(future.world.name, True)
+
+
+def _scale_back(future, namespace, size):
+    future.client.patch("jobs", namespace, "e0", {"spec": {"parallelism": int(size)}})
+
+
+def _delete_the_jobs_with_no_such_level(future, _):
+    for work in future.world.work:
+        if "example.com/hall" in str(work.objects):
+            future.given_up.add(work.name)
+            future.remove(work)
+
+
 _REMEDIES = {
+    r"It runs with (\d+) pods, and is to grow": _scale_back,
+    r"No nodes have room|Every node of its topology": _add_a_large_node,
+    r"inactive AdmissionCheck": _activate_the_check,
+    r"lacks the requested level": _delete_the_jobs_with_no_such_level,
     r"ClusterQueue (\S+)\..*? needs? (\S+) (\S+) of the flavor (\S+), and the queue can get at": (
         _raise_the_quota
     ),

@@ -26,6 +26,8 @@ class World:
     namespaces: list
     queues: list  # each as its resource, its namespace and its body
     work: list
+    blocks_admission: bool = False
+    growth: tuple = ()  # an elastic Job's namespace, name and new size, and the Work that follows
 
 
 def world_of(seed):
