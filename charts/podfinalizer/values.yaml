@@ -8,6 +8,8 @@ imagePullSecrets: []
 dryRun: true
 # Empty is all of them, under a ClusterRole. Otherwise it gets a Role in each.
 namespaces: []
+# Also create the ClusterRole podfinalizer-viewer, for you to bind to those who submit jobs.
+viewerRole: false
 
 # These are the flags of `podfinalizer run`. An empty one keeps its default.
 disabledRules: []

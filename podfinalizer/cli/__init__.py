@@ -13,6 +13,7 @@ from podfinalizer.cli import page, recovery
 from podfinalizer.cli.check import check
 from podfinalizer.cli.demo import demo
 from podfinalizer.cli.explain import explain
+from podfinalizer.cli.preflight import preflight
 from podfinalizer.cli.release import release
 from podfinalizer.cli.run import run
 from podfinalizer.commands.errors import BadInput, Failed
@@ -39,7 +40,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[run, explain, release, check, demo],
+    commands=[run, explain, preflight, release, check, demo],
     context_settings={"help_option_names": _HELP},
 )
 @click.version_option(__version__, prog_name="podfinalizer")

@@ -48,10 +48,10 @@ def show(reports: Sequence[Report], commands: Commands, look: Look, by_name: boo
         "groups": groups,
         "workloads": workloads,
         "diagnoses": diagnoses,
-        "quota": _quota(total_stuck_quota(reports)),
+        "quota": quota_entry(total_stuck_quota(reports)),
         "waiting": {
             "groups": sum(report.state is State.WAITING for report in reports),
-            "quota": _quota(total_asked_for(reports)),
+            "quota": quota_entry(total_asked_for(reports)),
         },
         "complete": look.is_whole,
         "warnings": [warning.text for warning in look.warnings],
@@ -68,7 +68,7 @@ def _note(name: str, report: Report, commands: Commands) -> Entry:
         "name": name,
         "inTrouble": name in report.troubles,
         "seconds": _whole_seconds(report.lasted(name)),
-        **_advice(report.advice(name, commands)),
+        **advice_entry(report.advice(name, commands)),
     }
 
 
@@ -78,10 +78,14 @@ def _job(report: Report, name: str | None) -> Entry:
         "name": name,
         "state": report.state,
         "inTrouble": bool(report.troubles),
+        "place": report.place,
+        "flavors": sorted(
+            {usage.flavor for found in report.workloads for usage in found.usage} - {""}
+        ),
         "failure": report.failure or None,
         "queue": (report.workloads[0].queue or None) if report.workloads else None,
         "clusterQueue": report.cluster_queue or None,
-        "quota": _quota(report.stuck_quota),
+        "quota": quota_entry(report.stuck_quota),
     }
 
 
@@ -105,18 +109,18 @@ def _pod(verdict: Verdict, adviser: Adviser, report: Report) -> Entry:
         "wait": timer.wait.name if timer.wait else None,
         "awaits": timer.block.awaits if timer.block else None,
         "otherFinalizers": pod.other_finalizers,
-        **_advice(adviser.on(verdict, [pod.name])),
+        **advice_entry(adviser.on(verdict, [pod.name])),
         "state": report.state,
     }
 
 
-def _advice(advice: Advice) -> Entry:
+def advice_entry(advice: Advice) -> Entry:
     return {
         "why": advice.why or None,
         "cure": advice.cure or None,
         "command": advice.command or None,
         "cost": advice.cost or None,
-        "otherwise": _advice(advice.otherwise) if advice.otherwise else None,
+        "otherwise": advice_entry(advice.otherwise) if advice.otherwise else None,
     }
 
 
@@ -124,5 +128,5 @@ def _whole_seconds(seconds: float | None) -> int | None:
     return None if seconds is None else int(seconds)
 
 
-def _quota(amounts: quota.Quota) -> dict[str, str]:
+def quota_entry(amounts: quota.Quota) -> dict[str, str]:
     return {name: quota.format_quantity(name, amount) for name, amount in amounts.items()}

@@ -14,16 +14,24 @@ from podfinalizer.explain.job import JobKind
 from podfinalizer.explain.report import Report, total_stuck_quota
 from podfinalizer.explain.stages import DIAGNOSES
 from podfinalizer.explain.status import JobStatus
-from podfinalizer.explain.wording import Advice, Commands, asked_as, is_or_are, listed, title
+from podfinalizer.explain.wording import (
+    Advice,
+    Commands,
+    asked_as,
+    is_or_are,
+    listed,
+    quota_by_flavor,
+    title,
+)
 from podfinalizer.kueue.job_objects import QUEUE_NAME
 from podfinalizer.objects.events import ClusterEvent
 from podfinalizer.objects.job_objects import reference
 from podfinalizer.objects.pods import stuck_for
 from podfinalizer.objects.quota import format_quota
+from podfinalizer.scheduling.needs import reserved_by_flavor
 from podfinalizer.text import age, counted, printable
 
 _BESIDE_NAME = len("    Terminating  STUCK  held: awaiting-replacement")
-_WIDEST_COLUMN = 63
 
 
 def show(
@@ -70,7 +78,7 @@ def _with_one_cause(reports: Sequence[Report], commands: Commands) -> dict[int, 
 
 def _show_together(reports: Sequence[Report], commands: Commands) -> None:
     page.say(f"{counted(len(reports), 'job')}: in trouble", color="bold")
-    page.say(f"{listed(map(_title, reports))}. Of each:", indent=2, hang=2)
+    page.say(f"{listed(map(title_of, reports))}. Of each:", indent=2, hang=2)
     _show_diagnoses(reports[0], commands, set())
     page.say()
 
@@ -92,13 +100,7 @@ def show_briefly(reports: Sequence[Report]) -> None:
         rows.append(
             (report.job.namespace, _name(report), report.state, cause or "-", lasted, amounts)
         )
-    widths = [
-        min(_WIDEST_COLUMN, max(len(printable(cell)) for cell in column))
-        for column in zip(*rows, strict=True)
-    ]
-    for *cells, amounts in rows:
-        padded = (printable(cell).ljust(width) for cell, width in zip(cells, widths, strict=False))
-        page.verbatim("  ".join([*padded, amounts]))
+    page.table(rows)
 
 
 def _name(report: Report) -> str:
@@ -117,7 +119,7 @@ def _name(report: Report) -> str:
             return report.status.shares[0].name
 
 
-def _title(report: Report) -> str:
+def title_of(report: Report) -> str:
     job = report.job
     match job.kind:
         case JobKind.POD_GROUP:
@@ -135,16 +137,19 @@ def _title(report: Report) -> str:
 
 def _show_job(report: Report, commands: Commands, rows: Sequence[Verdict], focus: Focus) -> None:
     state = "in trouble" if report.state is State.TROUBLE else report.state
-    page.say(f"{_title(report)}: {state}", color="bold")
+    page.say(f"{title_of(report)}: {state}", color="bold")
     if stuck_quota := report.stuck_quota:
         queue = report.workloads[0].queue or "(none)"
         where = f"queue {queue}, ClusterQueue {report.cluster_queue}"
         page.say(f"Reserves {format_quota(stuck_quota)} ({where})", indent=2, hang=2)
     said: set[str] = set()
     _show_diagnoses(report, commands, said)
-    remark = _remark(report)
+    remark = remark_on(report)
     if remark and (focus.is_by_name or not report.diagnoses):
         page.say(remark, indent=2)
+    has = quota_by_flavor(map(reserved_by_flavor, report.workloads))
+    if has and focus.is_by_name and report.status.holds_quota and not stuck_quota:
+        page.say(f"It has {has}, in the ClusterQueue {report.cluster_queue}.", indent=2)
     if rows:
         _show_pods(rows, Adviser(report, commands), report.status.now, said)
     if (
@@ -164,10 +169,10 @@ def _show_diagnoses(report: Report, commands: Commands, said: set[str]) -> None:
         advice = report.advice(name, commands)
         color = "red" if name in report.troubles else None
         page.say(f"{name}: {advice.why}", indent=2, hang=4, color=color)
-        _show_cure(advice, "Cure", said)
+        show_cure(advice, "Cure", said)
 
 
-def _remark(report: Report) -> str:
+def remark_on(report: Report) -> str:
     """Return what is worth saying of a job, and no diagnosis says."""
     if report.state is State.FAILED:
         failed = [pod for pod in report.job.pods if pod.failed and pod.failure]
@@ -186,6 +191,8 @@ def _remark_on_an_owner(status: JobStatus) -> str:
     if status.admitted and status.live:
         running = f"{counted(len(status.live), 'pod')} {is_or_are(status.live)} running"
         return f"Kueue has admitted it, and {running}."
+    if status.admitted and not status.backlog.snapshot.knows("pods", status.job.namespace):
+        return "Kueue has admitted it. Its pods could not be read, so none was judged."
     if status.admitted:
         return "Kueue has admitted it. No pod was found to be its own, so none was judged."
     if status.workloads or (owner and owner.ending):
@@ -220,7 +227,7 @@ def _show_pods(verdicts: Sequence[Verdict], adviser: Adviser, now: float, said: 
                 page.say("As above." if why in said else why, indent=6)
             said.add(why)
         sharing = [verdict for members in by_reason.values() for verdict in members]
-        _show_cure(adviser.on(sharing[0], [verdict.pod.name for verdict in sharing]), "Cure", said)
+        show_cure(adviser.on(sharing[0], [verdict.pod.name for verdict in sharing]), "Cure", said)
 
 
 def _by_cure_and_reason(
@@ -240,7 +247,7 @@ def _format_verdict(verdict: Verdict) -> str:
     return f"{'to release' if verdict.releases else 'held'}: {verdict.reason}"
 
 
-def _show_cure(advice: Advice, label: str, said: set[str]) -> None:
+def show_cure(advice: Advice, label: str, said: set[str]) -> None:
     """Print a cure and its fallbacks, without what `said` shows was printed for this job before."""
     if advice.cure and (advice.command or advice.cure) not in said:
         page.say(f"{label}: {advice.cure}", indent=6)
@@ -250,7 +257,7 @@ def _show_cure(advice: Advice, label: str, said: set[str]) -> None:
         page.say(f"Cost: {'as above.' if advice.cost in said else advice.cost}", indent=6)
     said |= {advice.cure, advice.command, advice.cost}
     if advice.otherwise:
-        _show_cure(advice.otherwise, "Failing that", said)
+        show_cure(advice.otherwise, "Failing that", said)
 
 
 def _age(seconds: float | None) -> str:

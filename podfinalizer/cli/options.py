@@ -17,8 +17,10 @@ from podfinalizer.objects.versions import KUEUE_DEPLOYMENT
 
 if TYPE_CHECKING:
     from podfinalizer.cli.spool import Spool
+    from podfinalizer.explain.wording import Advice, Commands
     from podfinalizer.kube.api import Api
     from podfinalizer.kube.config import Target
+    from podfinalizer.kueue.cluster import Cluster
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -196,6 +198,25 @@ def connect(
         raise click.UsageError(str(error)) from None
     api.retries_reads = True  # until a controller takes it over
     return api
+
+
+def cluster_of(settings: Settings) -> "Cluster":
+    from podfinalizer.kueue.cluster import Cluster
+
+    return Cluster(connect(settings), kueue_deployment=settings.kueue_deployment)
+
+
+def commands_for(
+    settings: Settings, permitted: "Callable[[Advice], Advice] | None" = None
+) -> "Commands":
+    """Return what formats commands for the same cluster. With no `permitted`, it was a dump."""
+    from podfinalizer.explain.wording import Commands
+
+    chosen = {"--kubeconfig": settings.kubeconfig, "--context": settings.context}
+    flags = tuple(f"{flag}={value}" for flag, value in chosen.items() if value)
+    if permitted is None:
+        return Commands(flags, from_files=True, kueue_deployment=settings.kueue_deployment)
+    return Commands(flags, kueue_deployment=settings.kueue_deployment, permitted=permitted)
 
 
 def warn_of_a_leader(api: "Api", settings: Settings, namespace: str) -> None:

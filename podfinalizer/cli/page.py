@@ -5,7 +5,7 @@ import os
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 
 import click
@@ -13,6 +13,7 @@ import click
 from podfinalizer.text import clipped, printable
 
 _LONGEST_COMPLAINT = 2000
+_WIDEST_COLUMN = 63
 _BY_SIGPIPE = 141  # what a shell shows for kubectl then
 
 
@@ -41,6 +42,17 @@ def verbatim(line: str, color: str | None = None) -> None:
     if color and not os.environ.get("NO_COLOR"):
         line = click.style(line, bold=True) if color == "bold" else click.style(line, fg=color)
     write(line)  # which drops the color unless this is a terminal
+
+
+def table(rows: Sequence[Sequence[str]]) -> None:
+    """Print rows in columns. The last column is not padded."""
+    widths = [
+        min(_WIDEST_COLUMN, max(len(printable(cell)) for cell in column))
+        for column in zip(*rows, strict=True)
+    ]
+    for *cells, last in rows:
+        padded = (printable(cell).ljust(width) for cell, width in zip(cells, widths, strict=False))
+        verbatim("  ".join([*padded, last]))
 
 
 def write(text: str) -> None:

@@ -28,10 +28,21 @@ class Focus(Struct, frozen=True, kw_only=True):
         return (
             self.covers(job.namespace)
             and (self.owner is not None or not job.only_if_asked)
-            and (self.pod is None or any(pod.name == self.pod for pod in job.pods))
+            and (self.pod is None or _has_pod(job, self.pod))
             and (self.owner is None or self.owner in job.names)
-            and (not self.groups or job.group_name in self.groups)
+            and (not self.groups or not group_names(job).isdisjoint(self.groups))
         )
 
     def is_on_the_nodes(self, job: Job) -> bool:
         return not self.nodes or any(pod.node in self.nodes for pod in job.pods)
+
+
+def _has_pod(job: Job, name: str) -> bool:
+    # If the pods could not be read, a single pod still shows as the owner of its Workload.
+    return any(pod.name == name for pod in job.pods) or (
+        not job.pods and job.is_suspendable and job.owner == f"Pod/{name}"
+    )
+
+
+def group_names(job: Job) -> set[str]:
+    return {job.group_name, *(found.name for found in job.workloads if found.made_for_group)}

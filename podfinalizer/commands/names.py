@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 _SHORT = {"deploy": "deployment", "sts": "statefulset", "rs": "replicaset"}
 _SHORT |= {"lws": "leaderworkerset", "wl": "workload", "kwl": "workload", "cj": "cronjob"}
+_SHORT |= {"cq": "clusterqueue", "lq": "localqueue"}
 _FILES = (".json", ".yaml", ".yml")
 
 
@@ -64,6 +65,11 @@ def no_group(name: str, pods: Collection[str], groups: Collection[str]) -> str:
     if name in pods:
         return f"found no group {name!r}, but a pod of that name; leave `--group` out"
     return f"found no group {name!r}{_nearest(name, groups)}"
+
+
+def no_queue(asked: str, known: Collection[str]) -> str:
+    _, _, name = asked.partition("/")
+    return f"found no {asked} among the queues that could be read{_nearest(name, known)}"
 
 
 def no_namespace(names: Sequence[str]) -> str:

@@ -28,6 +28,9 @@ class Adviser:
 
     def on(self, verdict: Verdict, names: Sequence[str]) -> Advice:
         """Advise on a pod. The command is for `names`, which are the pods in the same state."""
+        return self._commands.permitted(self._on(verdict, names))
+
+    def _on(self, verdict: Verdict, names: Sequence[str]) -> Advice:
         pod = verdict.pod
         causes = [name for name in self._troubles if DIAGNOSES[name].answers is verdict.hold]
         see_above = f"see {causes[0]} above." if causes else ""

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from podfinalizer.explain.job import Job
+from podfinalizer.explain.job import Job, JobKind
 from podfinalizer.explain.rollouts import Rollouts
 from podfinalizer.objects.pods import GroupKey
 from podfinalizer.objects.workloads import Workload
@@ -36,5 +36,9 @@ class ClusterContext:
         """Return the trouble of another job's Workload. Only advice asks, so this cannot recur."""
         if workload.key not in self._troubles:
             job = self._job_by_workload.get(workload.key)
+            if job is None and workload.of_another_kind:  # its namespace was not read
+                job = Job(
+                    JobKind.OWNER, workload.namespace, (), (workload,), may_have_other_pods=True
+                )
             self._troubles[workload.key] = self._find_trouble(job) if job else None
         return self._troubles[workload.key]

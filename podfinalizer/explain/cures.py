@@ -33,7 +33,7 @@ def workload_of(status: JobStatus) -> tuple[str, str]:
 
 
 def describe_the_workload(status: JobStatus, commands: Commands) -> str:
-    return commands.kubectl("describe", *workload_of(status))
+    return commands.kubectl("describe", *workload_of(status)) if status.job.is_submitted else ""
 
 
 def delete_pods(commands: Commands, pods: Iterable[Pod]) -> str:

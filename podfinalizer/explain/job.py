@@ -47,6 +47,7 @@ class Job(Struct, frozen=True):
     nodes: tuple[Node, ...] = ()  # of its deleted pods, as far as they are known
     events: tuple[ClusterEvent, ...] = ()  # on its pods, Workloads and owner, the latest first
     may_have_other_pods: bool = False  # some pod that was not read, or not traced, could be its own
+    is_submitted: bool = True  # if not, it is in a manifest, and no command can act on it
     only_if_asked: bool = False  # nothing shows that it is meant for Kueue
 
     @classmethod

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence, Set
+from functools import cache, partial
 
 from msgspec.structs import replace
 
@@ -14,13 +15,18 @@ from podfinalizer.objects.workloads import Workload
 _ELASTIC_GATE = "kueue.x-k8s.io/elastic-job"
 
 
-def jobs_of_owners(index: Index, of_pods: Sequence[Job]) -> list[Job]:
+def jobs_of_owners(index: Index, of_pods: Sequence[Job], asked: Sequence[str]) -> list[Job]:
     prebuilt = {job.group_workload.key for job in of_pods if job.group_workload}
-    workloads = [
-        workload
-        for workload in index.snapshot.workloads
-        if workload.of_another_kind and workload.key not in prebuilt
-    ]
+    knows_pods = cache(partial(index.snapshot.knows, "pods"))
+
+    def is_an_owners(workload: Workload) -> bool:
+        if knows_pods(workload.namespace):
+            return workload.of_another_kind and workload.key not in prebuilt
+        # Without its pods, a pod group too is judged by its Workload alone.
+        is_asked = not asked or workload.namespace in asked
+        return is_asked and workload.readable and not workload.variant
+
+    workloads = list(filter(is_an_owners, index.snapshot.workloads))
     workloads = _without_past_slices(sorted(workloads, key=lambda workload: workload.key))
     pods = _PodsByWorkload(index, workloads, {pod.uid for job in of_pods for pod in job.pods})
     queued = [index.completed(pods.job_of(workload)) for workload in workloads]

@@ -11,6 +11,7 @@ from podfinalizer.objects.workloads import Workload
 from podfinalizer.scheduling.backlog import MOST_HOLDERS, Backlog, Holder
 from podfinalizer.scheduling.fit import Shortfall
 from podfinalizer.scheduling.needs import Demand
+from podfinalizer.scheduling.victims import policy_allows
 
 _PREEMPTOR = re.compile(r"Preempted to accommodate a workload \(UID: (?P<uid>[-\w]+)")
 
@@ -73,13 +74,7 @@ def why_not(
 
 def _may_preempt(workload: Workload, holders: Sequence[Holder], policy: str) -> list[Holder]:
     """Return those of the holders that the policy lets the Workload preempt."""
-
-    def may_go(other: Workload) -> bool:
-        if policy == "LowerOrNewerEqualPriority" and other.priority == workload.priority:
-            return other.created_at > workload.created_at
-        return policy == "Any" or other.priority < workload.priority
-
-    return [] if policy == "Never" else [holder for holder in holders if may_go(holder.workload)]
+    return [holder for holder in holders if policy_allows(policy, workload, holder.workload)]
 
 
 def _not_enough(

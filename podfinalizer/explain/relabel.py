@@ -13,6 +13,8 @@ _RESOURCES = {
 
 def relabel(job: Job, label: str, value: str, commands: Commands) -> Advice | None:
     """Return None if the label cannot be changed, or something would change it back."""
+    if not job.is_submitted:
+        return Advice("", f"set its label {label} to {value}, which exists.")
     kind, _, name = job.owner.partition("/")
     if kind not in _RESOURCES:
         return None

@@ -1,10 +1,12 @@
 """One job's verdicts and diagnoses, and the quota that its trouble costs."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from podfinalizer.core.policy import Policy, abandoned_at
 from podfinalizer.core.verdicts import Verdict
@@ -91,7 +93,9 @@ class Report(Struct, frozen=True):
             )
         if finding.severity is Severity.YOUNG and (advice.cost or advice.otherwise):
             return Advice(advice.why, "none yet. This often passes; ask again if it lasts.")
-        return advice
+        if not advice.command:
+            advice = replace(advice, cure=re.sub(":$", ".", advice.cure))
+        return commands.permitted(advice)
 
     def lasted(self, name: str) -> float | None:
         since = self.diagnoses[name].since
@@ -145,6 +149,17 @@ class Report(Struct, frozen=True):
         if not self.workloads:
             return ""
         return self.status.backlog.queues.cluster_queue_name(self.workloads[0])
+
+    @property
+    def place(self) -> int | None:
+        """Its place in its queue, from 1. None if it is not in line, or the order is not known."""
+        backlog = self.status.backlog
+        workload = self.status.workload
+        queue = backlog.queues.cluster_queue_of(workload) if workload else None
+        if workload is None or queue is None or queue.by_usage or backlog.unseen(queue):
+            return None
+        ahead = backlog.place(workload)
+        return None if ahead is None else ahead + 1
 
     @property
     def asked_for(self) -> quota.Quota:

@@ -71,6 +71,7 @@ def advise(forecast: Forecast, status: JobStatus, commands: Commands) -> Advice:
         case Cause.NODES:
             why = "It has the quota, and waits for nodes: other Workloads use those of its flavor."
             why += describe_pinning(workload) + kueue_says(status.progress)
+            why += f" {_who_is_ahead(status, queue)}"
             return Advice(f"{waited} {why}", "wait for them to end. It may not fit even then.")
         case _:
             return Advice(f"{waited} It fits now, and is first.", "ask again in two minutes.")
@@ -112,6 +113,8 @@ def _how_long(status: JobStatus) -> str:
     name = status.backlog.queues.cluster_queue_name(workload)
     where = f"ClusterQueue {name}" if name else f"queue {workload.queue}"
     waits = f"has waited {age(max(0.0, status.now - since))}" if since else "waits"
+    if not status.job.is_submitted:
+        waits = "would wait"
     return f"{preemption.by_whom(workload, status.backlog)}It {waits} in the {where}."
 
 
@@ -248,13 +251,15 @@ def _marked(status: JobStatus, workload: Workload, *notes: str) -> str:
 
 
 def _who_is_ahead(status: JobStatus, queue: ClusterQueue) -> str:
-    """Say who is ahead in a StrictFIFO queue. In any other queue, whatever fits passes those."""
     place = status.backlog.place(status.workloads[0])
     unseen = status.backlog.unseen(queue)
-    if not queue.strict or not (place or unseen):
-        return ""
     if queue.by_usage:
-        return "The queue is StrictFIFO, in the order of what each LocalQueue has used."
+        return (
+            f"The queue is {queue.strategy}, in the order of what each LocalQueue has used."
+            " That cannot be seen from here, so its place is not known."
+        )
+    if not queue.strict or not (place or unseen):
+        return _place_in_line(place or 0, len(status.backlog.line(queue.name)), unseen)
     text = "The queue is StrictFIFO."
     if place:
         ahead = f"{counted(place, 'Workload')} {'is' if place == 1 else 'are'} ahead of it"
@@ -263,6 +268,16 @@ def _who_is_ahead(status: JobStatus, queue: ClusterQueue) -> str:
     if unseen:
         text += f" {counted(unseen, 'Workload')} in the queue could not be read."
     return text
+
+
+def _place_in_line(ahead: int, seen: int, unseen: int) -> str:
+    if unseen:
+        return f"Its place is not known: {counted(unseen, 'Workload')} could not be read."
+    if not ahead:
+        return "It is first in line."
+    return (
+        f"It is number {ahead + 1} of {seen} in line, and whatever fits passes those ahead of it."
+    )
 
 
 def _explain_one_in_trouble(

@@ -2,13 +2,17 @@
 
 import json
 import shlex
-from collections.abc import Collection, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping
+from decimal import Decimal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from podfinalizer.kueue.refusals import POD_SET
 from podfinalizer.objects.pods import Pod
+from podfinalizer.objects.queues import FlavorResource
+from podfinalizer.objects.quota import format_quota, total
 from podfinalizer.objects.versions import KUEUE_DEPLOYMENT
 from podfinalizer.objects.workloads import Progress, Workload
 from podfinalizer.scheduling.obstacles import LookAt
@@ -32,6 +36,7 @@ class Commands(Struct, frozen=True):
     from_files: bool = False
     namespace: str = ""
     kueue_deployment: tuple[str, str] = KUEUE_DEPLOYMENT
+    permitted: Callable[[Advice], Advice] = lambda advice: advice  # without what is forbidden
 
     def within(self, namespace: str) -> "Commands":
         return replace(self, namespace=namespace)
@@ -112,3 +117,17 @@ def quoted(who: str, *words: str) -> str:
 def kueue_says(progress: Progress, condition: str = "QuotaReserved") -> str:
     # A role's hash tells a reader nothing.
     return quoted("Kueue", POD_SET.sub("", progress.condition(condition).message))
+
+
+def quota_by_flavor(usages: Iterable[Mapping[FlavorResource, Decimal]]) -> str:
+    """Return text such as "8 nvidia.com/gpu, 4 cpu of the flavor a100"."""
+    by_flavor = defaultdict(list)
+    for usage in usages:
+        for key, amount in usage.items():
+            by_flavor[key.flavor].append((key.resource, amount))
+    parts = (
+        f"{format_quota(total(amounts))} of the flavor {flavor}"
+        for flavor, amounts in by_flavor.items()
+        if flavor and total(amounts)
+    )
+    return " and ".join(parts)

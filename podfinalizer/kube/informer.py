@@ -78,6 +78,12 @@ class Informer(Generic[T]):
         self._version = ""  # where to watch from; empty if a list must come first
         self._forbidden = False
 
+    def list_first(self, stop: threading.Event) -> None:
+        """Fill the store now, for a caller that wants the error. `run` then only watches."""
+        self._locate()
+        if self._path:
+            self._list(self._path, stop)
+
     def run(self, stop: threading.Event) -> None:
         def back_off(state: RetryCallState) -> float:
             error = state.outcome.exception() if state.outcome else None

@@ -37,6 +37,7 @@ SIZE_LIMIT = 4 << 30  # 28 KB for each of 150,000 pods
 
 _CHUNK = 1 << 24
 _HOW = "save it with `kubectl get pods,workloads.kueue.x-k8s.io -A -o json > dump.json`"
+_PREFLIGHT = "for a job that is not submitted yet, use `podfinalizer preflight -f`"
 # What people paste in place of a dump, or around one. These are tried once reading has failed.
 _MISTAKES = {
     r"^\s*(```|~~~)": "it is in a Markdown code fence: remove those lines, or",
@@ -48,7 +49,7 @@ _MISTAKES = {
     r"^\s*(NAMESPACE +)?NAME +[A-Z]": "this is kubectl's table output;",
 }
 _APIS = {  # of the kinds that are read
-    **dict.fromkeys(("Pod", "Namespace", "Node", "LimitRange"), ("core",)),
+    **dict.fromkeys(("Pod", "Namespace", "Node", "LimitRange", "ResourceQuota"), ("core",)),
     "Event": ("core", "events.k8s.io"),
     **dict.fromkeys(("Deployment", "ReplicaSet", "StatefulSet"), ("apps",)),
     **dict.fromkeys(("Workload", *queues.RESOURCES), (wire.KUEUE,)),
@@ -61,6 +62,7 @@ _DECODERS: dict[str, Callable[[Raw], tuple[parsing.Identity, AnyObject | None]]]
     "Namespace": decode.labelled_namespace,
     "Node": decode.node,
     "LimitRange": limits.limit_range,
+    "ResourceQuota": limits.resource_quota,
     "Event": decode.event,
     "Deployment": partial(decode.owner, "deployment"),
     "ReplicaSet": partial(decode.owner, "replicaset"),
@@ -120,7 +122,7 @@ class Dump:
         self._ended: set[tuple[str, str]] = set()
 
     def read(self, file: IO[bytes], limit: int = SIZE_LIMIT) -> None:
-        text = _text(file, limit)
+        text = text_of(file, limit)
         try:
             self._read(text)
         except DumpError:
@@ -132,14 +134,18 @@ class Dump:
                 raise DumpError(f"{cause}; {_HOW}") from None
             raise
 
-    def snapshot(self, namespaces: Collection[str], no_workloads: bool) -> ClusterSnapshot:
+    def snapshot(
+        self, namespaces: Collection[str], no_workloads: bool, needs_jobs: bool = True
+    ) -> ClusterSnapshot:
         """Return what was read. With `no_workloads`, a namespace that has none here has none."""
         if unfinished := self._paged - self._ended:
             kind, _ = min(unfinished)
             raise DumpError(f"it has only some pages of a {kind} (metadata.continue); {_HOW}")
-        if self._kinds and not any(map(_tells_of_pods, self.objects)):
+        if needs_jobs and self._kinds and not any(map(_tells_of_pods, self.objects)):
             kinds = ", ".join(sorted(self._kinds))
-            raise DumpError(f"it has no pod and no Workload, only {kinds}; {_HOW}")
+            has_a_job = not self._kinds.isdisjoint([*_JOB_KINDS, "Deployment", "StatefulSet"])
+            cure = f"{_PREFLIGHT}; else {_HOW}" if has_a_job else _HOW
+            raise DumpError(f"it has no pod and no Workload, only {kinds}; {cure}")
 
         pods = [found for found in self.objects if isinstance(found, Pod)]
         workloads = [found for found in self.objects if isinstance(found, Workload)]
@@ -209,7 +215,7 @@ class Dump:
             cause = "cut short" if "truncated" in str(error) else "not valid JSON"
             raise DumpError(f"it is {cause}: {error}") from None
         except yaml.YAMLError as error:
-            raise DumpError(_problem(error, text)) from None
+            raise DumpError(yaml_problem(error, text)) from None
         except RecursionError:
             raise DumpError("it is nested too deeply") from None
 
@@ -239,7 +245,7 @@ class Dump:
         found = _object(value, kind)
         if not found.name:
             cause = "it is a manifest, as with generateName, and not what the cluster holds"
-            raise DumpError(f"a {kind} has no name, so {cause}; {_HOW}")
+            raise DumpError(f"a {kind} has no name, so {cause}; {_PREFLIGHT}; else {_HOW}")
         self.objects.append(found)
         if isinstance(found, Owner) and (found.namespace, found.name) == self._kueue_deployment:
             self._kueue = deployment.decode(value).version
@@ -297,7 +303,7 @@ def _tells_of_pods(found: AnyObject) -> bool:
     return isinstance(found, Pod | Workload | JobObject)
 
 
-def _text(file: IO[bytes], limit: int) -> str:
+def text_of(file: IO[bytes], limit: int) -> str:
     data = bytearray()
     too_large = os.fstat(file.fileno()).st_size > limit  # a pipe has no size, and must be read
     while not too_large:
@@ -359,7 +365,7 @@ def _object(value: Raw, kind: str) -> AnyObject:
 
 def _insist_on_a_whole_pod(pod: Pod, value: Raw) -> None:
     # A pod with no spec would pass for a pod that has no node, and that would release it.
-    if not pod.name or not (pod.has_finalizer or pod.group or pod.complaint):
+    if not pod.name or not (pod.has_finalizer or pod.group or pod.traits.queue or pod.complaint):
         return
     whole = parsing.decode(value, _Whole)
     for part, needed in (("spec", "containers"), ("status", "phase")):
@@ -367,7 +373,8 @@ def _insist_on_a_whole_pod(pod: Pod, value: Raw) -> None:
         if not getattr(content, needed, None):
             lacks = f"{part}.{needed}" if isinstance(content, Struct) else part
             about = f"the pod {pod.namespace}/{pod.name} has no `{lacks}`"
-            raise DumpError(f"{about}, so it is a manifest, or was cut short; {_HOW}")
+            cause = f"{about}, so it is a manifest, or was cut short"
+            raise DumpError(f"{cause}; {_PREFLIGHT}; else {_HOW}")
 
 
 def _insist_on_a_whole_workload(workload: Workload, value: Raw) -> None:
@@ -376,7 +383,7 @@ def _insist_on_a_whole_workload(workload: Workload, value: Raw) -> None:
         raise DumpError(f"{about}, so it is cut short or has only its metadata; {_HOW}")
 
 
-def _problem(error: yaml.YAMLError, text: str) -> str:
+def yaml_problem(error: yaml.YAMLError, text: str) -> str:
     if not (isinstance(error, yaml.MarkedYAMLError) and error.problem_mark):
         return f"it is not valid YAML: {str(error).splitlines()[0]}"
     at_the_end = error.problem_mark.line >= text.count("\n")

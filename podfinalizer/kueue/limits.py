@@ -8,7 +8,7 @@ from podfinalizer.kube import parsing
 from podfinalizer.kube.parsing import Identity
 from podfinalizer.kueue.decode.fields import namespace_of
 from podfinalizer.kueue.templates import amounts_of
-from podfinalizer.objects.resources import Bounds, LimitRange
+from podfinalizer.objects.resources import Bounds, LimitRange, ResourceQuota
 
 _Quantities = dict[str, Any] | None
 
@@ -23,6 +23,9 @@ class _Bounds(Struct, rename="camel"):
 
 class _Spec(Struct, rename="camel"):
     limits: tuple[_Bounds, ...] | None = None
+    hard: _Quantities = None
+    scopes: Any = None
+    scope_selector: Any = None
 
 
 class _Object(Struct):
@@ -43,3 +46,9 @@ def limit_range(source: Raw | bytes) -> tuple[Identity, LimitRange]:
         for found in raw.spec.limits or ()
     )
     return raw.metadata, LimitRange(namespace_of(raw.metadata), raw.metadata.name, bounds)
+
+
+def resource_quota(source: Raw | bytes) -> tuple[Identity, ResourceQuota]:
+    raw = parsing.decode(source, _Object)
+    hard = () if raw.spec.scopes or raw.spec.scope_selector else amounts_of(raw.spec.hard)
+    return raw.metadata, ResourceQuota(namespace_of(raw.metadata), raw.metadata.name, hard)

@@ -61,8 +61,9 @@ class _Scope(Struct, rename="camel"):
     admission_mode: str = ""
 
 
-class _Policy(Struct):
+class _Policy(Struct, rename="camel"):
     policy: str = "Never"
+    max_priority_threshold: int | None = None
 
 
 class _Preemption(Struct, rename="camel"):
@@ -73,6 +74,8 @@ class _Preemption(Struct, rename="camel"):
 
 class _Fungibility(Struct, rename="camel"):
     when_can_borrow: str = ""
+    when_can_preempt: str = "TryNextFlavor"
+    preference: str = ""
 
 
 class _Spec(Struct, rename="camel"):
@@ -112,11 +115,13 @@ class _Metadata(Identity, rename="camel"):
     managed_fields: tuple[_Write, ...] | None = None
 
 
-class _Queue(Struct):
+class _Queue(Struct, rename="camel"):
     metadata: _Metadata
     spec: _Spec = field(default_factory=_Spec)
     status: _Status = field(default_factory=_Status)
-    value: int = 0  # of a priority class
+    # A priority class has these two in place of a spec.
+    value: int = 0
+    global_default: bool = False
 
 
 def decode(kind: str, source: Raw | bytes) -> tuple[Identity, QueueObject]:
@@ -141,7 +146,7 @@ def decode(kind: str, source: Raw | bytes) -> tuple[Identity, QueueObject]:
     if kind == "AdmissionCheck":
         return meta, AdmissionCheck(meta.name, spec.controller_name, _active(raw.status))
     if kind.endswith("PriorityClass"):
-        return meta, PriorityClass(kind, meta.name, raw.value)
+        return meta, PriorityClass(kind, meta.name, raw.value, raw.global_default)
     if kind == "Cohort":
         return meta, Cohort(
             meta.name, spec.parent_name, _quotas(spec), _unread(raw), _edited_at(meta)
@@ -152,6 +157,7 @@ def decode(kind: str, source: Raw | bytes) -> tuple[Identity, QueueObject]:
 def _cluster_queue(raw: _Queue) -> ClusterQueue:
     spec = raw.spec
     preemption = spec.preemption or _Preemption()
+    while_borrowing = preemption.borrow_within_cohort or _Policy()
     fungibility = spec.flavor_fungibility or _Fungibility()
     reserved = _by_flavor_and_resource(raw.status.flavors_reservation)
     return ClusterQueue(
@@ -162,11 +168,14 @@ def _cluster_queue(raw: _Queue) -> ClusterQueue:
         strict=spec.queueing_strategy == "StrictFIFO",
         by_usage=(spec.admission_scope or _Scope()).admission_mode.startswith("UsageBased"),
         avoids_borrowing=fungibility.when_can_borrow == "TryNextFlavor",
+        avoids_preemption=fungibility.when_can_preempt == "TryNextFlavor",
+        prefers_preemption=fungibility.preference == "PreemptionOverBorrowing",
         namespaces=spec.namespace_selector.requirements() if spec.namespace_selector else None,
         preemption=Preemption(
             preemption.within_cluster_queue,
             preemption.reclaim_within_cohort,
-            (preemption.borrow_within_cohort or _Policy()).policy,
+            while_borrowing.policy,
+            while_borrowing.max_priority_threshold,
         ),
         groups=tuple(map(_resource_group, spec.resource_groups or ())),
         quotas=_quotas(spec),

@@ -14,7 +14,7 @@ from podfinalizer.core.verdicts import decide
 from podfinalizer.kube.api import path
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.kube.informer import Resource
-from podfinalizer.kueue import decode, job_objects, limits, queues
+from podfinalizer.kueue import decode, queues
 from podfinalizer.kueue.cluster import APPS, CORE, Cluster
 from podfinalizer.kueue.release import RELEASED
 from podfinalizer.kueue.wire import KUEUE
@@ -29,7 +29,7 @@ from podfinalizer.objects.workloads import Workload
 MOST_READS = 5  # beyond so many namespaces or Nodes, one list of all is quicker
 _OF_GROUPS = f"{KUEUE}/pod-group-name"
 _OF_SINGLE_PODS = f"{KUEUE}/queue-name,!{_OF_GROUPS}"
-_OWNER_KINDS = ("deployment", "replicaset", "statefulset")
+OWNER_KINDS = ("deployment", "replicaset", "statefulset")
 
 _whole_pod = partial(decode.pod, keep_all=True)
 _whole_workload = partial(decode.workload, whole=True)
@@ -47,10 +47,12 @@ def noting(
             warnings.append(ReadWarning(f"cannot read {what}: {error}; {error.cure}", failed=True))
         elif not unless_forbidden:
             text = f"cannot read {what}, so some causes cannot be told: {error}"
-            warnings.append(ReadWarning(text))
+            warnings.append(ReadWarning(text, forbidden=what))
 
 
-def from_cluster(cluster: Cluster, namespaces: Sequence[str]) -> ClusterSnapshot:
+def from_cluster(
+    cluster: Cluster, namespaces: Sequence[str], with_pods: bool = True
+) -> ClusterSnapshot:
     """Read the pods, Workloads and Namespaces. Raise ApiError if the pods cannot be read."""
     objects: list[AnyObject] = []
     warnings: list[ReadWarning] = []
@@ -59,14 +61,14 @@ def from_cluster(cluster: Cluster, namespaces: Sequence[str]) -> ClusterSnapshot
     for namespace in namespaces or [ALL_NAMESPACES]:
         # Every pod is kept, Kueue's or not, since that shows which pods have vanished.
         pods = replace(cluster.pods(namespace), decoder=_whole_pod)
-        objects += cluster.read_all(pods)
-        complete.add(("pods", namespace))
+        objects += cluster.read_all(pods) if with_pods else ()
+        (complete if with_pods else unknown).add(("pods", namespace))
         resources: list[Resource[Any]] = [
             replace(cluster.workloads(namespace), decoder=_whole_workload),
             replace(cluster.namespaces(namespace), decoder=decode.labelled_namespace),
         ]
         # ReplicaSets carry their pods' labels, and tell of pods that never last or never come.
-        for selector in (_OF_GROUPS, _OF_SINGLE_PODS):
+        for selector in (_OF_GROUPS, _OF_SINGLE_PODS) if with_pods else ():
             replica_sets = _owners("replicaset", namespace, {"labelSelector": selector})
             resources.append(replace(replica_sets, optional=True))
         for resource in resources:
@@ -89,98 +91,20 @@ def read_kueue_version(cluster: Cluster) -> ClusterSnapshot:
 
 def read_queues(cluster: Cluster, namespaces: Collection[str]) -> ClusterSnapshot:
     """Read all the queues if that is allowed, and otherwise the LocalQueues of these namespaces."""
-    snapshot = _read_kind(cluster, "LocalQueue", unless_forbidden=bool(namespaces))
+    snapshot = read_kind(cluster, "LocalQueue", unless_forbidden=bool(namespaces))
     if not snapshot.complete and not snapshot.warnings:
         for namespace in sorted(namespaces):
-            snapshot += _read_kind(cluster, "LocalQueue", namespace)
-    snapshot += _read_kind(cluster, "ClusterQueue")
+            snapshot += read_kind(cluster, "LocalQueue", namespace)
+    snapshot += read_kind(cluster, "ClusterQueue")
     if any(queue.cohort for queue in snapshot.queues.cluster.values()):
-        snapshot += _read_kind(cluster, "Cohort")
+        snapshot += read_kind(cluster, "Cohort")
     return snapshot
-
-
-def read_optional(cluster: Cluster, kind: str) -> ClusterSnapshot:
-    """Read flavors, checks or priority classes. Few users may, and the advice allows for that."""
-    if kind != "PriorityClass":
-        return _read_kind(cluster, kind, unless_forbidden=True)
-    locate = partial(path, "/apis/scheduling.k8s.io/v1", "", "priorityclasses")
-    return _read_whole(cluster, Resource("priorityclasses", locate, partial(queues.decode, kind)))
-
-
-def read_all_nodes(cluster: Cluster) -> ClusterSnapshot:
-    return _read_whole(cluster, Resource("nodes", partial(path, CORE, "", "nodes"), decode.node))
-
-
-def read_limit_ranges(cluster: Cluster, namespaces: Collection[str]) -> ClusterSnapshot:
-    """Read them in one list if that is allowed, since other teams' Workloads wait in line too."""
-
-    def read(namespace: str) -> ClusterSnapshot:
-        locate = partial(path, CORE, namespace, "limitranges")
-        return _read_whole(cluster, Resource("limitranges", locate, limits.limit_range), namespace)
-
-    snapshot = read(ALL_NAMESPACES)
-    if not snapshot.complete and not snapshot.warnings:
-        for namespace in sorted(namespaces):
-            snapshot += read(namespace)
-    return snapshot
-
-
-def read_configuration(cluster: Cluster) -> ClusterSnapshot:
-    warnings: list[ReadWarning] = []
-    try:
-        with noting(warnings, "Kueue's configuration", unless_forbidden=True):
-            return ClusterSnapshot([], configuration=cluster.read_configuration())
-    except ValueError as error:
-        warnings.append(ReadWarning(f"Kueue's configuration is not used: {error}"))
-    return ClusterSnapshot([], warnings=warnings)
-
-
-def read_submitted(cluster: Cluster, namespaces: Sequence[str]) -> ClusterSnapshot:
-    """Read the Jobs and their like, and the Events of failures to create pods.
-
-    Only these tell of a job that has neither a pod nor a Workload.
-    """
-    snapshot = ClusterSnapshot([])
-    for namespace in namespaces or [ALL_NAMESPACES]:
-        for kind in job_objects.KINDS:
-            snapshot += _read_job_objects(cluster, kind, namespace)
-        snapshot += _read_whole(cluster, _events(namespace, "reason=FailedCreate"), namespace)
-    return snapshot
-
-
-def _read_job_objects(cluster: Cluster, kind: job_objects.Kind, namespace: str) -> ClusterSnapshot:
-    """Read them in the first version that serves them, if any does."""
-    warnings: list[ReadWarning] = []
-    with noting(warnings, f"{kind.name}s", unless_forbidden=True):
-        for version in cluster.api_versions.get(kind.api_group, ()):
-            locate = partial(path, f"/apis/{kind.api_group}/{version}", namespace, kind.resource)
-            try:
-                objects = cluster.read_all(
-                    Resource(kind.resource, locate, partial(job_objects.decode, kind))
-                )
-            except ApiError as error:
-                if error.code == 404:
-                    continue
-                raise
-            return ClusterSnapshot(objects, complete=frozenset({(kind.resource, namespace)}))
-    return ClusterSnapshot([], warnings=warnings)
-
-
-def _read_whole(
-    cluster: Cluster, resource: Resource[Any], namespace: str = ALL_NAMESPACES
-) -> ClusterSnapshot:
-    """Read a list that adds to an answer, and that many users may not read."""
-    warnings: list[ReadWarning] = []
-    with noting(warnings, resource.name, unless_forbidden=True):
-        complete = frozenset({(resource.name, namespace)})
-        return ClusterSnapshot(cluster.read_all(resource), complete=complete)
-    return ClusterSnapshot([], warnings=warnings)
 
 
 def read_neighbours(
-    cluster: Cluster, snapshot: ClusterSnapshot, waiting: Iterable[Workload]
+    cluster: Cluster, snapshot: ClusterSnapshot, waiting: Iterable[Workload] = ()
 ) -> ClusterSnapshot:
-    """Read what waits in these Workloads' queues, or reserves their quota, in other namespaces."""
+    """Read the Workloads of other namespaces, and the pods of those that `waiting` wait for."""
     what = "the Workloads of other namespaces"
     everywhere = _read_list(cluster, what, "workloads", _whole_workload, ALL_NAMESPACES)
     seen = {namespace for resource, namespace in snapshot.complete if resource == "workloads"}
@@ -223,7 +147,7 @@ def read_details(cluster: Cluster, wanted: Details, everywhere: bool) -> Cluster
     objects: list[AnyObject] = []
     warnings: list[ReadWarning] = []
     complete = set[tuple[str, str]]()
-    for kind in _OWNER_KINDS:
+    for kind in OWNER_KINDS:
         with noting(warnings, f"the owners of pods ({kind}s)"):
             objects += _read_owners(cluster, kind, wanted.owners, everywhere)
             # An owner that these lists lack is missing, and needs no read of its own.
@@ -231,7 +155,7 @@ def read_details(cluster: Cluster, wanted: Details, everywhere: bool) -> Cluster
     with noting(warnings, "Nodes"):
         objects += _read_nodes(cluster, wanted.nodes)
     with noting(warnings, "Events"):
-        for kind in sorted({kind for _, kind in wanted.events if _is_a_name(kind)}):
+        for kind in sorted({kind for _, kind in wanted.events if is_a_name(kind)}):
             scopes = _scopes([name for name, of in wanted.events if of == kind], everywhere)
             objects += _read_events(cluster, scopes, f"involvedObject.kind={kind},type=Warning")
     return ClusterSnapshot(objects, warnings=warnings, complete=frozenset(complete))
@@ -252,13 +176,13 @@ def with_controllers(cluster: Cluster, group: Group, policy: Policy, now: float)
 
 def past_releases(cluster: Cluster, namespaces: Sequence[str], pod: str) -> list[ClusterEvent]:
     """Read the Events of the releases of pods of this name. Raises ApiError."""
-    if not _is_a_name(pod):
+    if not is_a_name(pod):
         return []
     selector = f"involvedObject.name={pod},reason={RELEASED}"
     return _read_events(cluster, namespaces or [ALL_NAMESPACES], selector)
 
 
-def _read_kind(
+def read_kind(
     cluster: Cluster, kind: str, namespace: str = ALL_NAMESPACES, unless_forbidden: bool = False
 ) -> ClusterSnapshot:
     decoder = partial(queues.decode, kind)
@@ -291,7 +215,7 @@ def _read_list(
     return ClusterSnapshot([], warnings=warnings)
 
 
-def _is_a_name(text: str) -> bool:
+def is_a_name(text: str) -> bool:
     """Return False if the text has a character that no name has, and a selector would act on."""
     return set(text).isdisjoint(",=!\\")
 
@@ -301,10 +225,10 @@ def _scopes(namespaces: Collection[str], everywhere: bool) -> list[str]:
 
 
 def _read_events(cluster: Cluster, scopes: Sequence[str], selector: str) -> list[ClusterEvent]:
-    return [event for scope in scopes for event in cluster.read_all(_events(scope, selector))]
+    return [event for scope in scopes for event in cluster.read_all(events_in(scope, selector))]
 
 
-def _events(namespace: str, selector: str) -> Resource[ClusterEvent]:
+def events_in(namespace: str, selector: str) -> Resource[ClusterEvent]:
     locate = partial(path, CORE, namespace, "events")
     return Resource("events", locate, decode.event, {"fieldSelector": selector})
 
@@ -329,7 +253,7 @@ def _read_owners(
 
 def _read_nodes(cluster: Cluster, names: Collection[str]) -> list[Node]:
     nodes = [Node(name) for name in names]  # each counts as missing, unless a list has it
-    queries = [{"fieldSelector": f"metadata.name={name}"} for name in filter(_is_a_name, names)]
+    queries = [{"fieldSelector": f"metadata.name={name}"} for name in filter(is_a_name, names)]
     if len(queries) > MOST_READS:
         queries = [{}]
     locate = partial(path, CORE, "", "nodes")

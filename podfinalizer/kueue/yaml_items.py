@@ -4,6 +4,7 @@ PyYAML's loader builds a tree some thirty times the size of its file, and takes 
 as `=` for YAML 1.1 types. This builds from the parser's events instead, with JSON's types.
 """
 
+import contextlib
 import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -14,14 +15,24 @@ _CONSTANTS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _LEAST_EXPANSION = 1 << 20  # aliases may add this much, or as much as the file has
 _DEEPEST = 100
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+_NUMBER_OR_SWITCH = re.compile(r"[-+]?[.0-9][.0-9a-fx]{0,17}|yes|no|on|off", re.IGNORECASE)
 
 
 def documents(text: str, shrink_item: Callable[[Any], Any]) -> Iterator[Any]:
     """Yield each document. Each entry of its `items` goes through `shrink_item` as it is read."""
-    builder = _Builder(text, shrink_item)
+    builder = _Builder(text, shrink_item, _plain)
     while event := builder.next_event():
         if isinstance(event, yaml.DocumentStartEvent):
             yield builder.build(builder.next_event(), depth=0)
+
+
+def manifests(text: str) -> Iterator[tuple[int, Any]]:
+    """Yield each document with its first line. People write these, so they have YAML's types."""
+    builder = _Builder(text, lambda item: item, _as_kubectl_reads)
+    while event := builder.next_event():
+        if isinstance(event, yaml.DocumentStartEvent):
+            first = builder.next_event()
+            yield first.start_mark.line + 1, builder.build(first, depth=0)
 
 
 class _Anchored(NamedTuple):
@@ -30,7 +41,10 @@ class _Anchored(NamedTuple):
 
 
 class _Builder:
-    def __init__(self, text: str, shrink_item: Callable[[Any], Any]) -> None:
+    def __init__(
+        self, text: str, shrink_item: Callable[[Any], Any], plain: Callable[[str], object]
+    ) -> None:
+        self._plain = plain
         self.next_event: Callable[[], Any] = yaml.CBaseLoader(text).get_event
         self._shrink_item = shrink_item
         self._anchors: dict[str, _Anchored] = {}
@@ -45,7 +59,7 @@ class _Builder:
         value: Any
         last_event: Any
         if isinstance(event, yaml.ScalarEvent):
-            value = event.value if event.style else _plain(event.value)
+            value = event.value if event.style else self._plain(event.value)
             last_event = event
         elif depth > _DEEPEST:  # no field that is read lies this deep
             value = None
@@ -69,7 +83,7 @@ class _Builder:
                 raise _error("a key is not text", event)
             key = event.value
             if depth == 0 and key in mapping:
-                raise _error(f"{key} comes twice: put a line `---` between dumps", event)
+                raise _error(f"{key} comes twice: put a line `---` between objects", event)
             mapping[key] = self.build(self.next_event(), depth + 1, depth == 0 and key == "items")
         if isinstance(mapping.get("<<"), dict):
             mapping = mapping.pop("<<") | mapping
@@ -108,6 +122,15 @@ def _plain(text: str) -> object:
     if text.lower() in _CONSTANTS:
         return _CONSTANTS[text.lower()]
     return int(text) if _INTEGER.fullmatch(text) else text
+
+
+def _as_kubectl_reads(text: str) -> object:
+    if _NUMBER_OR_SWITCH.fullmatch(text):
+        with contextlib.suppress(yaml.YAMLError, ValueError):
+            value = yaml.safe_load(text)
+            if isinstance(value, bool | int | float):
+                return value
+    return _plain(text)
 
 
 def _error(problem: str, event: Any) -> yaml.MarkedYAMLError:

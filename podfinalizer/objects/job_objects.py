@@ -41,4 +41,6 @@ class JobObject(Struct, frozen=True):
     @property
     def integration(self) -> str:
         """Its kind's name in Kueue's configuration."""
+        if self.api_group in ("", "apps"):
+            return self.kind.lower()
         return f"{self.api_group}/{self.kind.lower()}"

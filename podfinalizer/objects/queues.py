@@ -40,6 +40,7 @@ class Preemption(Struct, frozen=True):
     within_cluster_queue: str = "Never"
     reclaim_within_cohort: str = "Never"
     borrow_within_cohort: str = "Never"
+    max_priority_threshold: int | None = None  # of what it may preempt while it borrows
 
 
 class LocalQueue(Struct, frozen=True):
@@ -58,6 +59,8 @@ class ClusterQueue(Struct, frozen=True):
     strict: bool = False  # StrictFIFO: no Workload passes a Workload that does not fit
     by_usage: bool = False  # it orders Workloads by what their LocalQueues have used
     avoids_borrowing: bool = False  # it tries the next flavor before it borrows
+    avoids_preemption: bool = True  # it tries the next flavor before it preempts
+    prefers_preemption: bool = False  # to borrowing, once it has tried every flavor
     namespaces: tuple[Requirement, ...] | None = ()  # its selector; None selects no namespace
     preemption: Preemption = Preemption()
     groups: tuple[ResourceGroup, ...] = ()
@@ -72,6 +75,10 @@ class ClusterQueue(Struct, frozen=True):
 
     def covers(self, resource: str) -> bool:
         return any(resource in group.resources for group in self.groups)
+
+    @property
+    def strategy(self) -> str:
+        return "StrictFIFO" if self.strict else "BestEffortFIFO"
 
     @property
     def flavors(self) -> list[str]:
@@ -105,6 +112,7 @@ class PriorityClass(Struct, frozen=True):
     kind: str  # "WorkloadPriorityClass", or Kubernetes' own "PriorityClass"
     name: str
     value: int = 0
+    is_default: bool = False
 
 
 QueueObject = LocalQueue | ClusterQueue | Cohort | Flavor | AdmissionCheck | PriorityClass

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 Amounts = tuple[tuple[str, Decimal], ...]  # by resource, in a form that can be hashed
+_ABOVE_A_LIMIT = "defaultRequest, which Kueue applies to a container that has a lower limit,"
 
 
 class Runs(Enum):
@@ -38,6 +39,12 @@ class LimitRange(Struct, frozen=True):
     bounds: tuple[Bounds, ...] = ()
 
 
+class ResourceQuota(Struct, frozen=True):
+    namespace: str
+    name: str
+    hard: Amounts = ()  # empty if it has scopes, and so counts only some pods
+
+
 class Violation(NamedTuple):
     limit_range: str
     bound: str  # such as "max for a Container"
@@ -58,7 +65,16 @@ class PodResources(NamedTuple):
     def limits(self) -> dict[str, Decimal]:
         return self._peak(dict(container.limits) for container in self.containers)
 
+    def as_stored(self) -> "PodResources":
+        """Return them as the API server stores a pod, with a request for each limit."""
+        containers = (
+            found._replace(requests=tuple((dict(found.limits) | dict(found.requests)).items()))
+            for found in self.containers
+        )
+        return self._replace(containers=tuple(containers))
+
     def with_defaults(self, ranges: Sequence[LimitRange]) -> "PodResources":
+        """Kueue applies these to a template as it is, so a default request overrides a limit."""
         containers = self.containers
         for bounds in (bounds for found in ranges for bounds in found.bounds):
             if bounds.type == "Container":
@@ -68,6 +84,11 @@ class PodResources(NamedTuple):
     def violations(self, ranges: Sequence[LimitRange]) -> Iterator[Violation]:
         for found in ranges:
             for bounds in found.bounds:
+                for resource, amount in bounds.default_requests:
+                    if any(
+                        _is_above_its_limit(container, resource) for container in self.containers
+                    ):
+                        yield Violation(found.name, _ABOVE_A_LIMIT, resource, amount)
                 for amounts in self._bounded_by(bounds):
                     for resource, most in bounds.most:
                         if amounts.get(resource, most) > most:
@@ -103,9 +124,14 @@ class PodResources(NamedTuple):
         return most
 
 
+def _is_above_its_limit(container: Container, resource: str) -> bool:
+    request = dict(container.requests).get(resource, Decimal())
+    return request > dict(container.limits).get(resource, request)
+
+
 def _defaulted(container: Container, bounds: Bounds) -> Container:
     limits = dict(bounds.default_limits) | dict(container.limits)
-    requests = dict(bounds.default_requests) | dict(container.limits) | dict(container.requests)
+    requests = dict(bounds.default_requests) | dict(container.requests)
     return Container(container.runs, tuple(requests.items()), tuple(limits.items()))
 
 

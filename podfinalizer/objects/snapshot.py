@@ -18,15 +18,24 @@ from podfinalizer.objects.nodes import Node
 from podfinalizer.objects.owners import Owner
 from podfinalizer.objects.pods import GroupKey, Pod
 from podfinalizer.objects.queues import QueueObject, Queues
-from podfinalizer.objects.resources import LimitRange
+from podfinalizer.objects.resources import LimitRange, ResourceQuota
 from podfinalizer.objects.scopes import ALL_NAMESPACES, Scopes, includes
 from podfinalizer.objects.versions import UNKNOWN_KUEUE, KueueVersion
 from podfinalizer.objects.workloads import Workload
 
 AnyObject = (
-    Pod | Workload | Namespace | Owner | JobObject | Node | ClusterEvent | LimitRange | QueueObject
+    Pod
+    | Workload
+    | Namespace
+    | Owner
+    | JobObject
+    | Node
+    | ClusterEvent
+    | LimitRange
+    | ResourceQuota
+    | QueueObject
 )
-T = TypeVar("T", Pod, Workload, Owner, JobObject, LimitRange)
+T = TypeVar("T", Pod, Workload, Owner, JobObject, LimitRange, ResourceQuota)
 
 
 class ReadWarning(Struct, frozen=True):
@@ -34,6 +43,7 @@ class ReadWarning(Struct, frozen=True):
 
     text: str
     failed: bool = False  # a read has failed, and not because it is forbidden
+    forbidden: str = ""  # what may not be read, such as "ClusterQueues"
 
 
 class ClusterSnapshot(Struct, frozen=True, dict=True):
@@ -106,6 +116,10 @@ class ClusterSnapshot(Struct, frozen=True, dict=True):
 
     def limit_ranges(self, namespace: str) -> tuple[LimitRange, ...]:
         return tuple(self._limit_ranges.get(namespace, ()))
+
+    @cached_property
+    def resource_quotas(self) -> list[ResourceQuota]:
+        return list(self._by_name(ResourceQuota).values())
 
     def members(self, key: GroupKey) -> tuple[Pod, ...]:
         return tuple(self.kueues_pods.get(key, ()))

@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 from podfinalizer.objects.pods import GroupKey
 from podfinalizer.objects.queues import UNLIMITED, ClusterQueue, Cohort, FlavorResource, Queues
-from podfinalizer.objects.quota import bounded, parse, still_reserved
+from podfinalizer.objects.quota import parse
 from podfinalizer.objects.snapshot import ClusterSnapshot
 from podfinalizer.objects.templates import Template
 from podfinalizer.objects.workloads import Word, Workload
 from podfinalizer.scheduling.fit import Fit, NoFit, search
 from podfinalizer.scheduling.line import is_in_line, kueues_order
-from podfinalizer.scheduling.needs import Counting, Demand, Shape, demand_of
+from podfinalizer.scheduling.needs import Counting, Demand, Shape, demand_of, reserved_by_flavor
 from podfinalizer.scheduling.tree import Tree, TreeNode
 
 MOST_HOLDERS = 50  # of one quota; only the largest holders are looked at
@@ -79,6 +79,9 @@ class Backlog:
     @cached_property
     def today(self) -> Tree:
         """The quota as it is now."""
+        return self.copy_of_today()
+
+    def copy_of_today(self) -> Tree:
         reservations = {name: dict(queue.reserved) for name, queue in self.queues.cluster.items()}
         # A queue's status counts Workloads that were not read, and can lag behind those that were.
         for (name, quota), holders in self._holders.items():
@@ -160,11 +163,7 @@ class Backlog:
     def _holders(self) -> dict[tuple[str, FlavorResource], list[Holder]]:
         holders = defaultdict(list)
         for workload in self.workloads:
-            amounts = defaultdict[FlavorResource, Decimal](Decimal)
-            for usage in workload.usage:
-                quota = FlavorResource(usage.flavor, usage.resource)
-                amounts[quota] += bounded(still_reserved(usage))
-            for quota, amount in amounts.items():
+            for quota, amount in reserved_by_flavor(workload).items():
                 if amount:
                     holders[workload.cluster_queue, quota].append(Holder(workload, amount))
         return holders
@@ -211,11 +210,14 @@ class Backlog:
         running = self.snapshot.workload_by_name(GroupKey(workload.namespace, workload.replaces))
         return running if running and running.holds_quota and not running.finished else None
 
+    def sees_all_lenders(self, queue: ClusterQueue) -> bool:
+        has_every = self.queues.has_every
+        return not queue.cohort or (has_every("clusterqueues") and has_every("cohorts"))
+
     def most_when_idle(self, demand: Demand, queue: ClusterQueue, quota: FlavorResource) -> Decimal:
         """Return how much of a quota the Workload could get if nothing else ran."""
         most = self.idle.available(queue.name, quota)
-        sees_lenders = self.queues.has_every("clusterqueues") and self.queues.has_every("cohorts")
-        if queue.cohort and not sees_lenders:
+        if not self.sees_all_lenders(queue):
             # Kueue's message has counted the lenders that were not read, but it can be old.
             about_it = (
                 found for found in demand.refusals if (found.flavor, found.resource) == quota

@@ -40,7 +40,9 @@ def topology_flavors_in_use(demand: Demand, backlog: Backlog, queue: ClusterQueu
     def is_in_use(name: str) -> bool:
         if name in backlog.flavors_in_use:
             return True
-        return name in flavors and any(_may_share_nodes(flavors[name], other) for other in in_use)
+        return name in flavors and any(
+            _may_share_nodes(flavors[name], other, backlog) for other in in_use
+        )
 
     return set(filter(is_in_use, _usable_flavors(demand, queue) & _with_topology(backlog, queue)))
 
@@ -63,14 +65,26 @@ def _with_topology(backlog: Backlog, queue: ClusterQueue) -> set[str]:
     return {name for name in queue.flavors if name not in flavors or flavors[name].has_topology}
 
 
-def _may_share_nodes(one: Flavor, other: Flavor) -> bool:
+def _knows_the_nodes(backlog: Backlog) -> bool:
+    # A dump that was trimmed by hand can have Nodes without their details.
+    snapshot = backlog.snapshot
+    return snapshot.has_every("nodes") and any(node.allocatable for node in snapshot.nodes)
+
+
+def _has(node: Node, flavor: Flavor) -> bool:
+    return flavor.labels.items() <= node.labels.items()
+
+
+def _may_share_nodes(one: Flavor, other: Flavor, backlog: Backlog) -> bool:
+    if _knows_the_nodes(backlog):
+        return any(_has(node, one) and _has(node, other) for node in backlog.snapshot.nodes)
     return all(other.labels.get(key, value) == value for key, value in one.labels.items())
 
 
 def _domains_too_small(demand: Demand, backlog: Backlog, queue: ClusterQueue) -> Iterator[str]:
     """Yield a sentence for each role that would not fit in any domain if the nodes were empty."""
     flavors = backlog.queues.flavors
-    if queue.has_checks or not backlog.snapshot.has_every("nodes"):
+    if queue.has_checks or not _knows_the_nodes(backlog):
         return
     needs = {need.role: need for need in demand.needs}
     for template in demand.shape.templates:
@@ -94,14 +108,15 @@ def _largest_domain(template: Template, flavor: Flavor, backlog: Backlog) -> int
     """Return at least as many pods of the role as one domain could hold."""
     room = Counter[str]()
     for node in backlog.snapshot.nodes:
-        if not node.allocatable:  # a dump has left the node's details out
+        if not _has(node, flavor):
+            continue
+        if not node.allocatable:  # it has only just joined
             return template.least
-        is_of_the_flavor = flavor.labels.items() <= node.labels.items()
         keys = {requirement.key for requirement in template.requirements}
         is_ruled_out = template.unselected(node.labels, keys) or template.untolerated(
             node.taints, flavor.tolerations
         )
-        if is_of_the_flavor and not is_ruled_out:
+        if not is_ruled_out:
             room[node.labels.get(template.required_level, "")] += _pods_that_fit(template, node)
     return max(room.values(), default=0)
 

@@ -169,7 +169,7 @@ class Simulation:
             can_reclaim = queue.preemption.reclaim_within_cohort == "Any"
             if not queue.strict or can_reclaim or queue.stop_policy:
                 continue
-            head = self._admissible_head(queue)
+            head = self.admissible_head(queue)
             if head is None:
                 continue
             demand = self.backlog.demand(head)
@@ -178,7 +178,7 @@ class Simulation:
                     kept[quota].append(Holder(head, amount))
         return kept
 
-    def _admissible_head(self, queue: ClusterQueue) -> Workload | None:
+    def admissible_head(self, queue: ClusterQueue) -> Workload | None:
         for workload in self.backlog.line(queue.name):
             obstacle = find_obstacle(workload, self.backlog.demand(workload), self.backlog)
             if obstacle is None:

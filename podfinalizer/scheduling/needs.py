@@ -72,7 +72,7 @@ def demand_of(
         counted[role][resource] = amount or Decimal()
         if amount is None:
             doubts.append(f"its request for {resource}, {quantity!r}, is no quantity")
-    kept = _kept_by(shape.replaces)
+    kept = reserved_by_flavor(shape.replaces) if shape.replaces else {}
 
     needs: dict[str, Need] = {}
     violations: list[Violation] = []
@@ -169,13 +169,12 @@ def _with_the_messages_amounts(
     return named | dict(amounts)
 
 
-def _kept_by(running: Workload | None) -> dict[FlavorResource, Decimal]:
-    kept = defaultdict[FlavorResource, Decimal](Decimal)
-    for usage in running.usage if running else ():
-        kept[FlavorResource(usage.flavor, usage.resource)] += quota.bounded(
-            quota.still_reserved(usage)
-        )
-    return dict(kept)
+def reserved_by_flavor(workload: Workload) -> dict[FlavorResource, Decimal]:
+    reserved = defaultdict[FlavorResource, Decimal](Decimal)
+    for usage in workload.usage:
+        amount = quota.bounded(quota.still_reserved(usage))
+        reserved[FlavorResource(usage.flavor, usage.resource)] += amount
+    return dict(reserved)
 
 
 def _added_by_the_slice(

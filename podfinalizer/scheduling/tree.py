@@ -47,6 +47,7 @@ class Tree:
         self._used = defaultdict[TreeNode, _Amounts](dict)
         # By root and quota: the nodes that keep some of that quota unused.
         self._keeping_idle = defaultdict[tuple[TreeNode, FlavorResource], list[TreeNode]](list)
+        self._heights = defaultdict[TreeNode, int](int)
         self._available: dict[tuple[TreeNode, FlavorResource], Decimal] = {}
 
         for cohort in queues.cohorts.values():
@@ -70,9 +71,9 @@ class Tree:
         for node in reversed(list(missing)):
             if parent := self._parent.get(node):
                 from_above = min(self._available[parent, quota], self._may_take(node, quota))
-                self._available[node, quota] = self._unused_of_kept(node, quota) + from_above
+                self._available[node, quota] = self.unused_of_kept(node, quota) + from_above
             else:
-                self._available[node, quota] = self._room(node, quota)
+                self._available[node, quota] = self.room(node, quota)
         return max(_ZERO, self._available.get((queue_node(queue), quota), _ZERO))
 
     def limits(self, queue: str, quota: FlavorResource) -> Iterator[Limit]:
@@ -88,6 +89,21 @@ class Tree:
         for node in self._keeping_idle[path[-1], quota]:
             if node not in path:
                 yield Limit(node, "lendingLimit", self._quota(node, quota).lending_limit)
+
+    def height(self, node: TreeNode) -> int:
+        """Return the number of levels below a node. A ClusterQueue has none."""
+        return self._heights[node]
+
+    def reserve(self, queue: str, amounts: Mapping[FlavorResource, Decimal], sign: int = 1) -> None:
+        """Add to the queue's usage, or with a sign of -1 take from it. `limits` does not follow."""
+        self._available.clear()
+        for quota, amount in amounts.items():
+            change = sign * amount
+            for node in self.upwards(queue):
+                kept = self._kept(node, quota)
+                before = self._used[node].get(quota, _ZERO)
+                self._used[node][quota] = before + change
+                change = max(_ZERO, before + change - kept) - max(_ZERO, before - kept)
 
     def _add_node(
         self, node: TreeNode, parent: str, quotas: Mapping[FlavorResource, FlavorQuota]
@@ -120,9 +136,10 @@ class Tree:
         parent = self._parent.get(node)
         if parent is None:
             return
+        self._heights[parent] = max(self._heights[parent], self._heights[node] + 1)
         for quota, amount in self._subtree[node].items():
             _add(self._subtree[parent], quota, amount - self._kept(node, quota))
-            if self._unused_of_kept(node, quota):
+            if self.unused_of_kept(node, quota):
                 self._keeping_idle[self._root[node], quota].append(node)
         for quota, amount in self._used[node].items():
             _add(self._used[parent], quota, max(_ZERO, amount - self._kept(node, quota)))
@@ -136,19 +153,20 @@ class Tree:
     def _quota(self, node: TreeNode, quota: FlavorResource) -> FlavorQuota:
         return self._quotas.get(node, {}).get(quota, _NO_QUOTA)
 
-    def _room(self, node: TreeNode, quota: FlavorResource) -> Decimal:
+    def room(self, node: TreeNode, quota: FlavorResource) -> Decimal:
+        """Return what is unused of the node's subtree. It is negative if the node borrows."""
         return self._subtree[node].get(quota, _ZERO) - self._used[node].get(quota, _ZERO)
 
     def _kept(self, node: TreeNode, quota: FlavorResource) -> Decimal:
         subtree = self._subtree[node].get(quota, _ZERO)
         return max(_ZERO, subtree - self._quota(node, quota).lending_limit)
 
-    def _unused_of_kept(self, node: TreeNode, quota: FlavorResource) -> Decimal:
+    def unused_of_kept(self, node: TreeNode, quota: FlavorResource) -> Decimal:
         return max(_ZERO, self._kept(node, quota) - self._used[node].get(quota, _ZERO))
 
     def _may_take(self, node: TreeNode, quota: FlavorResource) -> Decimal:
         """Return what the node's borrowingLimit lets it take from its parent."""
-        own = self._room(node, quota) - self._unused_of_kept(node, quota)
+        own = self.room(node, quota) - self.unused_of_kept(node, quota)
         return own + self._quota(node, quota).borrowing_limit
 
 

@@ -24,6 +24,7 @@ from tests.campaign import (
     multikueue,
     owners,
     pitfalls,
+    preflights,
     stories,
 )
 from tests.campaign.arena import WAYS, arena
@@ -110,6 +111,7 @@ def _seeds(text):
 @click.option(
     "--mishaps", "kinds", is_flag=True, help="Instead: random faults of four kinds of job."
 )
+@click.option("--preflight", "asks", is_flag=True, help="Instead: judge `preflight` in each world.")
 @click.option("--upgrade-to", nargs=3, metavar="BIN CONFIG TAG", help="Under all lives at once.")
 def main(
     seeds,
@@ -126,6 +128,7 @@ def main(
     worlds,
     cures,
     kinds,
+    asks,
     upgrade_to,
 ):
     """Play seeded random lives of pod groups beside the Kueue in KUEUE_BIN and KUEUE_CONFIG.
@@ -139,7 +142,7 @@ def main(
         raise click.UsageError(
             "set KUEUE_BIN, KUEUE_CONFIG and KUEUE_TAG; CLUSTER is sandbox or node"
         )
-    if kinds and not all(map(os.environ.get, controllers.VARIABLES)):
+    if (kinds or asks) and not all(map(os.environ.get, controllers.VARIABLES)):
         raise click.UsageError(f"set {', '.join(controllers.VARIABLES)}")
     seeds = seeds or ([] if tries else _seeds("1-100"))
     fixed = {key: tuple(v) if isinstance(v, list) else v for key, v in fix.items()}
@@ -169,6 +172,8 @@ def main(
             passed = incidents.tell(*arenas)
         elif kinds:
             passed = mishaps.tell(*arenas, seeds, at_once)
+        elif asks:
+            passed = preflights.tell(arenas, seeds, at_once)
         elif worlds:
             passed = futures.tell(arenas, seeds, at_once)
         elif full:

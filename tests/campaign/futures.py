@@ -72,6 +72,8 @@ class Future:
     def __init__(self, arena, world):
         self.arena, self.world, self.client, self.mirror = arena, world, arena.client, arena.mirror
         self.admitted, self.given_up, self.made = set(), set(), []
+        self.extra = []  # jobs from outside the world, each as a resource, namespace and name
+        self.on_workload = lambda workload: None
 
     def __enter__(self):
         for each in self.world.namespaces:
@@ -87,6 +89,7 @@ class Future:
         """So that the lists stay short, and Kueue does not keep trying the heads that are left."""
         for work in self.world.work:
             self.remove(work)
+        self._delete(self.extra)
         for resource, namespace, each in reversed(self.made):
             with contextlib.suppress(ApiError):
                 self.client.delete(resource, namespace, each)
@@ -140,14 +143,14 @@ class Future:
             key for key, w in left.items() if not (holds(w, "Admitted") or holds(w, "Finished"))
         }
 
-    def rest(self, succeeding=False, quiet=_QUIET):
+    def rest(self, succeeding=False, quiet=_QUIET, until=lambda: False):
         state, since = None, time.monotonic()
 
         def is_quiet():
             nonlocal state, since
             if (now := self._step(succeeding)) is None or now != state:
                 state, since = now, time.monotonic()
-            return time.monotonic() > since + quiet
+            return time.monotonic() > since + quiet or until()
 
         if not self.until(is_quiet, 180):
             raise SandboxError("it did not come to rest")
@@ -187,6 +190,8 @@ class Future:
         return [{"kind": "Pod"} | each for each in items if each]
 
     def _note(self, resource, old, new):
+        if resource == "workloads" and new:
+            self.on_workload(new)
         is_admitted = resource == "workloads" and new and holds(new, "Admitted")
         if is_admitted and not (old and holds(old, "Admitted")):
             self.admitted.add(work_of(name(new)))
@@ -249,10 +254,13 @@ class Future:
 
     def remove(self, work):
         resource, its = "jobs" if work.kind == "job" else "pods", self.workloads().get(work.name)
-        targets = [(resource, name(each)) for each in work.objects]
-        for resource, each in [*targets, *([("workloads", name(its))] if its else [])]:
+        targets = [(resource, work.namespace, name(body)) for body in work.objects]
+        self._delete([*targets, *([("workloads", work.namespace, name(its))] if its else [])])
+
+    def _delete(self, targets):
+        for target in targets:
             with contextlib.suppress(ApiError):
-                path = self.client.path(resource, work.namespace, each)
+                path = self.client.path(*target)
                 self.client.api.request("delete", path, {"propagationPolicy": "Background"})
 
     def until(self, is_done, seconds):
@@ -357,13 +365,15 @@ def prepare(arena):
     arena.run_jobs()
 
 
-def play_all(arenas, seeds, at_once, play_one):
+def play_all(arenas, seeds, at_once, play_one, with_sets=False):
     """Play each world under the configuration of its seed, and return the results."""
     by_settings = groupby(sorted(seeds), lambda seed: seed // variations.SHARING)
     batches = [list(its_seeds) for _, its_seeds in by_settings]
 
     def in_one(arena):
         prepare(arena)
+        if with_sets:
+            arena.run_sets()
         arena.without_the_configuration = arena.kubeconfig_for("reader", _ALL_BUT_CONFIG_MAPS)
         can_ignore = not re.match(r"v0\.1[0-8]\.", arena.kueue.tag)
         results = []

@@ -17,7 +17,7 @@ from podfinalizer.sandbox import SandboxError
 from podfinalizer.sandbox.objects import IMAGE, KUEUE, condition
 from tests.campaign import remedies, submissions
 from tests.campaign.futures import Future, prepare
-from tests.campaign.mirror import deleted, ended, holds, name, phase
+from tests.campaign.mirror import deleted, ended, holds, name, phase, uid
 from tests.campaign.worlds import GPU, World
 from tests.support.command import podfinalizer, tuned
 from tests.support.shipped import run_printed
@@ -25,6 +25,7 @@ from tests.support.shipped import run_printed
 _KINDS = ("job", "cronjob", "jobset", "lws")
 _IMPATIENT = tuned(explain__status__PATIENCE=0)
 _QUOTA = 8
+_SCHEDULED = condition("PodScheduled", "Scheduled")
 _GATE = {"name": "example.com/approval"}
 
 
@@ -37,6 +38,7 @@ class Scene:
         self.labels = {KUEUE + "queue-name": "team"}
         container = {"name": "main", "image": IMAGE, "resources": {"limits": {GPU: 1}}}
         self.spec = {"containers": [container]}
+        self._broken = set()
         self.broken_status = None  # what the kubelet or the scheduler says of a pod, if not Running
 
     def submit(self, change=lambda spec: None):
@@ -68,7 +70,8 @@ class Scene:
                 continue
             if self.broken_status is None:
                 self.future.run(pod, "Running")
-            elif not self.broken_status.items() <= pod["status"].items():
+            elif uid(pod) not in self._broken:
+                self._broken.add(uid(pod))
                 self.set_status(pod, self.broken_status)
 
     def until(self, is_done, what, seconds=100):
@@ -178,7 +181,8 @@ def _does_not_start(scene, status, words):
 def _waiting(reason, restarts):
     state = {"waiting": {"reason": reason}}
     about = {"name": "main", "image": IMAGE, "imageID": "", "ready": False}
-    return [about | {"state": state, "lastState": {}, "restartCount": restarts}]
+    statuses = [about | {"state": state, "lastState": {}, "restartCount": restarts}]
+    return {"conditions": [_SCHEDULED], "containerStatuses": statuses}
 
 
 def unschedulable(scene):
@@ -187,19 +191,29 @@ def unschedulable(scene):
 
 
 def cannot_pull(scene):
-    status = {"containerStatuses": _waiting("ImagePullBackOff", 0)}
-    _does_not_start(scene, status, "ImagePullBackOff")
+    _does_not_start(scene, _waiting("ImagePullBackOff", 0), "ImagePullBackOff")
+
+
+def crashes(scene):
+    unready = {"phase": "Running", "conditions": [_SCHEDULED, condition("Ready", "Crashed", False)]}
+    _does_not_start(scene, _waiting("CrashLoopBackOff", 5) | unready, "CrashLoopBackOff")
 
 
 def keeps_a_gate(scene):
     scene.spec["schedulingGates"] = [_GATE]
     scene.submit()
+
+    def only_has_that_gate():
+        gates = [pod["spec"].get("schedulingGates") for pod in scene.pods()]
+        return gates == [[_GATE]] * scene.size
+
+    scene.until(only_has_that_gate, "Kueue does not remove its own gate")
     scene.told("other-gate", _GATE["name"])
 
     def lift():
         for pod in scene.pods():
-            if _GATE in (gates := pod["spec"].get("schedulingGates", ())):
-                rest = {"spec": {"schedulingGates": [gate for gate in gates if gate != _GATE]}}
+            if _GATE in pod["spec"].get("schedulingGates", ()):
+                rest = {"spec": {"schedulingGates": [_GATE | {"$patch": "delete"}]}}
                 rest["metadata"] = {"resourceVersion": pod["metadata"]["resourceVersion"]}
                 with contextlib.suppress(ApiError):  # the mirror was behind
                     scene.client.patch("pods", scene.namespace, name(pod), rest)
@@ -334,6 +348,7 @@ _KINDS_OF = {
         ),
         _KINDS,
     ),
+    crashes: ("job", "cronjob", "jobset"),  # a LeaderWorkerSet makes such a group again
     has_failed: ("job", "jobset"),
     surges_in_a_full_queue: ("lws",),
     healthy_rollout: ("lws",),
@@ -365,7 +380,8 @@ def _play(arena, seed):
             scene.runs()
         except (SandboxError, AssertionError, ApiError) as error:
             outcome = f"FAILS: {error!r}; explain says {scene.troubles()}"
-            items = [*future.dump(), *arena.client.items("events", title)]
+            events = arena.client.items("events", title)
+            items = [*future.dump(), *({"kind": "Event"} | event for event in events)]
             (arena.directory.parent / f"mishap-{seed}.json").write_text(json.dumps(items))
         with contextlib.suppress(ApiError):
             scene.remove()

@@ -10,7 +10,7 @@ import sys
 import time
 from pathlib import Path
 
-from podfinalizer.commands.explain import read_details
+from podfinalizer.commands.reading import read_details
 from podfinalizer.core.policy import Policy
 from podfinalizer.explain import status
 from podfinalizer.explain.cures import HOLD_THE_LAUNCHER

@@ -4,8 +4,8 @@ import contextlib
 import re
 from typing import NamedTuple
 
-from podfinalizer.commands.explain import at_cluster
 from podfinalizer.commands.focus import Focus
+from podfinalizer.commands.reading import at_cluster
 from podfinalizer.controller.settings import Settings
 from podfinalizer.core.policy import Policy
 from podfinalizer.explain.report import reports_on
@@ -138,7 +138,12 @@ def _delete_the_jobs_with_no_such_level(future, _):
             future.remove(work)
 
 
+def _delete_the_limit_range(future, namespace):
+    future.client.delete("limitranges", namespace, "gpus")
+
+
 _REMEDIES = {
+    r"must not exceed its limits|breaks the LimitRange": _delete_the_limit_range,
     r"It runs with (\d+) pods, and is to grow": _scale_back,
     r"No nodes have room|Every node of its topology": _add_a_large_node,
     r"inactive AdmissionCheck": _activate_the_check,

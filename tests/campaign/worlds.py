@@ -132,7 +132,7 @@ def _cluster_queue(dice, name, cohort, flavors):
     return _object("ClusterQueue", name, **spec, **({"cohortName": cohort} if cohort else {}))
 
 
-def _pod_spec(dice, flavors, cpu=1):
+def pod_spec(dice, flavors, cpu=1):
     def container(name, gpus, **fields):
         resources = {"limits": {GPU: gpus} if gpus else {}, "requests": {"cpu": cpu}}
         return {"name": name, "image": IMAGE, "resources": resources, **fields}
@@ -168,15 +168,15 @@ def _work(dice, name, namespaces, flavors):
     metadata = {"name": name, "labels": labels}
     if kind == "pod":
         return Work(
-            namespace, name, kind, [{"metadata": metadata, "spec": _pod_spec(dice, flavors)}]
+            namespace, name, kind, [{"metadata": metadata, "spec": pod_spec(dice, flavors)}]
         )
     if kind == "job":
         size = dice.choice([1, 1, 2, 3])
         if size > 1 and dice.random() < 0.2:
             metadata["annotations"] = {KUEUE + "job-min-parallelism": "1"}
-        spec = {"parallelism": size, "template": {"spec": _pod_spec(dice, flavors)}}
+        spec = {"parallelism": size, "template": {"spec": pod_spec(dice, flavors)}}
         return Work(namespace, name, kind, [{"kind": "Job", "metadata": metadata, "spec": spec}])
-    roles = [_pod_spec(dice, flavors, f"{1000 + n}m") for n in range(dice.randint(2, 3))]
+    roles = [pod_spec(dice, flavors, f"{1000 + n}m") for n in range(dice.randint(2, 3))]
     specs = [*roles, *[roles[-1]] * (dice.random() < 0.3)]
     metadata["labels"] = labels | {KUEUE + "pod-group-name": name}
     metadata["annotations"] = {KUEUE + "pod-group-total-count": str(len(specs))}

@@ -6,6 +6,7 @@ The names, flags and metrics must match exactly, so that a new one cannot be lef
 import json
 import re
 
+import click
 import pytest
 import yaml
 
@@ -29,8 +30,9 @@ FLAGS = {
     "explain": (
         SHARED,
         "-A --all-namespaces -f --filename --no-workloads --show-live -o --output"
-        " --group --node --stuck --brief",
+        " --group --node --stuck --brief -w --watch",
     ),
+    "preflight": (TARGET, "-f --filename --dump -o --output"),
     "release": (f"{TARGET} --lease --dry-run", "--group -y --yes -o --output"),
     "demo": ("", ""),
 }
@@ -89,12 +91,12 @@ CHART_VALUES = (
     " abandonedAfter headStart managedOnly workers qps logLevel replicas resources nodeSelector"
     " tolerations affinity topologySpreadConstraints priorityClassName podMonitor.enabled"
     " podMonitor.labels prometheusRule.enabled prometheusRule.labels dashboard.enabled"
-    " dashboard.labels kueueDeployment"
+    " dashboard.labels kueueDeployment viewerRole"
 )
 TARGETS = (
     "help demo test test-fast lint e2e alerts mutants soak bench lock image push deploy undeploy"
 )
-KUSTOMIZATIONS = "sidecar sidecar/rbac standalone single-namespace monitoring"
+KUSTOMIZATIONS = "sidecar sidecar/rbac standalone single-namespace monitoring rbac/viewer"
 FILES = "sidecar/patch.yaml sidecar/remove.yaml monitoring/alerts.yaml monitoring/dashboard.json"
 
 
@@ -104,7 +106,8 @@ def lacking(words, found):
 
 @pytest.mark.parametrize("command", FLAGS)
 def test_flags_and_variables(command):
-    variables = {flag: p.envvar for p in commands.commands[command].params for flag in p.opts}
+    options = [p for p in commands.commands[command].params if isinstance(p, click.Option)]
+    variables = {flag: option.envvar for option in options for flag in option.opts}
     assert set(" ".join(FLAGS[command]).split()) == set(variables)
     for flag in re.findall(r"--(\S+)", FLAGS[command][0]):
         assert variables[f"--{flag}"] == f"PODFINALIZER_{flag.upper().replace('-', '_')}"

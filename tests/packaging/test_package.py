@@ -17,7 +17,7 @@ def test_the_wheel_is_a_kubectl_plugin_that_does_not_start_by_itself(image, tmp_
     plugin, path = ("kubectl", "podfinalizer"), cases.case("cancelled")
     explained = execute(*plugin, "explain", "-f", path, "-o", "json", env=variables, cwd=tmp_path)
     assert cases.given(json.loads(explained)) == cases.answers(path)
-    assert "ResourceUsage: kubectl podfinalizer" in execute(*plugin, env=variables, cwd=tmp_path)
+    assert "Usage: kubectl podfinalizer" in execute(*plugin, env=variables, cwd=tmp_path)
 
 
 def test_the_lock_satisfies_the_package_and_holds_no_test_or_sandbox_package(image):

@@ -81,3 +81,12 @@ def cluster(name="pool", kind="ClusterQueue", active=(True, "Ready"), used=0, li
 
 def first(ask, items, pod="w", *flags):
     return json.loads(ask(items, "-ojson", pod, *flags))["diagnoses"][0]
+
+
+def configuration(**settings):
+    """Kueue's ConfigMap."""
+    frameworks = {"frameworks": ["batch/job", "pod"]}
+    file = {"apiVersion": "config.kueue.x-k8s.io/v1beta2", "integrations": frameworks, **settings}
+    meta = {"name": "kueue-manager-config", "namespace": "kueue-system"}
+    data = {"controller_manager_config.yaml": json.dumps(file)}
+    return [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": meta, "data": data}]

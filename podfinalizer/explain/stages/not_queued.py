@@ -18,7 +18,7 @@ from podfinalizer.explain.diagnosis import (
 from podfinalizer.explain.relabel import relabel
 from podfinalizer.explain.status import JobStatus, latest
 from podfinalizer.explain.wording import Advice, Commands, is_or_are, listed, pod_names, quoted
-from podfinalizer.kueue.job_objects import PRIORITY_CLASS, QUEUE_NAME
+from podfinalizer.kueue.job_objects import KINDS, PRIORITY_CLASS, QUEUE_NAME, Kind
 from podfinalizer.kueue.queues import RESOURCES
 from podfinalizer.objects.job_objects import JobObject
 from podfinalizer.scheduling.obstacles import LookAt
@@ -45,7 +45,7 @@ def _find_not_queued(status: JobStatus) -> Finding[str] | None:
     message = next(messages, "")
     since = owner.created_at if owner else latest(pod.created_at for pod in status.gated)
     priority = _doubtful_priority(status)
-    if (priority and priority.is_missing) or (owner and _is_unlabelled(owner, status)):
+    if (priority and priority.is_missing) or (owner and _is_left_out(owner, status)):
         return lasting_trouble(status, message, since)
     before = Severity.YOUNG if message or status.disagreement else Severity.PASSING
     return trouble_once_long(status, message, since, before)
@@ -60,6 +60,19 @@ def _awaits_a_workload(owner: JobObject) -> bool:
 def _is_unlabelled(owner: JobObject, status: JobStatus) -> bool:
     configuration = status.backlog.snapshot.configuration
     return not owner.queue and not (configuration and configuration.manages_unlabelled)
+
+
+def _is_switched_off(owner: JobObject, status: JobStatus) -> bool:
+    """Return True if Kueue's configuration lacks the integration for the owner's kind."""
+    configuration = status.backlog.snapshot.configuration
+    if configuration is None or owner.integration in configuration.integrations:
+        return False
+    # Other kinds can have controllers of their own, and some integrations bring `pod` along.
+    return Kind(owner.api_group, owner.kind) in KINDS or owner.api_group == "apps"
+
+
+def _is_left_out(owner: JobObject, status: JobStatus) -> bool:
+    return _is_unlabelled(owner, status) or _is_switched_off(owner, status)
 
 
 def _doubtful_priority(status: JobStatus) -> _Priority | None:
@@ -83,9 +96,10 @@ def _advise_not_queued(message: str, status: JobStatus, commands: Commands) -> A
     said = quoted("Kueue's Event", message)
     if _is_unlabelled(owner, status):
         return _advise_on_the_label(owner, status, commands)
-    why = f"Kueue has made no Workload for {owner.name}."
+    has_made = "has made" if status.job.is_submitted else "would make"
+    why = f"Kueue {has_made} no Workload for {owner.name}."
     configuration = status.backlog.snapshot.configuration
-    if configuration and owner.integration not in configuration.integrations:
+    if _is_switched_off(owner, status):
         return Advice(
             f"{why} Kueue's integration for its kind is off.",
             f"have an administrator add {owner.integration} to integrations.frameworks in Kueue's"

@@ -1,0 +1,112 @@
+"""Reads the manifests and the cluster for `preflight`. It creates nothing."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from podfinalizer.commands.errors import BadInput, Failed
+from podfinalizer.commands.explain import name_of_file, opened
+from podfinalizer.kueue import limits, manifests, queues, wire
+from podfinalizer.kueue.manifests import DryRun, Manifest, ManifestError
+from podfinalizer.kueue.submissions import submissions_in
+from podfinalizer.objects.snapshot import AnyObject, ClusterSnapshot
+from podfinalizer.objects.submissions import Submission
+
+if TYPE_CHECKING:  # a dump is judged without importing the client
+    from podfinalizer.kueue.cluster import Cluster
+
+
+def read_manifests(files: Sequence[str], namespace: str) -> list[Manifest]:
+    found = []
+    for path in dict.fromkeys(files):
+        name = name_of_file(path)
+        try:
+            with opened(path) as file:
+                found += manifests.read(file, name, namespace)
+        except (ManifestError, OSError) as error:
+            raise BadInput(f"{name}: {getattr(error, 'strerror', error)}") from None
+    return found
+
+
+def with_its_own_queues(snapshot: ClusterSnapshot, given: Sequence[Manifest]) -> ClusterSnapshot:
+    """Add the queues and limits that the manifests would create. What exists stays as it is."""
+    objects: list[AnyObject] = []
+    for manifest in given:
+        metadata = (manifest.body.get("metadata") or {}) | {"namespace": manifest.namespace}
+        source = msgspec.json.encode(manifest.body | {"metadata": metadata})
+        try:
+            if manifest.kind in queues.RESOURCES and manifest.api_group in (
+                wire.KUEUE,
+                "scheduling.k8s.io",
+            ):
+                objects.append(queues.decode(manifest.kind, source)[1])
+            elif manifest.kind == "LimitRange":
+                objects.append(limits.limit_range(source)[1])
+            elif manifest.kind == "ResourceQuota":
+                objects.append(limits.resource_quota(source)[1])
+        except ValueError as error:
+            raise BadInput(f"{manifest.place} is not valid: {error}") from None
+    return ClusterSnapshot(objects) + snapshot
+
+
+def jobs_in(
+    given: Sequence[Manifest],
+    snapshot: ClusterSnapshot,
+    check: Callable[[Manifest], DryRun] = lambda manifest: DryRun(manifest.body),
+) -> list[Submission]:
+    try:
+        submissions = submissions_in(given, snapshot, check)
+    except ManifestError as error:
+        raise BadInput(str(error)) from None
+    if not submissions:
+        kinds = ", ".join(sorted({manifest.kind for manifest in given}))
+        has = f"only {kinds}, and none of those names a queue" if kinds else "no object at all"
+        raise BadInput(f"found no job in the manifest: it has {has}")
+    return submissions
+
+
+def read_cluster(cluster: "Cluster", given: Sequence[Manifest]) -> ClusterSnapshot:
+    """Read the queues and every Workload. No pod is needed."""
+    from podfinalizer.commands.reading import read_the_queues
+    from podfinalizer.kueue import extras, sources
+
+    namespaces = sorted({manifest.namespace for manifest in given})
+    snapshot = sources.from_cluster(cluster, namespaces, with_pods=False)
+    snapshot += sources.read_kueue_version(cluster) + read_the_queues(cluster, namespaces)
+    snapshot += sources.read_neighbours(cluster, snapshot) + extras.read_configuration(cluster)
+    for kind in ("WorkloadPriorityClass", "PriorityClass"):
+        snapshot += extras.read_optional(cluster, kind)
+    for namespace in namespaces:
+        snapshot += extras.read_resource_quotas(cluster, namespace)
+    if failure := next((warning for warning in snapshot.warnings if warning.failed), None):
+        raise Failed(failure.text)
+    return snapshot
+
+
+def asking(cluster: "Cluster", given: Sequence[Manifest]) -> Callable[[Manifest], DryRun]:
+    """Return what asks the API server about an object, by a dry run."""
+    from podfinalizer.kube.errors import ApiError
+    from podfinalizer.kueue.dry_runs import dry_run
+
+    namespaces = [manifest.name for manifest in given if manifest.kind == "Namespace"]
+
+    def check(manifest: Manifest) -> DryRun:
+        try:
+            if manifest.namespace in namespaces and cluster.lacks_namespace(manifest.namespace):
+                return DryRun(manifest.body, was_asked=False)
+            return dry_run(cluster.api, manifest)
+        except ApiError as error:
+            raise Failed(
+                f"the dry run of {manifest.name} has failed: {error}; {error.cure}"
+            ) from None
+
+    return check
+
+
+def namespace_in(dump: ClusterSnapshot, named: Sequence[str]) -> str:
+    """Return the namespace for objects that name none: a dump has no context to take it from."""
+    with_queues = {namespace for namespace, _ in dump.queues.local}
+    if named or len(with_queues) != 1:
+        return next(iter(named), "default")
+    return with_queues.pop()
