@@ -10,6 +10,7 @@ from bench.defaults import defaults
 from bench.drains import drains
 from bench.growth import growth
 from bench.memory import memory
+from bench.questions import crowd, questions
 from bench.reactions import events, latencies
 from bench.startup import startup
 from tests.e2e.install import KUEUE_BIN
@@ -17,7 +18,8 @@ from tests.support.command import ROOT
 
 CHART = ROOT / "build/performance.svg"
 MEASURES = {
-    each.__name__: each for each in (drains, latencies, events, memory, growth, startup, defaults)
+    each.__name__: each
+    for each in (drains, latencies, events, memory, growth, startup, crowd, questions, defaults)
 }
 
 

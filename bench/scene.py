@@ -33,6 +33,11 @@ def _container(name):
     }
 
 
+def real_template():
+    containers = [_container("server"), _container("metrics")]
+    return {"spec": {"containers": containers, "volumes": [{"name": "models", "emptyDir": {}}]}}
+
+
 def status(phase):
     containers = [
         {
@@ -57,8 +62,7 @@ class Scene(Stage):
 
         def add(name):
             template = objects.pod_template(name.rpartition("-")[0], size, serving=True)
-            template["spec"]["containers"] = [_container("server"), _container("metrics")]
-            template["spec"]["volumes"] = [{"name": "models", "emptyDir": {}}]
+            template["spec"] |= real_template()["spec"]
             pod = objects.named(name, self.placed(template))
             self.client.create("pods", self.namespace, pod)
             return self.kubelet.set_status(self.namespace, name, status(phase))

@@ -365,7 +365,8 @@ def _object(value: Raw, kind: str) -> AnyObject:
 
 def _insist_on_a_whole_pod(pod: Pod, value: Raw) -> None:
     # A pod with no spec would pass for a pod that has no node, and that would release it.
-    if not pod.name or not (pod.has_finalizer or pod.group or pod.traits.queue or pod.complaint):
+    is_to_be_queued = pod.traits.queue and not pod.created_at and not pod.phase
+    if not pod.name or not (pod.has_finalizer or pod.group or is_to_be_queued or pod.complaint):
         return
     whole = parsing.decode(value, _Whole)
     for part, needed in (("spec", "containers"), ("status", "phase")):

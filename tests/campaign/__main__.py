@@ -25,6 +25,7 @@ from tests.campaign import (
     owners,
     pitfalls,
     preflights,
+    researcher,
     stories,
 )
 from tests.campaign.arena import WAYS, arena
@@ -169,7 +170,7 @@ def main(
         if tells or times or two:
             passed = (stories if tells else owners if times else multikueue).tell(*arenas)
         elif cures:
-            passed = incidents.tell(*arenas)
+            passed = researcher.tell(*arenas) & incidents.tell(*arenas)
         elif kinds:
             passed = mishaps.tell(*arenas, seeds, at_once)
         elif asks:

@@ -357,7 +357,8 @@ def prepare(arena):
     arena.client.roots |= {"jobs": "/apis/batch/v1", "cronjobs": "/apis/batch/v1"}
     arena.client.roots |= dict.fromkeys(("cohorts", "topologies"), arena.client.roots["workloads"])
     arena.client.roots["limitranges"] = arena.client.roots["pods"]
-    arena.kueue.gates.append("ElasticJobsViaWorkloadSlices=true")
+    arena.kueue.log_level = "error"  # each StrictFIFO head is logged ten times a second
+    arena.kueue.gates.add("ElasticJobsViaWorkloadSlices=true")
     for each, value in PRIORITIES.items():
         with contextlib.suppress(ApiError):  # the arena has one of them
             body = {"kind": "WorkloadPriorityClass", "metadata": {"name": each}, "value": value}

@@ -48,7 +48,8 @@ class Kueue:
         self._read_to, self._awaited, self._failed_at = 0, defaultdict(set), {}
         self.certs = certs = self.directory / "certs"
         self.frameworks = ["batch/job", "pod", "deployment", "statefulset"]
-        self.gates = ["VisibilityOnDemand=false"]
+        self.log_level = 3  # at which it logs the pods that it waits for
+        self.gates = {"VisibilityOnDemand=false"}
         certs.mkdir(parents=True, exist_ok=True)
         self.log.write_bytes(b"")
         subject = ("-subj", "/CN=kueue", "-addext", "subjectAltName=IP:127.0.0.1")
@@ -119,7 +120,11 @@ class Kueue:
             self.client.patch("configmaps", "kueue-system", "kueue-manager-config", config_map)
         else:
             self.client.create("configmaps", "kueue-system", config_map)
-        flags = (f"--config={file}", f"--kubeconfig={self.kubeconfig}", "--zap-log-level=3")
+        flags = (
+            f"--config={file}",
+            f"--kubeconfig={self.kubeconfig}",
+            f"--zap-log-level={self.log_level}",
+        )
         confined = ("unshare", "--map-root-user", "--mount", "sh", "-ec", f'{_OWN_ETC}; exec "$@"')
         command = [
             *confined,

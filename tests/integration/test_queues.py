@@ -69,7 +69,7 @@ def test_a_team_gets_what_it_may_read_and_is_told_what_it_may_not(stage, tmp_pat
     why = said["diagnoses"][0]["why"]
     assert (f"in the ClusterQueue {stage.namespace}" in why, "secret" in str(said)) == (True, False)
     assert "whether it can start is not known" in why
-    assert "cannot read ClusterQueues" in str(said["warnings"])
+    assert "you may not read ClusterQueues" in str(said["warnings"])
 
 
 def test_the_requests_do_not_grow_with_the_groups(stage, proxy):
