@@ -24,7 +24,6 @@ from tests.campaign import (
     multikueue,
     owners,
     pitfalls,
-    preflights,
     researcher,
     stories,
 )
@@ -112,7 +111,7 @@ def _seeds(text):
 @click.option(
     "--mishaps", "kinds", is_flag=True, help="Instead: random faults of four kinds of job."
 )
-@click.option("--preflight", "asks", is_flag=True, help="Instead: judge `preflight` in each world.")
+@click.option("--preflight", "asks", is_flag=True, help="Instead: those, and `preflight` too.")
 @click.option("--upgrade-to", nargs=3, metavar="BIN CONFIG TAG", help="Under all lives at once.")
 def main(
     seeds,
@@ -173,10 +172,8 @@ def main(
             passed = researcher.tell(*arenas) & incidents.tell(*arenas)
         elif kinds:
             passed = mishaps.tell(*arenas, seeds, at_once)
-        elif asks:
-            passed = preflights.tell(arenas, seeds, at_once)
-        elif worlds:
-            passed = futures.tell(arenas, seeds, at_once)
+        elif worlds or asks:
+            passed = futures.tell(arenas, seeds, at_once, asks)
         elif full:
             clean_arena = stack.enter_context(arena(kind, binary, config, tag, out / "worlds"))
             extras = _extras(clean_arena, full, at_once)

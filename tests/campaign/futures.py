@@ -16,7 +16,7 @@ from itertools import groupby
 from podfinalizer.kube.errors import ApiError
 from podfinalizer.sandbox import SandboxError
 from podfinalizer.sandbox.objects import condition, timestamp
-from tests.campaign import remedies, variations
+from tests.campaign import preflights, remedies, variations
 from tests.campaign.mirror import deleted, ended, holds, name, phase, uid
 from tests.campaign.worlds import PRIORITIES, work_of
 from tests.support.command import podfinalizer, tuned
@@ -89,7 +89,7 @@ class Future:
         """So that the lists stay short, and Kueue does not keep trying the heads that are left."""
         for work in self.world.work:
             self.remove(work)
-        self._delete(self.extra)
+        self.delete(self.extra)
         for resource, namespace, each in reversed(self.made):
             with contextlib.suppress(ApiError):
                 self.client.delete(resource, namespace, each)
@@ -255,9 +255,9 @@ class Future:
     def remove(self, work):
         resource, its = "jobs" if work.kind == "job" else "pods", self.workloads().get(work.name)
         targets = [(resource, work.namespace, name(body)) for body in work.objects]
-        self._delete([*targets, *([("workloads", work.namespace, name(its))] if its else [])])
+        self.delete([*targets, *([("workloads", work.namespace, name(its))] if its else [])])
 
-    def _delete(self, targets):
+    def delete(self, targets):
         for target in targets:
             with contextlib.suppress(ApiError):
                 path = self.client.path(*target)
@@ -270,12 +270,13 @@ class Future:
         return done
 
 
-def play(arena, seed, restarts):
+def play(arena, seed, restarts, asks_preflight):
     """Gives what was said, and what was wrong."""
     world = variations.wide_world_of(seed, arena.kueue.settings)
     with restarts.playing(), Future(arena, world) as future:
+        trial = preflights.Trial(future, seed) if asks_preflight else None
         try:
-            said, faults = _judge(future, seed, restarts)
+            said, faults = _judge(future, seed, restarts, trial)
         except (SandboxError, AssertionError, ApiError) as error:
             said, faults = ({}, {}), [f"not played: {error!r}"]
             _save(future, seed, faults=faults, said=said, items=[])
@@ -285,13 +286,17 @@ def play(arena, seed, restarts):
         print(f"world {seed}: {key} is {each['name']}{given_up}")
     print(f"world {seed}: {'; '.join(faults) or 'holds'}")
     names = Counter()
+    if trial:
+        names["by preflight", trial.said["answer"]] += 1
+        if trial.said["answer"] == "unknown":
+            print(f"world {seed}: {trial.said['why']}")
     for witness, answers in zip(_WITNESSES, said, strict=True):
         for answer in answers.values():
             names[witness, "not known" if "is not known:" in answer["why"] else answer["name"]] += 1
     return names, faults
 
 
-def _judge(future, seed, restarts):
+def _judge(future, seed, restarts, trial):
     future.submit()
     future.rest(quiet=_PATIENCE + 1)
     waiting, dump = future.waiting(), future.dump()
@@ -299,6 +304,8 @@ def _judge(future, seed, restarts):
     said = [future.ask(seed % 2, kubeconfig) for kubeconfig in kubeconfigs]
     troubles = [{key for key in its if its[key]["inTrouble"]} - future.given_up for its in said]
     future.admitted -= waiting  # a Job may have run, and been preempted
+    if trial:
+        trial.ask_and_submit()
     remedies.end_the_holds(future)
     future.drain(promised=waiting - set.intersection(*troubles))
     started = future.admitted | future.given_up
@@ -309,9 +316,12 @@ def _judge(future, seed, restarts):
         its += [f"false alarm on {key}" for key in troubled & waiting & started]
         its += [f"false all clear on {key}" for key in waiting - troubled - started]
         faults += [f"{fault} ({witness})" for fault in its]
+    of_preflight = trial.faults() if trial else []
     faults += _cure(future, seed, restarts) if not faults else []
+    faults += of_preflight
     if faults:
-        _save(future, seed, faults=faults, said=said, items=dump)
+        new = {"new": trial.objects, "preflight": trial.said} if trial else {}
+        _save(future, seed, faults=faults, said=said, items=dump, **new)
     return said, faults
 
 
@@ -366,14 +376,14 @@ def prepare(arena):
     arena.run_jobs()
 
 
-def play_all(arenas, seeds, at_once, play_one, with_sets=False):
+def _play_all(arenas, seeds, at_once, asks_preflight):
     """Play each world under the configuration of its seed, and return the results."""
     by_settings = groupby(sorted(seeds), lambda seed: seed // variations.SHARING)
     batches = [list(its_seeds) for _, its_seeds in by_settings]
 
     def in_one(arena):
         prepare(arena)
-        if with_sets:
+        if asks_preflight:
             arena.run_sets()
         arena.without_the_configuration = arena.kubeconfig_for("reader", _ALL_BUT_CONFIG_MAPS)
         can_ignore = not re.match(r"v0\.1[0-8]\.", arena.kueue.tag)
@@ -386,7 +396,7 @@ def play_all(arenas, seeds, at_once, play_one, with_sets=False):
                 restarts, playing = Restarts(arena), []
                 with ThreadPoolExecutor(at_once) as pool:
                     for seed in batch:
-                        playing.append(pool.submit(play_one, arena, seed, restarts))
+                        playing.append(pool.submit(play, arena, seed, restarts, asks_preflight))
                         time.sleep(0.5)
                 results += playing
         return [found.result() for found in results]
@@ -395,11 +405,11 @@ def play_all(arenas, seeds, at_once, play_one, with_sets=False):
         return [result for share in pool.map(in_one, arenas) for result in share]
 
 
-def tell(arenas, seeds, at_once):
+def tell(arenas, seeds, at_once, asks_preflight=False):
     """Prints what it finds. Gives whether every world held."""
-    played = play_all(arenas, seeds, at_once, play)
+    played = _play_all(arenas, seeds, at_once, asks_preflight)
     said = sum((names for names, _ in played), Counter())
-    for witness in _WITNESSES:
+    for witness in sorted({witness for witness, _ in said}):
         names = {name: count for (its, name), count in said.most_common() if its == witness}
         print(f"said {witness}: {names}")
     for (diagnosis, cure), count in sorted(sum((a.pasted for a in arenas), Counter()).items()):

@@ -1,20 +1,19 @@
 """Asks `preflight` about a new job in a world that is at rest, and then submits the job."""
 
 import json
-from collections import Counter
+import time
 from random import Random
 
 from podfinalizer.kube.errors import ApiError
-from podfinalizer.sandbox import SandboxError
 from podfinalizer.sandbox.objects import KUEUE
-from tests.campaign import remedies, submissions, variations
-from tests.campaign.futures import Future, play_all
+from tests.campaign import submissions
 from tests.campaign.mirror import deleted, holds, name, uid
 from tests.campaign.worlds import PRIORITIES, pod_spec
 from tests.support.command import podfinalizer
 
 _NAME = "new"
-_QUIET = 2
+_QUIET = 4
+_LONGEST_WAIT = 30
 
 
 def _new_job(seed, world, version):
@@ -62,37 +61,85 @@ def _submit(future, namespace, objects):
         future.extra.append((resource, namespace, name(body)))
 
 
-def _what_happens(future, namespace, objects, copies):
-    """Submit it, and return the outcome with the flavors of each Workload that started at once."""
-    preemptors = set()
-    future.on_workload = lambda workload: preemptors.update(_preemptors_of(workload))
+class Trial:
+    """One new job in one world. It leaves again at once, so that the world's future is its own."""
 
-    def its_workloads():
-        found = future.mirror.items("workloads", namespace)
-        return [w for w in found if _NAME in name(w).split("-") and not deleted(w)]
+    def __init__(self, future, seed):
+        self._future = future
+        self._namespace, self.objects, self._copies = _new_job(
+            seed, future.world, future.arena.kueue.version
+        )
+        self.said = {"answer": "not asked"}
+        self._outcome, self._flavors = None, []
 
-    def with_quota():
-        return [workload for workload in its_workloads() if holds(workload, "QuotaReserved")]
+    def ask_and_submit(self):
+        self.said = _ask(self._future, self._namespace, self.objects)
+        if self.said["answer"] != "unknown":
+            self._outcome, self._flavors = self._submit()
 
-    try:
-        _submit(future, namespace, objects)
-    except ApiError as error:
-        if error.code not in (400, 403, 422):
-            raise
-        return "never", []
-    future.until(lambda: len(its_workloads()) == copies, 12)
-    future.rest(quiet=_QUIET + 1)
-    if len(with_quota()) == copies:
-        has_preempted = any(uid(w) in message for w in with_quota() for message in preemptors)
-        assignments = (w["status"]["admission"]["podSetAssignments"] for w in with_quota())
+    def faults(self):
+        """Call this once all that can run has ended. What starts only now was waiting."""
+        answer = self.said["answer"]
+        if answer == "unknown":
+            return []
+        outcome = self._outcome or ("never" if self._submit()[0] in (None, "never") else "waits")
+        if outcome != answer:
+            return [f"preflight said {answer}, and Kueue shows {outcome}"]
+        promised = self.said["flavorsByReplica"]
+        if self._flavors and _in_any_order(self._flavors) != _in_any_order(promised):
+            return [f"preflight said {promised}, and Kueue gave {self._flavors}"]
+        return []
+
+    def _submit(self):
+        """Return the outcome and the flavors. The outcome is None if it gets no quota now."""
+        future = self._future
+        preemptors = set()
+        future.on_workload = lambda workload: preemptors.update(_preemptors_of(workload))
+        try:
+            _submit(future, self._namespace, self.objects)
+        except ApiError as error:
+            if error.code not in (400, 403, 422):
+                raise
+            self._withdraw()
+            return "never", []
+        future.until(lambda: len(self._workloads()) == self._copies, 12)
+        is_promised = self.said["answer"] in ("starts", "preempts")  # nothing ends meanwhile
+        quiet = _LONGEST_WAIT if is_promised else _QUIET
+        future.rest(quiet=quiet, until=lambda: len(self._with_quota()) == self._copies)
+        with_quota = self._with_quota()
+        self._withdraw()
+        if len(with_quota) < self._copies:
+            return None, []
+        has_preempted = any(uid(w) in message for w in with_quota for message in preemptors)
+        assignments = (w["status"]["admission"]["podSetAssignments"] for w in with_quota)
         flavors = [
-            {role["name"]: role["flavors"] for role in roles if role.get("flavors")}
+            {role["name"]: role["flavors"] for role in roles if role["count"]}
             for roles in assignments
         ]
         return "preempts" if has_preempted else "starts", flavors
-    remedies.end_the_holds(future)
-    future.rest(succeeding=True, quiet=_QUIET + 1, until=lambda: len(with_quota()) == copies)
-    return "waits" if len(with_quota()) == copies else "never", []
+
+    def _withdraw(self):
+        future = self._future
+
+        def has_gone():
+            pods = future.mirror.items("pods", self._namespace)
+            pods = [pod for pod in pods if pod["metadata"].get("labels", {}).get("app") == _NAME]
+            left = [("pods", pod) for pod in pods] + [("workloads", w) for w in self._workloads()]
+            future.delete(
+                (kind, self._namespace, name(found)) for kind, found in left if not deleted(found)
+            )
+            return not left
+
+        future.delete(future.extra)
+        future.extra.clear()
+        assert future.until(lambda: time.sleep(0.5) or has_gone(), 60), "the new job does not go"
+
+    def _workloads(self):
+        found = self._future.mirror.items("workloads", self._namespace)
+        return [workload for workload in found if _NAME in name(workload).split("-")]
+
+    def _with_quota(self):
+        return [workload for workload in self._workloads() if holds(workload, "QuotaReserved")]
 
 
 def _preemptors_of(workload):
@@ -105,43 +152,3 @@ def _in_any_order(flavors_by_replica):
     return sorted(
         sorted(sorted(role.items()) for role in roles.values()) for roles in flavors_by_replica
     )
-
-
-def _play(arena, seed, _restarts):
-    world = variations.wide_world_of(seed, arena.kueue.settings)
-    namespace, objects, copies = _new_job(seed, world, arena.kueue.version)
-    said, fault = {"answer": "not asked"}, ""
-    with Future(arena, world) as future:
-        try:
-            future.submit()
-            future.rest(quiet=_QUIET)
-            before = future.dump()
-            said = _ask(future, namespace, objects)
-            if said["answer"] != "unknown":
-                outcome, flavors = _what_happens(future, namespace, objects, copies)
-                if outcome != said["answer"]:
-                    fault = f"said {said['answer']}, and Kueue shows {outcome}"
-                elif flavors and _in_any_order(flavors) != _in_any_order(said["flavorsByReplica"]):
-                    fault = f"said {said['flavorsByReplica']}, and Kueue gave {flavors}"
-        except (SandboxError, AssertionError, ApiError) as error:
-            before, fault = [], f"not played: {error!r}"
-        if fault:
-            report = {
-                "kind": "List",
-                "items": before,
-                "said": said,
-                "new": objects,
-                "later": future.dump(),
-            }
-            (arena.directory.parent / f"preflight-{seed}.json").write_text(json.dumps(report))
-    why = f" ({said['why']})" if said["answer"] == "unknown" else ""
-    print(f"world {seed}, {objects[0]['kind']}: {said['answer']}{why}: {fault or 'holds'}")
-    return said["answer"], fault
-
-
-def tell(arenas, seeds, at_once):
-    played = play_all(arenas, seeds, at_once, _play, with_sets=True)
-    print(f"said: {dict(Counter(answer for answer, _ in played).most_common())}")
-    wrong = sum(bool(fault) for _, fault in played)
-    print(f"{len(played) - wrong} of {len(played)} answers hold.")
-    return not wrong
