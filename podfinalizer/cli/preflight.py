@@ -10,7 +10,8 @@ from podfinalizer.cli import options, page
 from podfinalizer.controller.settings import Settings
 
 if TYPE_CHECKING:
-    from podfinalizer.explain.preflight import Answer
+    from podfinalizer.explain.preflight.answer import Answer
+    from podfinalizer.objects.submissions import Submission
 
 NEVER_STARTS = 3
 
@@ -46,7 +47,8 @@ def preflight(
     from podfinalizer.cli import explain_json
     from podfinalizer.commands import preflight as work
     from podfinalizer.commands.explain import read_dumps
-    from podfinalizer.explain.preflight import Outcome, Preflight
+    from podfinalizer.explain.preflight import judge
+    from podfinalizer.explain.preflight.answer import Outcome
 
     if len(settings.namespaces) > 1:
         raise click.UsageError("-n names the one namespace of the objects that name none")
@@ -58,7 +60,8 @@ def preflight(
         snapshot = work.with_its_own_queues(snapshot, given)
         submissions = work.jobs_in(given, snapshot)
         warnings = []
-        judge = Preflight(snapshot, time.time(), options.commands_for(settings))
+        commands = options.commands_for(settings)
+        now = time.time()
     else:
         from podfinalizer.commands import reading
 
@@ -69,22 +72,24 @@ def preflight(
         found = reading.in_one_line(snapshot.warnings)
         warnings = [warning.text for warning in found]
         commands = options.commands_for(settings, reading.permitted_to(cluster, found))
-        judge = Preflight(snapshot, cluster.api.server_time(), commands)
+        now = cluster.api.server_time()
 
     for warning in warnings:
         page.warn(warning)
-    answers = list(judge.answers(submissions))
+    answers = list(judge.answers(submissions, snapshot, now, commands))
     if output == "json":
-        entries = [_entry(answer) | explain_json.advice_entry(answer.advice) for answer in answers]
+        entries = [
+            _entry(job, answer) | explain_json.advice_entry(answer.advice)
+            for job, answer in answers
+        ]
         page.write(json.dumps({"answers": entries, "warnings": warnings}, indent=2))
     else:
-        for answer in answers:
-            _show(answer)
-    return NEVER_STARTS if any(answer.outcome is Outcome.NEVER for answer in answers) else 0
+        for job, answer in answers:
+            _show(job, answer)
+    return NEVER_STARTS if any(answer.outcome is Outcome.NEVER for _, answer in answers) else 0
 
 
-def _entry(answer: "Answer") -> dict[str, object]:
-    submission = answer.submission
+def _entry(submission: "Submission", answer: "Answer") -> dict[str, object]:
     victims = [victim for admission in answer.admissions for victim in admission.victims]
     return {
         "namespace": submission.namespace,
@@ -99,11 +104,10 @@ def _entry(answer: "Answer") -> dict[str, object]:
     }
 
 
-def _show(answer: "Answer") -> None:
+def _show(submission: "Submission", answer: "Answer") -> None:
     from podfinalizer.cli.explain_table import show_cure
     from podfinalizer.explain.wording import listed, quota_by_flavor
 
-    submission = answer.submission
     kind, _, name = submission.owner.partition("/")
     page.say(f"{kind} {submission.namespace}/{name}: {answer.outcome}", color="bold")
     page.say(answer.advice.why, indent=2)

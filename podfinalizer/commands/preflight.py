@@ -1,15 +1,18 @@
 """Reads the manifests and the cluster for `preflight`. It creates nothing."""
 
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 from typing import TYPE_CHECKING
 
 import msgspec
+from msgspec.structs import replace
 
 from podfinalizer.commands.errors import BadInput, Failed
 from podfinalizer.commands.explain import name_of_file, opened
 from podfinalizer.kueue import limits, manifests, queues, wire
 from podfinalizer.kueue.manifests import DryRun, Manifest, ManifestError
 from podfinalizer.kueue.submissions import submissions_in
+from podfinalizer.objects.queues import ClusterQueue
 from podfinalizer.objects.snapshot import AnyObject, ClusterSnapshot
 from podfinalizer.objects.submissions import Submission
 
@@ -36,18 +39,27 @@ def with_its_own_queues(snapshot: ClusterSnapshot, given: Sequence[Manifest]) ->
         metadata = (manifest.body.get("metadata") or {}) | {"namespace": manifest.namespace}
         source = msgspec.json.encode(manifest.body | {"metadata": metadata})
         try:
-            if manifest.kind in queues.RESOURCES and manifest.api_group in (
-                wire.KUEUE,
-                "scheduling.k8s.io",
-            ):
-                objects.append(queues.decode(manifest.kind, source)[1])
-            elif manifest.kind == "LimitRange":
-                objects.append(limits.limit_range(source)[1])
-            elif manifest.kind == "ResourceQuota":
-                objects.append(limits.resource_quota(source)[1])
+            found = _setting(manifest, source)
         except ValueError as error:
             raise BadInput(f"{manifest.place} is not valid: {error}") from None
+        if isinstance(found, ClusterQueue) and snapshot.has_every("clusterqueues"):
+            found = replace(found, reserved=dict.fromkeys(found.quotas, Decimal()))  # it is new
+        objects += [found] if found else []
     return ClusterSnapshot(objects) + snapshot
+
+
+def _setting(manifest: Manifest, source: bytes) -> AnyObject | None:
+    found: AnyObject | None = None
+    if manifest.kind in queues.RESOURCES and manifest.api_group in (
+        wire.KUEUE,
+        "scheduling.k8s.io",
+    ):
+        _, found = queues.decode(manifest.kind, source)
+    elif manifest.kind == "LimitRange":
+        _, found = limits.limit_range(source)
+    elif manifest.kind == "ResourceQuota":
+        _, found = limits.resource_quota(source)
+    return found
 
 
 def jobs_in(

@@ -27,11 +27,11 @@ def relabel(job: Job, label: str, value: str, commands: Commands) -> Advice | No
         template = {"spec": {"jobTemplate": {"metadata": {"labels": {label: value}}}}}
         return Advice(
             "",
-            f"name {value} in the template of its CronJob, which mends the runs to come:",
+            f"name {value} in the template of its CronJob, which fixes the runs to come:",
             commands.patch([cron_job.kubectl_name], template),
             "none. The present run keeps its label, and under concurrencyPolicy: Forbid it holds"
             " up the later ones.",
-            Advice("", "mend this run too:", command),
+            Advice("", "fix this run too:", command),
         )
     if job.owner_object and job.owner_object.controller:
         return None

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
+import msgspec
 from msgspec import Raw, Struct, field
 from msgspec.structs import replace
 
@@ -67,7 +68,7 @@ class _PodSpec(Struct, rename="camel"):
 
 
 class _Template(Struct):
-    spec: Raw = Raw()
+    spec: _PodSpec | None = None
 
 
 def templates(spec: wire.WorkloadSpec, reclaimed: Mapping[str, int]) -> Iterator[Template]:
@@ -81,15 +82,15 @@ def templates(spec: wire.WorkloadSpec, reclaimed: Mapping[str, int]) -> Iterator
             else _Template()
         )
         yield replace(
-            of_one_pod(bytes(template.spec), bytes(pod_set.topology_request)),
+            _of_one_pod(msgspec.json.encode(template.spec), bytes(pod_set.topology_request)),
             role=clipped(pod_set.name),
             count=count,
             least=min(count, wire.count(pod_set.min_count) or count),
         )
 
 
-@lru_cache(maxsize=256)  # the Jobs of a sweep differ in their metadata, and seldom in this
-def of_one_pod(pod_spec: bytes, topology_request: bytes) -> Template:
+@lru_cache(maxsize=256)  # `pod_spec` has only the fields that are read, and most Jobs share those
+def _of_one_pod(pod_spec: bytes, topology_request: bytes) -> Template:
     """Return the Template of a nameless role of one pod. Raises ValueError."""
     topology = (
         parsing.decode(topology_request, dict[str, Any]) if _is_given(topology_request) else {}

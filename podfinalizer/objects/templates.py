@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterable, Mapping
 from decimal import Decimal
+from functools import lru_cache
 from itertools import chain
 
 from msgspec import Struct
@@ -74,7 +75,7 @@ class Template(Struct, frozen=True, gc=False):
     @property
     def requests(self) -> dict[str, Decimal]:
         """What one pod asks for."""
-        return self.resources.requests() if self.resources else {}
+        return dict(_requests(self.resources)) if self.resources else {}
 
     @property
     def requirements(self) -> Iterable[Requirement]:
@@ -111,6 +112,9 @@ class Template(Struct, frozen=True, gc=False):
             return key
         unmet_by_term = [unmet_key(term) for term in self.affinity]
         return unmet_by_term[0] if unmet_by_term and all(unmet_by_term) else None
+
+
+_requests = lru_cache(maxsize=256)(PodResources.requests)
 
 
 def _compares(value: str, operator: str, bound: str) -> bool:

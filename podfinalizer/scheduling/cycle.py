@@ -75,7 +75,12 @@ class Cycles:
         if admission or not spare:
             return whole, admission
         fewer = range(1, spare + 1)
-        index = bisect_left(fewer, True, key=lambda by: self._try(by, starts)[1] is not None)
+
+        def has_room(fewer_by: int) -> bool:
+            _, with_fewer = self._try(fewer_by, starts)
+            return with_fewer is not None
+
+        index = bisect_left(fewer, True, key=has_room)
         return self._try(fewer[index], starts) if index < spare else (whole, None)
 
     def _try(self, fewer_by: int, starts: Starts) -> tuple[Assignment, Admission | None]:

@@ -155,7 +155,7 @@ def test_a_question_about_a_job_lists_no_pod_of_another_namespace(stage, proxy, 
     submit(stage)
     for flags in (["job/only-here"], ["job/train", "-n", stage.namespace]):
         assert podfinalizer("explain", *flags, KUBECONFIG=proxy.kubeconfig).returncode == 0
-    paths = {seen["path"] for seen in proxy.seen(resource="pods")}
+    paths = {seen["path"].partition("?")[0] for seen in proxy.seen(resource="pods")}
     assert paths == {f"/api/v1/namespaces/{stage.namespace}/pods"}
 
 

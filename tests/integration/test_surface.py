@@ -15,6 +15,8 @@ from podfinalizer.core.costs import Cost
 from podfinalizer.core.rules import RULES
 from podfinalizer.core.verdicts import Hold
 from podfinalizer.core.waits import WAITS
+from podfinalizer.explain.diagnosis import State
+from podfinalizer.explain.preflight.answer import Outcome
 from podfinalizer.explain.stages import DIAGNOSES
 from podfinalizer.sandbox import wait_for
 from tests.support.command import ROOT, podfinalizer
@@ -50,6 +52,8 @@ NAMES = {
     " workload-unknown foreign-workload no-pods vanished-pods not-queued finished-workload"
     " leftover-workload deactivated inadmissible blocked waits-on-itself queued evicted"
     " admission-check kueue-stalled other-gate not-starting not-ready unexplained",
+    Outcome: "starts preempts waits never unknown",
+    State: "trouble waiting failed fine",
     Cost: "unknown success outcome reclaimable readmission stall race rerun ending workload"
     " deactivation",
 }
@@ -149,7 +153,8 @@ def test_json_routes_metrics_the_log_and_the_event(stage, run):
     )
     assert not lacking(f"{about} node lastOwner otherFinalizers {ADVICE}", explained["pods"][0])
     assert not lacking(
-        "namespace name queue clusterQueue state inTrouble quota notes", explained["groups"][0]
+        "namespace name queue clusterQueue state inTrouble quota notes failure place flavors",
+        explained["groups"][0],
     )
     note = f"name inTrouble {ADVICE}"
     assert not lacking(note, explained["groups"][0]["notes"][0])

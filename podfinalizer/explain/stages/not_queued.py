@@ -77,12 +77,13 @@ def _is_left_out(owner: JobObject, status: JobStatus) -> bool:
 
 def _doubtful_priority(status: JobStatus) -> _Priority | None:
     owner = status.job.owner_object
+    kind = "WorkloadPriorityClass"
+    name = owner.priority_class if owner else ""
     if status.gated:
-        kind, name = "WorkloadPriorityClass", status.gated[0].traits.priority_class
-    elif owner and owner.priority_class:
-        kind, name = "WorkloadPriorityClass", owner.priority_class
-    else:
-        kind, name = "PriorityClass", owner.pod_priority_class if owner else ""
+        name = status.gated[0].traits.priority_class
+    elif owner and not name:
+        kind = "PriorityClass"
+        name = owner.pod_priority_class
     queues = status.backlog.queues
     if not name or (kind, name) in queues.priorities:
         return None

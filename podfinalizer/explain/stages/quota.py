@@ -169,7 +169,8 @@ def _advise_deadlock(quota: FlavorResource, status: JobStatus, commands: Command
     queue = status.backlog.queues.cluster_queue_name(status.workloads[0])
     all_of_it = f"All the {quota.resource} of the ClusterQueue {queue} is reserved by"
     describe = commands.show(LookAt("clusterqueue", queue))
-    if (owner_object := status.job.owner_object) and owner_object.is_surging:
+    owner_object = status.job.owner_object
+    if owner_object and owner_object.is_surging:
         return _advise_no_surge(owner_object, all_of_it, commands)
     if driver := pod.traits.owning_pod:
         why = f"{all_of_it} pods that wait for gated pods of their own, as {driver} does."

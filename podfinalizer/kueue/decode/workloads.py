@@ -143,15 +143,15 @@ def _main_owner(owners: Sequence[wire.Owner]) -> wire.Owner:
 
 def _uncounted(found: Workload, roles: Sequence[Template]) -> tuple[str, ...]:
     """Return the resources that the templates ask for, and that Kueue has left out of its count."""
-    asked = {
-        name for role in roles if role.count for name, amount in role.requests.items() if amount
-    }
     # A resource that got no flavor is not counted.
     counted = {usage.resource for usage in found.usage if usage.flavor}
     if not counted:
         counted = {usage.resource for usage in found.usage}
         counted |= {request.resource for request in found.progress.requests}
-    return tuple(asked - counted) if counted else ()
+    if not counted:
+        return ()
+    requests = (request for role in roles if role.count for request in role.requests.items())
+    return tuple({name for name, amount in requests if amount} - counted)
 
 
 def _usage(

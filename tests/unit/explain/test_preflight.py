@@ -232,3 +232,8 @@ def test_explain_points_from_a_manifest_to_preflight(explain, tmp_path):
     for kind in ("job", "pod", "deployment"):
         (file := tmp_path / kind).write_text(json.dumps(job(kind)))
         assert "podfinalizer preflight -f" in " ".join(explain("-f", file).stderr.split())
+
+
+def test_the_keys_of_an_answer_are_public(answers):
+    about = "namespace owner answer queue flavors flavorsByReplica preempts otherQueues warnings"
+    assert set(answers(job())[0]) == {*about.split(), "why", "cure", "command", "cost", "otherwise"}

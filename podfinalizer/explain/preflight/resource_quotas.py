@@ -41,7 +41,7 @@ def refusals(workload: Workload, copies: int, snapshot: ClusterSnapshot) -> Iter
     for quota in snapshot.resource_quotas:
         for key, hard in quota.hard if quota.namespace == workload.namespace else ():
             name = _ALIASES.get(key, key)
-            resource = name.partition(".")[2]
+            _, _, resource = name.partition(".")
             if name in unset and knows_defaults:
                 yield f"The ResourceQuota {quota.name} refuses a container with no {name}."
             elif needed[name] > hard:
