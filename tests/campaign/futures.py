@@ -195,10 +195,6 @@ class Future:
         is_admitted = resource == "workloads" and new and holds(new, "Admitted")
         if is_admitted and not (old and holds(old, "Admitted")):
             self.admitted.add(work_of(name(new)))
-        # Until its pods are ready, Kueue admits nothing in any other world.
-        is_urgent = self.world.blocks_admission and resource == "pods" and new and not deleted(new)
-        if is_urgent and phase(new) == "Pending" and not new["spec"].get("schedulingGates"):
-            self.run(new, "Running")
 
     def _step(self, succeeding):
         """Stands in for the kubelet. Gives what could still move, or None if something must."""
@@ -272,7 +268,7 @@ class Future:
 
 def play(arena, seed, restarts, asks_preflight):
     """Gives what was said, and what was wrong."""
-    world = variations.wide_world_of(seed, arena.kueue.settings)
+    world = variations.wide_world_of(seed)
     with restarts.playing(), Future(arena, world) as future:
         trial = preflights.Trial(future, seed) if asks_preflight else None
         try:
@@ -378,7 +374,7 @@ def prepare(arena):
 
 def _play_all(arenas, seeds, at_once, asks_preflight):
     """Play each world under the configuration of its seed, and return the results."""
-    by_settings = groupby(sorted(seeds), lambda seed: seed // variations.SHARING)
+    by_settings = groupby(sorted(seeds), variations.batch_of)
     batches = [list(its_seeds) for _, its_seeds in by_settings]
 
     def in_one(arena):

@@ -8,9 +8,15 @@ from podfinalizer.sandbox.objects import IMAGE, KUEUE
 from tests.campaign.worlds import GPU, Work, world_of
 
 SHARING = 15  # so many worlds in a row share one configuration, since a new one needs a restart
+_BLOCKS_ADMISSION_EVERY = 45
 FPGA = "example.com/fpga"
 RACK = "example.com/rack"
 _HOST = "kubernetes.io/hostname"
+
+
+def batch_of(seed):
+    """A batch's worlds are played side by side, which blockAdmission does not allow."""
+    return seed // SHARING, seed % _BLOCKS_ADMISSION_EVERY == 0
 
 
 def settings_of(seed, version, can_ignore_undeclared):
@@ -29,23 +35,21 @@ def settings_of(seed, version, can_ignore_undeclared):
     switch = {"enable": True} if version == "v1beta1" else {}
     if dice.random() < 0.25:
         settings["fairSharing"] = switch | {"preemptionStrategies": ["LessThanOrEqualToFinalShare"]}
-    if dice.random() < 0.15:
+    if seed % _BLOCKS_ADMISSION_EVERY == 0:
         settings["waitForPodsReady"] = switch | {"timeout": "1h", "blockAdmission": True}
     return settings
 
 
-def wide_world_of(seed, settings):
+def wide_world_of(seed):
     world = copy.deepcopy(world_of(seed))
     dice = Random(f"wide {seed}")
-    blocks = settings.get("waitForPodsReady", {}).get("blockAdmission", False)
-    world = dataclasses.replace(world, blocks_admission=blocks)
     for work in world.work:
         if dice.random() < 0.08:
             for spec in pod_specs(work):
                 spec["containers"][0]["resources"]["limits"][FPGA] = 1
     if dice.random() < 0.2:
         _add_a_limit_range(dice, world)
-    if dice.random() < 0.15 and not blocks:  # a check would stop the other worlds too
+    if dice.random() < 0.15:
         _add_a_check(dice, world)
     if dice.random() < 0.25:
         _add_a_topology(dice, world)

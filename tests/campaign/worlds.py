@@ -26,7 +26,6 @@ class World:
     namespaces: list
     queues: list  # each as its resource, its namespace and its body
     work: list
-    blocks_admission: bool = False
     growth: tuple = ()  # an elastic Job's namespace, name and new size, and the Work that follows
 
 
