@@ -8,7 +8,7 @@ from podfinalizer.kube.errors import ApiError
 from podfinalizer.sandbox.objects import KUEUE
 from tests.campaign import submissions
 from tests.campaign.mirror import deleted, holds, name, uid
-from tests.campaign.worlds import PRIORITIES, pod_spec
+from tests.campaign.worlds import GPU, PRIORITIES, pod_spec
 from tests.support.command import podfinalizer
 
 _NAME = "new"
@@ -16,7 +16,7 @@ _QUIET = 4
 _LONGEST_WAIT = 30
 
 
-def _new_job(seed, world, version):
+def _new_job(seed, namespaces, version):
     """Return its namespace, its objects, and the number of Workloads that Kueue makes for it."""
     dice = Random(f"preflight {seed}")
     kind = dice.choice(submissions.KINDS)
@@ -27,13 +27,14 @@ def _new_job(seed, world, version):
         )
     size = dice.choice([1, 1, 2, 2, 3])
     spec = pod_spec(dice, flavors=1)
+    if dice.random() < 0.7:  # or most of them would never fit
+        spec["containers"][0]["resources"]["limits"] = {GPU: dice.randint(1, 5 - size)}
+        spec = {"containers": spec["containers"], "tolerations": [{"operator": "Exists"}]}
     objects = submissions.manifest(kind, _NAME, labels, spec, size, version)
     if kind == "group" and size > 1 and dice.random() < 0.5:
         objects[0]["spec"] = pod_spec(dice, flavors=1, cpu=2)
     if kind == "job" and size > 1 and dice.random() < 0.3:
         objects[0]["metadata"]["annotations"] = {KUEUE + "job-min-parallelism": "1"}
-    # An elastic Job keeps its quota while it waits to grow, so there nothing comes to an end.
-    namespaces = [found for found in world.namespaces if not found.endswith("-e")]
     return dice.choice(namespaces), objects, size if kind == "deployment" else 1
 
 
@@ -66,13 +67,22 @@ class Trial:
 
     def __init__(self, future, seed):
         self._future = future
-        self._namespace, self.objects, self._copies = _new_job(
-            seed, future.world, future.arena.kueue.version
-        )
+        self._seed = seed
+        self._namespace, self.objects, self._copies = "", [], 1
         self.said = {"answer": "not asked"}
         self._outcome, self._flavors = None, []
 
     def ask_and_submit(self):
+        future = self._future
+        # An elastic Job keeps its quota while it waits to grow, so there nothing comes to an end.
+        namespaces = [found for found in future.world.namespaces if not found.endswith("-e")]
+        running = (w for w in future.workloads().values() if holds(w, "Admitted"))
+        busy = sorted(w["metadata"]["namespace"] for w in running)
+        namespaces += [
+            found for found in busy if "-t" in found
+        ] * 3  # where there is most to decide
+        version = future.arena.kueue.version
+        self._namespace, self.objects, self._copies = _new_job(self._seed, namespaces, version)
         self.said = _ask(self._future, self._namespace, self.objects)
         if self.said["answer"] != "unknown":
             self._outcome, self._flavors = self._submit()
