@@ -28,9 +28,10 @@ def follow(settings: Settings, focus: Focus, may_narrow: bool, as_json: bool) ->
     told: dict[str, object] = {}  # by the job's title
     for look, reports in watching.looks(cluster, settings, focus, may_narrow, page.warn):
         for warning in look.warnings:
-            if warning.text not in warned:
+            topic = "rights" if warning.forbidden else warning.text
+            if topic not in warned:
                 page.warn(warning.text)
-            warned.add(warning.text)
+            warned.add(topic)
         if not reports:
             _line(look.now, focus.typed or ", ".join(focus.groups), "deleted", "", "", as_json)
             return STUCK

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from podfinalizer.kueue import decode, wire
 from podfinalizer.kueue.manifests import Manifest, Metadata
@@ -184,7 +185,7 @@ def as_workload(namespace: str, owner: str, spec: Mapping[str, Any]) -> Workload
     _, workload = decode.workload(msgspec.json.encode(body), whole=True)
     if not workload.readable:
         raise ValueError(workload.complaint)
-    return workload
+    return replace(workload, is_submitted=False)
 
 
 def _topology_request(template: PodTemplate) -> dict[str, str]:

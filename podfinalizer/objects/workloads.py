@@ -133,6 +133,7 @@ class Workload(Struct, frozen=True, gc=False, array_like=True):
     uncounted: tuple[str, ...] = ()  # the resources of its templates that Kueue has left out
     replaces: str = ""  # for a slice of an elastic job: the Workload that it is to replace
     checks: tuple[CheckState, ...] = ()  # only until it is admitted
+    is_submitted: bool = True  # if not, `preflight` has made it, and Kueue does not count it
     is_nominated: bool = False  # MultiKueue has offered it to worker clusters
 
     @property

@@ -4,7 +4,7 @@ Each answer is worked out once, for all the Workloads that ask.
 """
 
 import heapq
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from functools import cache, cached_property, lru_cache, partial
@@ -181,7 +181,7 @@ class Backlog:
         """Return how many Workloads wait in the queue and could not be read."""
         if self.snapshot.has_every("workloads"):
             return 0
-        return max(0, (queue.pending or 0) - len(self.line(queue.name)))
+        return max(0, (queue.pending or 0) - self._counted_by_kueue[queue.name])
 
     # What Workloads need. Equivalent Workloads get the same Demand, and so the same answers.
 
@@ -253,6 +253,11 @@ class Backlog:
             if name := self.queues.cluster_queue_name(workload):
                 lines[name].append(workload)
         return lines
+
+    @cached_property
+    def _counted_by_kueue(self) -> Counter[str]:
+        submitted = (workload for workload in self._waiting if workload.is_submitted)
+        return Counter(map(self.queues.cluster_queue_name, submitted))
 
     @cached_property
     def _places(self) -> dict[GroupKey, int]:

@@ -115,6 +115,8 @@ def _inactive_queue(workload: Workload, queues: Queues, queue: ClusterQueue) -> 
     active = queue.active
     if active is None or active.is_true:
         return None
+    if active.reason == "FlavorNotFound" and queues.flavors.keys() >= set(queue.flavors):
+        return None  # the flavor has just been created
     # The reason Stopped hides any other reason. The message then lists that after a comma.
     if active.reason == "Stopped" and "," not in active.message:
         return None

@@ -133,9 +133,8 @@ class Future:
         """By the name of the work. Of an elastic Job's slices, this has the one that matters."""
         found = (w for each in self.world.namespaces for w in self.mirror.items("workloads", each))
         in_order = sorted(found, key=lambda w: (not holds(w, "Finished"), not holds(w, "Admitted")))
-        ours = {work.name for work in self.world.work}
         by_work = {work_of(name(each)): each for each in in_order if not deleted(each)}
-        return {key: workload for key, workload in by_work.items() if key in ours}
+        return {key: workload for key, workload in by_work.items() if key != preflights.NAME}
 
     def waiting(self):
         left = {key: w for key, w in self.workloads().items() if key not in self.given_up}

@@ -176,6 +176,9 @@ def _does_not_start(scene, status, words):
     scene.submit()
     scene.told("not-starting", words)
     scene.broken_status = None
+    for pod in scene.pods():
+        ready = [condition("Ready", "Probed")]
+        scene.set_status(pod, {"phase": "Running", "conditions": ready, "containerStatuses": None})
 
 
 def _waiting(reason, restarts):

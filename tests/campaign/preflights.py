@@ -11,7 +11,7 @@ from tests.campaign.mirror import deleted, holds, name, uid
 from tests.campaign.worlds import GPU, PRIORITIES, pod_spec
 from tests.support.command import podfinalizer
 
-_NAME = "new"
+NAME = "new"
 _QUIET = 4
 _LONGEST_WAIT = 30
 
@@ -30,7 +30,7 @@ def _new_job(seed, namespaces, version):
     if dice.random() < 0.7:  # or most of them would never fit
         spec["containers"][0]["resources"]["limits"] = {GPU: dice.randint(1, 5 - size)}
         spec = {"containers": spec["containers"], "tolerations": [{"operator": "Exists"}]}
-    objects = submissions.manifest(kind, _NAME, labels, spec, size, version)
+    objects = submissions.manifest(kind, NAME, labels, spec, size, version)
     if kind == "group" and size > 1 and dice.random() < 0.5:
         objects[0]["spec"] = pod_spec(dice, flavors=1, cpu=2)
     if kind == "job" and size > 1 and dice.random() < 0.3:
@@ -54,7 +54,7 @@ def _submit(future, namespace, objects):
             job = body["spec"]["jobTemplate"]
             body = {
                 "kind": "Job",
-                "metadata": job["metadata"] | {"name": _NAME},
+                "metadata": job["metadata"] | {"name": NAME},
                 "spec": job["spec"],
             }
         resource = submissions.resource_of(body)
@@ -133,7 +133,7 @@ class Trial:
 
         def has_gone():
             pods = future.mirror.items("pods", self._namespace)
-            pods = [pod for pod in pods if pod["metadata"].get("labels", {}).get("app") == _NAME]
+            pods = [pod for pod in pods if pod["metadata"].get("labels", {}).get("app") == NAME]
             left = [("pods", pod) for pod in pods] + [("workloads", w) for w in self._workloads()]
             future.delete(
                 (kind, self._namespace, name(found)) for kind, found in left if not deleted(found)
@@ -146,7 +146,7 @@ class Trial:
 
     def _workloads(self):
         found = self._future.mirror.items("workloads", self._namespace)
-        return [workload for workload in found if _NAME in name(workload).split("-")]
+        return [workload for workload in found if NAME in name(workload).split("-")]
 
     def _with_quota(self):
         return [workload for workload in self._workloads() if holds(workload, "QuotaReserved")]

@@ -237,3 +237,13 @@ def test_explain_points_from_a_manifest_to_preflight(explain, tmp_path):
 def test_the_keys_of_an_answer_are_public(answers):
     about = "namespace owner answer queue flavors flavorsByReplica preempts otherQueues warnings"
     assert set(answers(job())[0]) == {*about.split(), "why", "cure", "command", "cost", "otherwise"}
+
+
+def test_one_unseen_workload_in_a_strict_queue_may_be_ahead(answers):
+    [queue] = cluster(queueingStrategy="StrictFIFO")
+    queue["status"]["pendingWorkloads"] = 1
+    assert outcome(answers, job(), [*local(), queue]) == "unknown"
+
+
+def test_a_queue_whose_flavor_has_just_been_created_is_not_broken(answers):
+    assert outcome(answers, job(), local() + cluster(active=(False, "FlavorNotFound"))) == "starts"
