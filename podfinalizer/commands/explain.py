@@ -18,6 +18,7 @@ from podfinalizer.explain import status
 from podfinalizer.explain.gather import jobs_in
 from podfinalizer.explain.job import Job
 from podfinalizer.kueue import dump
+from podfinalizer.kueue.files import FileError
 from podfinalizer.objects.events import ClusterEvent
 from podfinalizer.objects.scopes import ALL_NAMESPACES
 from podfinalizer.objects.snapshot import ClusterSnapshot, ReadWarning
@@ -61,7 +62,7 @@ def read_dumps(
         if len(files) > 1:
             name = "the dump"
         return saved.snapshot(settings.namespaces, no_workloads, needs_jobs)
-    except (dump.DumpError, OSError) as error:
+    except (FileError, OSError) as error:
         raise BadInput(f"{name}: {getattr(error, 'strerror', error)}") from None
 
 

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from podfinalizer.commands.errors import BadInput, Failed
 from podfinalizer.commands.explain import name_of_file, opened
 from podfinalizer.kueue import limits, manifests, queues, wire
-from podfinalizer.kueue.manifests import DryRun, Manifest, ManifestError
+from podfinalizer.kueue.files import FileError
+from podfinalizer.kueue.manifests import DryRun, Manifest
 from podfinalizer.kueue.submissions import submissions_in
 from podfinalizer.objects.queues import ClusterQueue
 from podfinalizer.objects.snapshot import AnyObject, ClusterSnapshot
@@ -27,7 +28,7 @@ def read_manifests(files: Sequence[str], namespace: str) -> list[Manifest]:
         try:
             with opened(path) as file:
                 found += manifests.read(file, name, namespace)
-        except (ManifestError, OSError) as error:
+        except (FileError, OSError) as error:
             raise BadInput(f"{name}: {getattr(error, 'strerror', error)}") from None
     return found
 
@@ -69,7 +70,7 @@ def jobs_in(
 ) -> list[Submission]:
     try:
         submissions = submissions_in(given, snapshot, check)
-    except ManifestError as error:
+    except FileError as error:
         raise BadInput(str(error)) from None
     if not submissions:
         kinds = ", ".join(sorted({manifest.kind for manifest in given}))
@@ -101,17 +102,26 @@ def asking(cluster: "Cluster", given: Sequence[Manifest]) -> Callable[[Manifest]
     from podfinalizer.kube.errors import ApiError
     from podfinalizer.kueue.dry_runs import dry_run
 
-    namespaces = [manifest.name for manifest in given if manifest.kind == "Namespace"]
+    to_be_created = {(manifest.kind, manifest.name) for manifest in given}
+
+    def depends_on_the_rest(manifest: Manifest) -> bool:
+        """The server would refuse it now, and not once the objects before it exist."""
+        spec = manifest.body["spec"] if manifest.kind == "Pod" else {}
+        account = "ServiceAccount", str(spec.get("serviceAccountName"))
+        priority = "PriorityClass", str(spec.get("priorityClassName"))
+        if account in to_be_created or priority in to_be_created:
+            return True
+        namespace = manifest.namespace
+        return ("Namespace", namespace) in to_be_created and cluster.lacks_namespace(namespace)
 
     def check(manifest: Manifest) -> DryRun:
         try:
-            if manifest.namespace in namespaces and cluster.lacks_namespace(manifest.namespace):
+            if depends_on_the_rest(manifest):
                 return DryRun(manifest.body, was_asked=False)
             return dry_run(cluster.api, manifest)
         except ApiError as error:
-            raise Failed(
-                f"the dry run of {manifest.name} has failed: {error}; {error.cure}"
-            ) from None
+            cause = f"the dry run of {manifest.name} has failed: {error}; {error.cure}"
+            raise Failed(cause) from None
 
     return check
 

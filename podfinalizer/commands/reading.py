@@ -1,7 +1,7 @@
 """Reads from a cluster what `explain` needs. What it reads next depends on what it has found."""
 
 import contextlib
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache, partial
 
 from msgspec.structs import replace
@@ -29,7 +29,6 @@ _ROLES = {  # and what each would add
 
 def at_cluster(cluster: Cluster, settings: Settings, focus: Focus, may_narrow: bool) -> Look:
     """Read the pods and Workloads, and then what else the jobs that do not plainly run need."""
-
     warnings: list[ReadWarning] = []
     namespaces = settings.namespaces or locate(cluster, focus.owner, may_narrow)
     snapshot, namespaces = _read_pods(cluster, namespaces, may_narrow, warnings)
@@ -90,9 +89,8 @@ def locate(cluster: Cluster, owner: str | None, may_narrow: bool) -> Sequence[st
 
 def read_the_queues(cluster: Cluster, namespaces: Collection[str]) -> ClusterSnapshot:
     """Read all that decides whether a Workload of these namespaces fits."""
-    snapshot = sources.read_queues(cluster, namespaces) + extras.read_limit_ranges(
-        cluster, namespaces
-    )
+    snapshot = sources.read_queues(cluster, namespaces)
+    snapshot += extras.read_limit_ranges(cluster, namespaces)
     if snapshot.queues.cluster:
         snapshot += extras.read_optional(cluster, "ResourceFlavor")
     if any(flavor.has_topology for flavor in snapshot.queues.flavors.values()):
@@ -116,34 +114,38 @@ def in_one_line(warnings: Sequence[ReadWarning]) -> list[ReadWarning]:
 
 def _read_settings(cluster: Cluster, jobs: Sequence[Job]) -> ClusterSnapshot:
     """Read those of Kueue's settings that can explain these jobs."""
-
-    kinds = set()
-    lacks_quota = False
-    for job in jobs:
-        owner = job.owner_object
-        if job.workloads:
-            lacks_quota = lacks_quota or (
-                job.workloads[0].in_use and not job.workloads[0].holds_quota
-            )
-            if job.workloads[0].checks and job.workloads[0].holds_quota:
-                kinds.add("AdmissionCheck")
-        elif owner and not owner.ending:
-            lacks_quota = True
-            if owner.priority_class or owner.pod_priority_class:
-                kinds.add("WorkloadPriorityClass" if owner.priority_class else "PriorityClass")
-        if not job.workloads and any(pod.gated and pod.traits.priority_class for pod in job.pods):
-            kinds.add("WorkloadPriorityClass")
-    settings = extras.read_configuration(cluster) if lacks_quota else ClusterSnapshot([])
+    kinds = {kind for job in jobs for kind in _settings_that_explain(job)}
+    is_wanted = any(map(_awaits_quota, jobs))
+    settings = extras.read_configuration(cluster) if is_wanted else ClusterSnapshot([])
     for kind in sorted(kinds):
         settings += extras.read_optional(cluster, kind)
     return settings
+
+
+def _awaits_quota(job: Job) -> bool:
+    if job.workloads:
+        return any(workload.in_use and not workload.holds_quota for workload in job.workloads)
+    return job.owner_object is not None and not job.owner_object.ending
+
+
+def _settings_that_explain(job: Job) -> Iterator[str]:
+    """Yield the kinds of object that the job names, and that may be missing."""
+    if any(workload.checks and workload.holds_quota for workload in job.workloads):
+        yield "AdmissionCheck"
+    if job.workloads:
+        return
+    owner = job.owner_object if _awaits_quota(job) else None
+    is_named_by_pods = any(pod.gated and pod.traits.priority_class for pod in job.pods)
+    if is_named_by_pods or (owner and owner.priority_class):
+        yield "WorkloadPriorityClass"
+    elif owner and owner.pod_priority_class:
+        yield "PriorityClass"
 
 
 def _read_pods(
     cluster: Cluster, namespaces: Sequence[str], may_narrow: bool, warnings: list[ReadWarning]
 ) -> tuple[ClusterSnapshot, Sequence[str]]:
     """Return the first snapshot and its namespaces, which may be only the context's."""
-
     try:
         return sources.from_cluster(cluster, namespaces), namespaces
     except ApiError as error:
@@ -152,12 +154,8 @@ def _read_pods(
         refusal = error
     if not namespaces:
         own = cluster.api.namespace
-        warnings.append(
-            ReadWarning(
-                "",
-                forbidden=f"all namespaces (this is only the context's, {own}; -n names another)",
-            )
-        )
+        what = f"all namespaces (this is only the context's, {own}; -n names another)"
+        warnings.append(ReadWarning("", forbidden=what))
         return _read_pods(cluster, [own], may_narrow, warnings)
     snapshot = sources.from_cluster(cluster, namespaces, with_pods=False)
     if not all(snapshot.knows("workloads", namespace) for namespace in namespaces):
@@ -174,7 +172,6 @@ def read_details(
     failures: Sequence[ClusterEvent] = (),
 ) -> ClusterSnapshot:
     """Read the owners, the Nodes and the Events of these jobs."""
-
     wanted = sources.Details(owners=set(), nodes=set(also_nodes), events=set())
     for event in failures:  # a StatefulSet that has no pod shows its group only in its template
         if event.about.startswith("statefulset/"):

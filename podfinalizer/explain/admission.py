@@ -1,6 +1,9 @@
 """Where a job stands on its way to admission. Two stages ask this."""
 
-from podfinalizer.explain.status import JobStatus, latest
+from collections.abc import Sequence
+
+from podfinalizer.explain.status import JobStatus, earliest, latest
+from podfinalizer.objects.pods import Pod
 from podfinalizer.objects.workloads import Word
 from podfinalizer.scheduling.forecast import Cause
 from podfinalizer.scheduling.line import Absence
@@ -51,3 +54,8 @@ def owed_admission_since(status: JobStatus) -> float | None:
         return None
     moments = [0.0, forecast.since, status.waiting_since, status.progress.since("Requeued")]
     return latest([*moments, *(pod.created_at for pod in status.gated)])
+
+
+def since_admission(status: JobStatus, pods: Sequence[Pod]) -> float | None:
+    """Return since when these pods have both existed and been admitted."""
+    return latest([status.admitted_at, earliest(pod.created_at for pod in pods)])

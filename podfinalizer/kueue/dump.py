@@ -1,7 +1,5 @@
 """Reads the objects of interest out of saved `kubectl get -o json` or `-o yaml` output."""
 
-import json
-import os
 import re
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
@@ -23,6 +21,7 @@ from podfinalizer.kueue import (
     wire,
     yaml_items,
 )
+from podfinalizer.kueue.files import FileError, text_of, yaml_problem
 from podfinalizer.objects.configuration import Configuration
 from podfinalizer.objects.job_objects import JobObject
 from podfinalizer.objects.owners import Owner
@@ -35,7 +34,6 @@ from podfinalizer.objects.workloads import Workload
 
 SIZE_LIMIT = 4 << 30  # 28 KB for each of 150,000 pods
 
-_CHUNK = 1 << 24
 _HOW = "save it with `kubectl get pods,workloads.kueue.x-k8s.io -A -o json > dump.json`"
 _PREFLIGHT = "for a job that is not submitted yet, use `podfinalizer preflight -f`"
 # What people paste in place of a dump, or around one. These are tried once reading has failed.
@@ -71,10 +69,6 @@ _DECODERS: dict[str, Callable[[Raw], tuple[parsing.Identity, AnyObject | None]]]
 }
 _BY_LOWER_CASE = {kind.lower(): kind for kind in (*_APIS, *_JOB_KINDS)}
 _SHAPES: dict[str, type[Struct]] = {"Node": wire.Node, "Event": wire.Event}
-
-
-class DumpError(Exception):
-    """The file cannot be used. The message says why, but does not name it."""
 
 
 class _Head(Struct, rename="camel"):
@@ -122,16 +116,16 @@ class Dump:
         self._ended: set[tuple[str, str]] = set()
 
     def read(self, file: IO[bytes], limit: int = SIZE_LIMIT) -> None:
-        text = text_of(file, limit)
+        text = text_of(file, limit, _HOW, "dump one namespace at a time")
         try:
             self._read(text)
-        except DumpError:
+        except FileError:
             for pattern, mistake in _MISTAKES.items():
                 if re.search(pattern, text[:4096], re.MULTILINE):
-                    raise DumpError(f"{mistake} {_HOW}") from None
+                    raise FileError(f"{mistake} {_HOW}") from None
             if "\n==== START logs for container " in text:
                 cause = "this is `kubectl cluster-info dump`, which has logs and no Workloads"
-                raise DumpError(f"{cause}; {_HOW}") from None
+                raise FileError(f"{cause}; {_HOW}") from None
             raise
 
     def snapshot(
@@ -140,12 +134,12 @@ class Dump:
         """Return what was read. With `no_workloads`, a namespace that has none here has none."""
         if unfinished := self._paged - self._ended:
             kind, _ = min(unfinished)
-            raise DumpError(f"it has only some pages of a {kind} (metadata.continue); {_HOW}")
+            raise FileError(f"it has only some pages of a {kind} (metadata.continue); {_HOW}")
         if needs_jobs and self._kinds and not any(map(_tells_of_pods, self.objects)):
             kinds = ", ".join(sorted(self._kinds))
             has_a_job = not self._kinds.isdisjoint([*_JOB_KINDS, "Deployment", "StatefulSet"])
             cure = f"{_PREFLIGHT}; else {_HOW}" if has_a_job else _HOW
-            raise DumpError(f"it has no pod and no Workload, only {kinds}; {cure}")
+            raise FileError(f"it has no pod and no Workload, only {kinds}; {cure}")
 
         pods = [found for found in self.objects if isinstance(found, Pod)]
         workloads = [found for found in self.objects if isinstance(found, Workload)]
@@ -205,19 +199,19 @@ class Dump:
         try:
             documents = _documents(text)
             if not documents:
-                raise DumpError(f"it is empty; {_HOW}")
+                raise FileError(f"it is empty; {_HOW}")
             for document in documents:
                 self._add(document, _Head())
         except msgspec.ValidationError as error:
             cause = f"it holds something that is no Kubernetes object ({error})"
-            raise DumpError(f"{cause}; {_HOW}") from None
+            raise FileError(f"{cause}; {_HOW}") from None
         except (msgspec.DecodeError, UnicodeError) as error:
             cause = "cut short" if "truncated" in str(error) else "not valid JSON"
-            raise DumpError(f"it is {cause}: {error}") from None
+            raise FileError(f"it is {cause}: {error}") from None
         except yaml.YAMLError as error:
-            raise DumpError(yaml_problem(error, text)) from None
+            raise FileError(yaml_problem(error, text)) from None
         except RecursionError:
-            raise DumpError("it is nested too deeply") from None
+            raise FileError("it is nested too deeply") from None
 
     def _add(self, value: Raw, within: _Head) -> None:
         if memoryview(value)[0] == ord("["):  # as jq gives
@@ -227,7 +221,7 @@ class Dump:
         # The items of the API server's own lists have no kind.
         kind = _canonical_kind(head.kind or (within.kind or "").removesuffix("List"))
         if cause := _unusable(head, kind):
-            raise DumpError(f"{cause}; {_HOW}")
+            raise FileError(f"{cause}; {_HOW}")
         if kind.endswith("List"):
             self._add_list(replace(head, kind=kind))
             return
@@ -245,7 +239,7 @@ class Dump:
         found = _object(value, kind)
         if not found.name:
             cause = "it is a manifest, as with generateName, and not what the cluster holds"
-            raise DumpError(f"a {kind} has no name, so {cause}; {_PREFLIGHT}; else {_HOW}")
+            raise FileError(f"a {kind} has no name, so {cause}; {_PREFLIGHT}; else {_HOW}")
         self.objects.append(found)
         if isinstance(found, Owner) and (found.namespace, found.name) == self._kueue_deployment:
             self._kueue = deployment.decode(value).version
@@ -255,7 +249,7 @@ class Dump:
             self._configuration = configuration.decode(value) or self._configuration
         except ValueError as error:
             name = parsing.identity_of(value).name
-            raise DumpError(
+            raise FileError(
                 f"Kueue's configuration in the ConfigMap {name} cannot be read: {error}"
             ) from None
 
@@ -303,32 +297,6 @@ def _tells_of_pods(found: AnyObject) -> bool:
     return isinstance(found, Pod | Workload | JobObject)
 
 
-def text_of(file: IO[bytes], limit: int) -> str:
-    data = bytearray()
-    too_large = os.fstat(file.fileno()).st_size > limit  # a pipe has no size, and must be read
-    while not too_large:
-        chunk = file.read(_CHUNK)
-        if not chunk:
-            break
-        # No object is this long, so an endless stream of anything else ends here.
-        if len(chunk) == _CHUNK and not re.search(rb"m\0?e\0?t\0?a\0?d\0?a\0?t\0?a", chunk):
-            raise DumpError(f"it has {_CHUNK >> 20} MiB with no Kubernetes object; {_HOW}")
-        data += chunk
-        too_large = len(data) > limit
-    if too_large:
-        raise DumpError(
-            f"it is over the limit of {limit / 2**30:g} GiB; dump one namespace at a time"
-        )
-    try:
-        # Files that were joined have a byte order mark each.
-        return data.decode(json.detect_encoding(bytes(data[:4]))).replace("\ufeff", "")
-    except UnicodeDecodeError as error:
-        cause = "not UTF-8 or UTF-16 text; if it is compressed, as by gzip, unpack it first"
-        raise DumpError(
-            f"it is {'cut short' if error.end >= len(error.object) else cause} ({error})"
-        ) from None
-
-
 def _documents(text: str) -> list[Raw]:
     if re.match(r"\s*[{\[]", text):
         try:
@@ -357,7 +325,7 @@ def _object(value: Raw, kind: str) -> AnyObject:
     if found is None or problem.startswith("Expected `"):
         identity = parsing.identity_of(value)
         name = "/".join(filter(None, (identity.namespace, identity.name)))
-        raise DumpError(
+        raise FileError(
             f"the {kind} {name} has a field of the wrong type: {problem}; correct it, or {_HOW}"
         )
     return found
@@ -375,18 +343,10 @@ def _insist_on_a_whole_pod(pod: Pod, value: Raw) -> None:
             lacks = f"{part}.{needed}" if isinstance(content, Struct) else part
             about = f"the pod {pod.namespace}/{pod.name} has no `{lacks}`"
             cause = f"{about}, so it is a manifest, or was cut short"
-            raise DumpError(f"{cause}; {_PREFLIGHT}; else {_HOW}")
+            raise FileError(f"{cause}; {_PREFLIGHT}; else {_HOW}")
 
 
 def _insist_on_a_whole_workload(workload: Workload, value: Raw) -> None:
     if workload.name and not parsing.decode(value, _Whole).spec:
         about = f"the Workload {workload.namespace}/{workload.name} has no `spec`"
-        raise DumpError(f"{about}, so it is cut short or has only its metadata; {_HOW}")
-
-
-def yaml_problem(error: yaml.YAMLError, text: str) -> str:
-    if not (isinstance(error, yaml.MarkedYAMLError) and error.problem_mark):
-        return f"it is not valid YAML: {str(error).splitlines()[0]}"
-    at_the_end = error.problem_mark.line >= text.count("\n")
-    cause = "cut short" if at_the_end else "not valid YAML"
-    return f"it is {cause}: line {error.problem_mark.line + 1}: {error.problem}"
+        raise FileError(f"{about}, so it is cut short or has only its metadata; {_HOW}")

@@ -109,6 +109,7 @@ def decode(kind: Kind, source: Raw | bytes) -> tuple[Identity, JobObject | None]
         controller=short_text(reference(f"{above.kind}/{above.name}")) if above else "",
         queue=short_text(labels.get(QUEUE_NAME)),
         stray_queue_label=next(_stray_queue_labels(meta, template), ""),
+        labels_its_pods=_names_a_queue(template),
         priority_class=short_text(labels.get(PRIORITY_CLASS)),
         pod_priority_class=short_text((template.spec or _PodSpec()).priority_class_name),
         suspended=bool(raw.spec.suspend or (raw.spec.run_policy or _RunPolicy()).suspend),
@@ -128,8 +129,12 @@ def _stray_queue_labels(meta: _Metadata, template: _Template) -> Iterator[str]:
         yield f"its label {short_text(key)} is misspelt"
     if meta.annotations and meta.annotations.queue:
         yield f"it has {QUEUE_NAME} as an annotation, and not as a label"
-    if template.metadata and QUEUE_NAME in (template.metadata.labels or ()):
+    if _names_a_queue(template):
         yield f"the label {QUEUE_NAME} is on its pod template, and not in its own metadata"
+
+
+def _names_a_queue(template: _Template) -> bool:
+    return template.metadata is not None and QUEUE_NAME in (template.metadata.labels or ())
 
 
 @lru_cache(maxsize=256)

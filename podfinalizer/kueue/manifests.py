@@ -10,14 +10,10 @@ import yaml
 from msgspec import Struct, field
 
 from podfinalizer.kueue import yaml_items
-from podfinalizer.kueue.dump import DumpError, text_of, yaml_problem
+from podfinalizer.kueue.files import FileError, text_of, yaml_problem
 
 SIZE_LIMIT = 16 << 20
 _NOT_SPACE = re.compile(r"\S")
-
-
-class ManifestError(Exception):
-    """The file cannot be used. The message says where and why, but does not name the file."""
 
 
 class Metadata(Struct, rename="camel"):
@@ -60,11 +56,7 @@ class DryRun(NamedTuple):
 
 def read(file: IO[bytes], file_name: str, namespace: str) -> list[Manifest]:
     """Return the objects. Those that name no namespace get this one."""
-    try:
-        text = text_of(file, SIZE_LIMIT)
-    except DumpError as error:
-        cause, _, _ = str(error).partition("; dump one")
-        raise ManifestError(cause) from None
+    text = text_of(file, SIZE_LIMIT, "pass a manifest", "ask about fewer jobs at a time")
     try:
         documents = list(
             _json_documents(text)
@@ -72,7 +64,7 @@ def read(file: IO[bytes], file_name: str, namespace: str) -> list[Manifest]:
             else yaml_items.manifests(text)
         )
     except json.JSONDecodeError as error:
-        raise ManifestError(f"it is not valid JSON: line {error.lineno}: {error.msg}") from None
+        raise FileError(f"it is not valid JSON: line {error.lineno}: {error.msg}") from None
     except yaml.YAMLError as error:
         is_a_template = "{{" in text
         hint = (
@@ -80,9 +72,9 @@ def read(file: IO[bytes], file_name: str, namespace: str) -> list[Manifest]:
             if is_a_template
             else ""
         )
-        raise ManifestError(yaml_problem(error, text) + hint) from None
+        raise FileError(yaml_problem(error, text) + hint) from None
     except RecursionError:
-        raise ManifestError("it is nested too deeply") from None
+        raise FileError("it is nested too deeply") from None
     return [
         _manifest(body, line, file_name, namespace)
         for line, document in documents
@@ -119,7 +111,7 @@ def _manifest(body: Any, line: int, file_name: str, namespace: str) -> Manifest:
     try:
         head = msgspec.convert(body, _Head)
     except msgspec.ValidationError as error:
-        raise ManifestError(f"the object at line {line} is not valid: {error}") from None
+        raise FileError(f"the object at line {line} is not valid: {error}") from None
     meta = head.metadata
     place = f"{file_name}: the {head.kind} at line {line}"
     name = meta.name or meta.generate_name

@@ -186,9 +186,8 @@ def read_kind(
     cluster: Cluster, kind: str, namespace: str = ALL_NAMESPACES, unless_forbidden: bool = False
 ) -> ClusterSnapshot:
     decoder = partial(queues.decode, kind)
-    return _read_list(
-        cluster, f"{kind}s", queues.RESOURCES[kind], decoder, namespace, unless_forbidden
-    )
+    what = f"{kind}es" if kind.endswith("s") else f"{kind}s"
+    return _read_list(cluster, what, queues.RESOURCES[kind], decoder, namespace, unless_forbidden)
 
 
 def _read_list(

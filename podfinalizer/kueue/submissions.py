@@ -8,8 +8,9 @@ import msgspec
 from msgspec.structs import replace
 
 from podfinalizer.kueue import job_objects
+from podfinalizer.kueue.files import FileError
 from podfinalizer.kueue.job_objects import QUEUE_NAME
-from podfinalizer.kueue.manifests import DryRun, Manifest, ManifestError
+from podfinalizer.kueue.manifests import DryRun, Manifest
 from podfinalizer.kueue.pod_sets import Pods, PodSet, as_workload, pods_of, workload_of
 from podfinalizer.kueue.wire import KUEUE
 from podfinalizer.objects.job_objects import JobObject
@@ -50,17 +51,18 @@ class _Member(NamedTuple):
 def submissions_in(
     manifests: Sequence[Manifest], snapshot: ClusterSnapshot, check: Check
 ) -> list[Submission]:
-    """Return the jobs in the order in which Kueue would get them. Raises ManifestError."""
+    """Return the jobs in the order in which Kueue would get them. Raises FileError."""
     in_order: list[Submission | tuple[str, str]] = []
     groups = defaultdict[tuple[str, str], list[_Member]](list)
     for manifest in manifests:
         try:
             found = _read(manifest, snapshot, check)
         except ValueError as error:
-            raise ManifestError(f"{manifest.place} is not valid: {error}") from None
+            raise FileError(f"{manifest.place} is not valid: {error}") from None
         if isinstance(found, _Member):
             key = manifest.namespace, found.pod_set.template.setting("pod-group-name")
-            in_order += [] if groups[key] else [key]
+            if key not in groups:
+                in_order.append(key)
             groups[key].append(found)
         elif found:
             in_order.append(found)
@@ -106,15 +108,27 @@ def _read(
     if template and template.setting("pod-group-name") and has_gated_pods and not is_own_group:
         return _Member(manifest, pods, checks[-1])
 
-    if is_serving and template and not about.queue and template.setting("queue-name"):
-        # Kueue queues each pod by itself, by the labels that the pod has from its template.
-        priority = template.setting("priority-class")
-        queue = template.setting("queue-name")
-        about = replace(about, kind="Pod", api_group="", queue=queue, priority_class=priority)
-        pods = replace(
-            pods, sets=[pods.sets[0]._replace(size=1)], copies=pods.copies * pods.sets[0].size
-        )
+    if template and about.labels_its_pods and not about.queue:
+        if not _may_queue_pods(about, snapshot):
+            fault = f"Kueue does not queue it: {about.stray_queue_label}."
+            return Submission(namespace, owner, fault=fault)
+        about, pods = _one_by_one(about, pods, must_all_run=is_serving)
     return _with(_submission(owner, about, pods, snapshot), *checks)
+
+
+def _may_queue_pods(about: JobObject, snapshot: ClusterSnapshot) -> bool:
+    configuration = snapshot.configuration
+    return not about.suspended and (configuration is None or configuration.queues_pods)
+
+
+def _one_by_one(about: JobObject, pods: Pods, must_all_run: bool) -> tuple[JobObject, Pods]:
+    """Return what Kueue sees of an owner whose pods it queues singly, by their own labels."""
+    [pod_set] = pods.sets
+    queue = pod_set.template.setting("queue-name")
+    priority = pod_set.template.setting("priority-class")
+    a_pod = replace(about, kind="Pod", api_group="", queue=queue, priority_class=priority)
+    copies = pods.copies * pod_set.size if must_all_run else 1
+    return a_pod, replace(pods, sets=[pod_set._replace(size=1)], copies=copies)
 
 
 def _job_of(cron_job: Manifest) -> Manifest:

@@ -24,6 +24,12 @@ class Configuration(Struct, frozen=True):
     blocks_admission: bool = False
     fair_sharing: bool = False
 
+    @property
+    def queues_pods(self) -> bool:
+        """Some integrations switch that of pods on, since they work through it."""
+        through_pods = ("pod", "deployment", "statefulset", "/leaderworkerset")
+        return any(name.endswith(through_pods) for name in self.integrations)
+
     def counted(self, requests: Mapping[str, Decimal]) -> dict[str, Decimal]:
         """Return what Kueue counts for a pod that asks for this."""
         included = {

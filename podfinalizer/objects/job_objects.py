@@ -21,6 +21,7 @@ class JobObject(Struct, frozen=True):
     controller: str = ""  # as "cronjob/nightly"
     queue: str = ""
     stray_queue_label: str = ""  # says in words where a misspelt or misplaced label is
+    labels_its_pods: bool = False  # Kueue may then queue its pods one by one
     priority_class: str = ""  # a WorkloadPriorityClass
     pod_priority_class: str = ""
     suspended: bool = False

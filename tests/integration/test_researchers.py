@@ -245,3 +245,13 @@ def test_a_watch_survives_a_restart_of_the_api_server_and_ends_when_the_job_stic
             stage.client.delete("localqueues", "ml", objects.QUEUE)
             assert watch.process.wait(120) == 3
     assert "trouble: inadmissible" in watch.output.read_text()
+
+
+def test_a_pod_is_not_refused_for_a_priority_class_that_its_manifest_creates(stage):
+    add_queue(stage, used=0)
+    spec = job()["spec"]["template"]["spec"] | {"priorityClassName": "new"}
+    priority = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "value": 1}
+    items = [priority | {"metadata": {"name": "new"}}]
+    items += manifest("pod", "p", {f"{KUEUE}/queue-name": objects.QUEUE}, spec, 1)
+    assert preflight(stage, items, stage.plane.kubeconfig)[1]["answer"] == "starts"
+    assert preflight(stage, items[1:], stage.plane.kubeconfig)[1]["answer"] == "never"

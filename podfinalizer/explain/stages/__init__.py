@@ -13,6 +13,7 @@ from podfinalizer.explain.stages import (
     pod_counts,
     pod_places,
     quota,
+    stalled,
     start,
     workload,
     workload_end,
@@ -55,7 +56,7 @@ STAGES: dict[str, tuple[Diagnosis[Any], ...]] = {
         checks.ADMISSION_CHECK,
     ),
     "start": (
-        start.KUEUE_STALLED,
+        stalled.KUEUE_STALLED,
         start.OTHER_GATE,
         start.NOT_STARTING,
         start.NOT_READY,

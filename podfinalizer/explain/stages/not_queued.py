@@ -72,6 +72,8 @@ def _is_switched_off(owner: JobObject, status: JobStatus) -> bool:
 
 
 def _is_left_out(owner: JobObject, status: JobStatus) -> bool:
+    if owner.labels_its_pods and not (owner.queue or owner.suspended):
+        return False  # its pods may be about to come, and be queued
     return _is_unlabelled(owner, status) or _is_switched_off(owner, status)
 
 

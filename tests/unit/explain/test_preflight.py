@@ -247,3 +247,11 @@ def test_one_unseen_workload_in_a_strict_queue_may_be_ahead(answers):
 
 def test_a_queue_whose_flavor_has_just_been_created_is_not_broken(answers):
     assert outcome(answers, job(), local() + cluster(active=(False, "FlavorNotFound"))) == "starts"
+
+
+def test_a_job_that_labels_only_its_pods_has_them_queued_if_kueue_queues_pods(answers):
+    [body] = job(gpus=8, size=2)
+    body["spec"]["template"]["metadata"]["labels"] = body["metadata"].pop("labels")
+    assert outcome(answers, [body]) == "starts"
+    only_jobs = configuration(integrations={"frameworks": ["batch/job"]})
+    assert outcome(answers, [body], IDLE + only_jobs) == "never"

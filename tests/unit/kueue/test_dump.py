@@ -5,6 +5,7 @@ import pytest
 import yaml
 
 from podfinalizer.kueue import dump
+from podfinalizer.kueue.files import FileError
 from tests.support import cases
 
 ITEMS = cases.items(cases.case("last-owner"))
@@ -75,7 +76,7 @@ def test_one_object_and_an_empty_list(read):
 @pytest.mark.parametrize("text", [JSON, YAML], ids=["json", "yaml"])
 def test_a_dump_cut_anywhere_is_refused(read, text):
     for length in range(20, len(text) - 1, 3):
-        with pytest.raises(dump.DumpError, match="cut short"):
+        with pytest.raises(FileError, match="cut short"):
             read(text[:length])
 
 
@@ -103,7 +104,7 @@ def test_a_dump_cut_anywhere_is_refused(read, text):
     ids=lambda value: value[:12],
 )
 def test_what_is_no_dump_is_refused_with_its_cause(read, text, cause):
-    with pytest.raises(dump.DumpError, match=cause):
+    with pytest.raises(FileError, match=cause):
         read(text)
 
 
@@ -131,7 +132,7 @@ def test_a_pod_that_cannot_be_read_stays_in_its_group_as_if_live_and_spoils_no_o
     ],
 )
 def test_a_pod_that_was_shortened_is_refused_by_name(read, change, field):
-    with pytest.raises(dump.DumpError, match=f"last-owner/failed has no `{field}`"):
+    with pytest.raises(FileError, match=f"last-owner/failed has no `{field}`"):
         read(yaml.safe_dump([PODS[0] | change, *ITEMS[1:]]))
 
 
@@ -146,7 +147,7 @@ def test_depth_in_a_field_that_is_not_read_changes_nothing(read, text, depth):
 def test_a_file_past_the_limit_is_refused_unread(tmp_path):
     with (tmp_path / "huge").open("w+b") as file:
         file.truncate(dump.SIZE_LIMIT + 1)
-        with pytest.raises(dump.DumpError, match="limit of 4 GiB"):
+        with pytest.raises(FileError, match="limit of 4 GiB"):
             dump.Dump().read(file)
         assert file.tell() == 0
 
@@ -155,5 +156,5 @@ def test_a_pipe_past_the_limit_is_refused():
     reader, writer = os.pipe()
     os.write(writer, b" " * 101)
     os.close(writer)
-    with os.fdopen(reader, "rb") as pipe, pytest.raises(dump.DumpError, match="limit"):
+    with os.fdopen(reader, "rb") as pipe, pytest.raises(FileError, match="limit"):
         dump.Dump().read(pipe, limit=100)
