@@ -94,7 +94,7 @@ def read_the_queues(cluster: Cluster, namespaces: Collection[str]) -> ClusterSna
     if snapshot.queues.cluster:
         snapshot += extras.read_optional(cluster, "ResourceFlavor")
     if any(flavor.has_topology for flavor in snapshot.queues.flavors.values()):
-        snapshot += extras.read_all_nodes(cluster)
+        snapshot += extras.read_all_nodes(cluster) + extras.read_optional(cluster, "Topology")
     return snapshot
 
 

@@ -68,7 +68,7 @@ def read_configuration(cluster: Cluster) -> ClusterSnapshot:
 
 
 def read_optional(cluster: Cluster, kind: str) -> ClusterSnapshot:
-    """Read flavors, checks or priority classes. Few users may, and the advice allows for that."""
+    """Read a kind that has no namespace, such as flavors or priority classes."""
     if kind != "PriorityClass":
         return read_kind(cluster, kind, unless_forbidden=True)
     locate = partial(path, "/apis/scheduling.k8s.io/v1", "", "priorityclasses")

@@ -26,6 +26,7 @@ from podfinalizer.objects.queues import (
     PriorityClass,
     QueueObject,
     ResourceGroup,
+    Topology,
 )
 from podfinalizer.objects.templates import Taint, Toleration
 from podfinalizer.text import clipped
@@ -35,6 +36,7 @@ RESOURCES = {  # by kind
     "ClusterQueue": "clusterqueues",
     "Cohort": "cohorts",
     "ResourceFlavor": "resourceflavors",
+    "Topology": "topologies",
     "AdmissionCheck": "admissionchecks",
     "WorkloadPriorityClass": "workloadpriorityclasses",
     "PriorityClass": "priorityclasses",
@@ -78,6 +80,10 @@ class _Fungibility(Struct, rename="camel"):
     preference: str = ""
 
 
+class _Level(Struct, rename="camel"):
+    node_label: str = ""
+
+
 class _Spec(Struct, rename="camel"):
     cluster_queue: str = ""
     stop_policy: str | None = None
@@ -97,6 +103,7 @@ class _Spec(Struct, rename="camel"):
     admission_checks: list[Any] | None = None  # in v1beta1
     admission_checks_strategy: dict[str, Any] | None = None
     controller_name: str = ""
+    levels: tuple[_Level, ...] = ()
 
 
 class _Status(Struct, rename="camel"):
@@ -140,9 +147,11 @@ def decode(kind: str, source: Raw | bytes) -> tuple[Identity, QueueObject]:
             labels=spec.node_labels or {},
             taints=spec.node_taints or (),
             tolerations=spec.tolerations or (),
-            has_topology=bool(spec.topology_name),
+            topology=spec.topology_name or "",
             changed_at=_edited_at(meta),
         )
+    if kind == "Topology":
+        return meta, Topology(meta.name, tuple(level.node_label for level in spec.levels))
     if kind == "AdmissionCheck":
         return meta, AdmissionCheck(meta.name, spec.controller_name, _active(raw.status))
     if kind.endswith("PriorityClass"):

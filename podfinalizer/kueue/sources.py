@@ -186,7 +186,7 @@ def read_kind(
     cluster: Cluster, kind: str, namespace: str = ALL_NAMESPACES, unless_forbidden: bool = False
 ) -> ClusterSnapshot:
     decoder = partial(queues.decode, kind)
-    what = f"{kind}es" if kind.endswith("s") else f"{kind}s"
+    what = kind[:-1] + queues.RESOURCES[kind][len(kind) - 1 :]  # the plural, with its capitals
     return _read_list(cluster, what, queues.RESOURCES[kind], decoder, namespace, unless_forbidden)
 
 

@@ -15,6 +15,7 @@ from podfinalizer.objects.resources import Amounts, Container, PodResources, Run
 from podfinalizer.objects.templates import Requirement, Template, Toleration
 from podfinalizer.text import clipped
 
+_NAMES_A_LEVEL = ("required", "preferred", "podSetSliceRequiredTopology")
 _ASKS_FOR_TOPOLOGY = {"required", "preferred", "unconstrained", "podSetSliceRequiredTopology"}
 _ASKS_FOR_TOPOLOGY |= {"podSetSliceSize", "podsetSliceRequiredTopologyConstraints"}
 
@@ -107,6 +108,7 @@ def _of_one_pod(pod_spec: bytes, topology_request: bytes) -> Template:
         selector=Selector(pod.node_selector).requirements(),
         affinity=tuple(term.requirements() for term in _required_terms(pod)),
         wants_topology=not _ASKS_FOR_TOPOLOGY.isdisjoint(topology),
+        levels=tuple(str(topology[key]) for key in _NAMES_A_LEVEL if key in topology),
         required_level=str(topology.get("required", "")),
         other_shape=clipped(repr(other_shape)),
         unread=next(_unread(pod), ""),

@@ -5,6 +5,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from podfinalizer.objects.conditions import Condition
 from podfinalizer.objects.scopes import Scopes, includes
@@ -98,8 +99,18 @@ class Flavor(Struct, frozen=True):
     labels: Mapping[str, str] = {}
     taints: tuple[Taint, ...] = ()
     tolerations: tuple[Toleration, ...] = ()  # Kueue adds these to the pods
-    has_topology: bool = False
+    topology: str = ""
+    levels: tuple[str, ...] = ()  # of that Topology; empty if it was not read
     changed_at: float | None = None
+
+    @property
+    def has_topology(self) -> bool:
+        return bool(self.topology)
+
+
+class Topology(Struct, frozen=True):
+    name: str
+    levels: tuple[str, ...]  # the keys of node labels
 
 
 class AdmissionCheck(Struct, frozen=True):
@@ -115,7 +126,9 @@ class PriorityClass(Struct, frozen=True):
     is_default: bool = False
 
 
-QueueObject = LocalQueue | ClusterQueue | Cohort | Flavor | AdmissionCheck | PriorityClass
+QueueObject = (
+    LocalQueue | ClusterQueue | Cohort | Flavor | Topology | AdmissionCheck | PriorityClass
+)
 
 
 class Queues(Struct, frozen=True):
@@ -138,6 +151,7 @@ class Queues(Struct, frozen=True):
         flavors = {}
         checks = {}
         priorities = {}
+        levels = {}
         for found in objects:
             if isinstance(found, LocalQueue):
                 local[found.namespace, found.name] = found
@@ -151,6 +165,10 @@ class Queues(Struct, frozen=True):
                 checks[found.name] = found
             elif isinstance(found, PriorityClass):
                 priorities[found.kind, found.name] = found
+            elif isinstance(found, Topology):
+                levels[found.name] = found.levels
+        for name, flavor in flavors.items():
+            flavors[name] = replace(flavor, levels=levels.get(flavor.topology, ()))
         return cls(local, cluster, cohorts, flavors, frozenset(complete), checks, priorities)
 
     def has_every(self, resource: str, namespace: str = "") -> bool:

@@ -67,6 +67,7 @@ class Template(Struct, frozen=True, gc=False):
     selector: tuple[Requirement, ...] = ()
     affinity: tuple[tuple[Requirement, ...], ...] = ()  # a node must meet one of these terms
     wants_topology: bool = False
+    levels: tuple[str, ...] = ()  # of a topology, all that it names
     required_level: str = ""  # all of its pods must be in one domain of this level
     other_shape: str = ""  # what else can make Kueue treat two roles differently
     unread: str = ""  # a request that could not be read or counted, and is not among `resources`

@@ -186,9 +186,7 @@ class Backlog:
     # What Workloads need. Equivalent Workloads get the same Demand, and so the same answers.
 
     def demand(self, workload: Workload) -> Demand:
-        said = workload.progress
-        if said.word in (Word.NONE, Word.FAULT) and not said.requests:
-            said = self._evaluated_twins.get(self._twin_key(workload), workload).progress
+        said = self.evaluated(workload).progress
         templates = workload.progress.templates or tuple(
             Template(role, size or 1, size or 1) for role, size in workload.roles
         )
@@ -202,6 +200,13 @@ class Backlog:
             self.running_slice(workload),
         )
         return self._demand(shape, self.queues.cluster_queue_name(workload))
+
+    def evaluated(self, workload: Workload) -> Workload:
+        """Return the Workload whose message speaks for this one: itself, or an equivalent one."""
+        said = workload.progress
+        if said.word in (Word.NONE, Word.FAULT) and not said.requests:
+            return self._evaluated_twins.get(self._twin_key(workload), workload)
+        return workload
 
     def running_slice(self, workload: Workload) -> Workload | None:
         """Return the Workload with quota that this slice of an elastic job would replace."""

@@ -56,7 +56,7 @@ def refused_flavors(
 
 def _may_hold(refusal: Refusal, template: Template, flavor: Flavor) -> bool:
     """Return True for a refusal that the flavor bears out, though `_why_refused` may not."""
-    if refusal.kind == "level":  # the levels are in the Topology, which is not read
+    if refusal.kind == "level":  # a Topology's levels cannot be changed
         return flavor.has_topology
     return refusal.kind == "topology" and template.wants_topology and not flavor.has_topology
 
@@ -75,6 +75,9 @@ def _why_refused(
         return "has no topologyName, and the pods ask for a topology"
     if flavor.has_topology and not all_have_a_topology and not template.wants_topology:
         return "takes only pods that ask for a topology"
+    missing = [level for level in template.levels if flavor.levels and level not in flavor.levels]
+    if missing:
+        return f"lacks the requested level of topology, {missing[0]}"
     if taint := template.untolerated(flavor.taints, flavor.tolerations):
         return f"has the taint {taint}, which the pods do not tolerate"
     if key := template.unselected(flavor.labels, flavor.labels):

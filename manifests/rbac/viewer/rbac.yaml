@@ -6,7 +6,8 @@ metadata:
   name: podfinalizer-viewer
 rules:
   - apiGroups: [kueue.x-k8s.io]
-    resources: [clusterqueues, cohorts, resourceflavors, workloadpriorityclasses, admissionchecks]
+    resources:
+      [clusterqueues, cohorts, resourceflavors, topologies, workloadpriorityclasses, admissionchecks]
     verbs: [get, list, watch]
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]

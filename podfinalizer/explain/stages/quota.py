@@ -58,6 +58,11 @@ def _advise_inadmissible(
 ) -> Advice:
     if isinstance(cause, Obstacle):
         why = cause.why + kueue_says(status.progress, cause.quotes)
+        evaluated = status.backlog.evaluated(status.workloads[0])
+        if cause.quotes == "QuotaReserved" and evaluated is not status.workloads[0]:
+            why = (
+                f"{cause.why} That goes by an equivalent Workload.{kueue_says(evaluated.progress)}"
+            )
         if advice := _name_another_queue(status, commands):
             return replace(advice, why=why)
         if cause.look_at:

@@ -193,3 +193,20 @@ def test_no_domain_is_large_enough(ask):
     nodes = [node("a", "1"), node("b", "1"), {"kind": "Node", "metadata": {"name": "other"}}]
     assert "can hold at most 2" in first(ask, [*items, *nodes, node("c", "2")])["why"]
     assert first(ask, [*items, *nodes, node("c", "1")])["name"] == "queued"
+
+
+def test_an_equivalent_workloads_message_is_quoted_for_one_that_has_none(ask):
+    twin = waiting("twin", said="resources validation failed: too odd", priority=1)
+    assert "equivalent Workload. Kueue says" in first(ask, waiting() + twin + IDLE)["why"]
+
+
+def test_a_level_that_the_topology_lacks_needs_no_message(ask):
+    def of_kueue(kind, name, **spec):
+        return {"apiVersion": API, "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+    pod, workload = waiting()
+    workload["spec"]["podSets"][0]["topologyRequest"] = {"preferred": "hall"}
+    items = [pod, workload, of_kueue("ResourceFlavor", "a", topologyName="t"), *FULL]
+    assert first(ask, items)["name"] == "queued"
+    topology = of_kueue("Topology", "t", levels=[{"nodeLabel": "rack"}])
+    assert "lacks the requested level of topology, hall" in first(ask, [*items, topology])["why"]
