@@ -53,7 +53,7 @@ def floor(namespace, watching=False):
 def bare_client(namespace):
     """Each patch and each Event, encoded beforehand, through the official client's connections."""
     server, encode = config.load(None, None), msgspec.json.encode
-    pool = Pool(server.route, server.host, CONNECTIONS)
+    pool = Pool(server.route, server.target.host, CONNECTIONS)
     pods = _pods(Floor(os.environ["KUBECONFIG"]), namespace, watching=True)
     patches = [(path(CORE, namespace, "pods", p.name), encode(release_patch(p))) for p in pods]
     told = (events.released(Release(pod, "evicted", NO_PRECONDITIONS)) for pod in pods)

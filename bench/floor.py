@@ -28,7 +28,7 @@ class Floor:
 
     def send(self, method, path, body=None):
         if not hasattr(self._local, "connection"):
-            address, tls = urlsplit(self._server.host).netloc, self._server.route.tls
+            address, tls = urlsplit(self._server.target.host).netloc, self._server.route.tls
             self._local.connection = http.client.HTTPSConnection(address, context=tls)
         self._local.connection.request(method, path, body, self._headers)
         reply = self._local.connection.getresponse()
