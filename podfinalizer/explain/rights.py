@@ -38,7 +38,8 @@ def needed_by(command: str) -> Iterator[Permission]:
         if word not in ("&&", "|"):
             step.append(word)
             continue
-        if step[:1] in (["kubectl"], ["podfinalizer"]):
+        is_for_anyone = step[:2] == ["podfinalizer", "check"]
+        if step[:1] in (["kubectl"], ["podfinalizer"]) and not is_for_anyone:
             yield _needed_by_step(step)
         step = []
 
@@ -47,7 +48,7 @@ def _needed_by_step(words: list[str]) -> Permission:
     namespace = words[words.index("-n") + 1] if "-n" in words else ""
     program, verb = words[:2]
     if program == "podfinalizer":
-        if verb in ("explain", "check"):
+        if verb == "explain":
             return Permission("list", "kueue.x-k8s.io", "workloads", namespace)
         return Permission("patch", "", "pods", namespace)
     if verb not in _VERBS:  # `logs` or `events`

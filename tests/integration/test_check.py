@@ -1,6 +1,7 @@
 """`check` and `explain` against a cluster."""
 
 import json
+import re
 
 import pytest
 
@@ -109,7 +110,8 @@ def test_explain_without_access_to_workloads_holds_and_says_why(stage, tmp_path)
     code, text = ask(stage, "explain", kubeconfig=kubeconfig)
     assert code == 0
     assert "held: workload-unknown" in text
-    assert "cannot read Workloads, so some causes cannot be told: 403" in text
+    assert re.search("you may not read [^;]*Workloads[^;]*, so some causes cannot be told", text)
+    assert "podfinalizer check" in text
 
 
 @pytest.mark.parametrize("skew", [600, -600])

@@ -1,6 +1,7 @@
 """What a team learns by itself: from its pods' Events, and with rights in its own namespace."""
 
 import json
+import re
 
 from podfinalizer.sandbox import objects, wait_for
 from podfinalizer.sandbox.control_plane import WORKLOAD_CRD, ControlPlane
@@ -101,7 +102,7 @@ def test_with_rights_in_one_namespace_explain_looks_there_and_says_what_it_canno
             True,
             True,
         )
-        assert "cannot read Nodes" in text
+        assert re.search("you may not read all namespaces .*Nodes.*, so some causes", text)
     assert ask(stage, "explain", "-A", kubeconfig=config)[0] == 1
 
 

@@ -62,6 +62,7 @@ def test_a_misspelt_queue_gets_a_suggestion(explain, tmp_path):
     ("command", "needs"),
     [
         ("", []),
+        ("podfinalizer check -n ml", []),
         (
             "kubectl describe clusterqueues.kueue.x-k8s.io q",
             [("get", "kueue.x-k8s.io", "clusterqueues", "")],
