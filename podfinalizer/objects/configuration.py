@@ -32,6 +32,20 @@ class Configuration(Struct, frozen=True):
 
     def counted(self, requests: Mapping[str, Decimal]) -> dict[str, Decimal]:
         """Return what Kueue counts for a pod that asks for this."""
+        kept, generated = self._transformed(requests)
+        for name, amount in generated.items():
+            kept[name] = kept.get(name, 0) + max(Decimal(), amount)
+        return kept
+
+    def requested_and_generated(self, requests: Mapping[str, Decimal]) -> dict[str, Decimal]:
+        """Return the pod's own requests for the resources that a transformation also puts out."""
+        kept, generated = self._transformed(requests)
+        return {name: amount for name, amount in kept.items() if generated.get(name)}
+
+    def _transformed(
+        self, requests: Mapping[str, Decimal]
+    ) -> tuple[dict[str, Decimal], dict[str, Decimal]]:
+        """Return the requests that are kept as they are, and the transformations' outputs."""
         included = {
             name: amount
             for name, amount in requests.items()
@@ -46,6 +60,4 @@ class Configuration(Struct, frozen=True):
             multiplier = included.get(transformation.multiply_by, 1)
             for output, factor in transformation.outputs.items():
                 generated[output] += amount * multiplier * factor
-        for name, amount in generated.items():
-            kept[name] = kept.get(name, 0) + max(Decimal(), amount)
-        return kept
+        return kept, generated

@@ -45,6 +45,14 @@ class KueueVersion(Struct, frozen=True, gc=False):
         """True if Kueue has the setting quotaCheckStrategy. None if not known."""
         return self._has_change((0, 18, 0))
 
+    @property
+    def adds_outputs_to_requests(self) -> bool:
+        """True if Kueue is known to add a transformation's output to a request for that resource.
+
+        An older Kueue counts either the sum or the request alone, by chance.
+        """
+        return self._has_change((0, 18, 5), (0, 19, 1)) is True
+
     def _has_change(self, *first_releases: Number) -> bool | None:
         """Return True if this version has a change, given the first release with it on each branch.
 

@@ -84,6 +84,12 @@ def demand_of(
             violations += defaulted.violations(shape.limit_ranges)
             template = replace(template, resources=defaulted)
         amounts = _amounts(template, counted, counting)
+        if not counted:
+            doubts += [
+                f"it asks for {name}, which a transformation also puts out, and Kueue may count"
+                " either the request or the sum"
+                for name in _left_to_chance(template, counting)
+            ]
         if queue and queue.covers("pods"):
             amounts["pods"] = Decimal(template.least)
         if queue:
@@ -117,7 +123,15 @@ def _amounts(
     of_one_pod = template.requests
     if counting.configuration:
         of_one_pod = counting.configuration.counted(of_one_pod)
+        of_one_pod |= _left_to_chance(template, counting)
     return {name: quota.bounded(amount * template.least) for name, amount in of_one_pod.items()}
+
+
+def _left_to_chance(template: Template, counting: Counting) -> dict[str, Decimal]:
+    """Return the requests to which Kueue may or may not add a transformation's output."""
+    if not counting.configuration or counting.version.adds_outputs_to_requests:
+        return {}
+    return counting.configuration.requested_and_generated(template.requests)
 
 
 def _for_the_least(template: Template, for_all_pods: Decimal) -> Decimal:

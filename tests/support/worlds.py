@@ -83,6 +83,14 @@ def first(ask, items, pod="w", *flags):
     return json.loads(ask(items, "-ojson", pod, *flags))["diagnoses"][0]
 
 
+def kueue(tag):
+    """Kueue's Deployment."""
+    meta = {"name": "kueue-controller-manager", "namespace": "kueue-system"}
+    pod = {"containers": [{"name": "manager", "image": f"kueue:{tag}"}]}
+    spec = {"template": {"metadata": {}, "spec": pod}}
+    return [{"apiVersion": "apps/v1", "kind": "Deployment", "metadata": meta, "spec": spec}]
+
+
 def configuration(**settings):
     """Kueue's ConfigMap."""
     frameworks = {"frameworks": ["batch/job", "pod"]}

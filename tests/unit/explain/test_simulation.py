@@ -19,6 +19,7 @@ from tests.support.worlds import (
     condition,
     first,
     holding,
+    kueue,
     local,
     waiting,
 )
@@ -340,16 +341,10 @@ def test_it_says_who_preempted_it(ask):
     ],
 )
 def test_an_older_kueue_refuses_a_flavor_that_lacks_a_label_of_another(ask, tag, said, diagnosis):
-    manager = {"name": "manager", "image": f"example.com/kueue:{tag}"}
-    deployment = {
-        "kind": "Deployment",
-        "metadata": {"name": "kueue-controller-manager", "namespace": "kueue-system"},
-        "spec": {"template": {"metadata": {}, "spec": {"containers": [manager]}}},
-    }
     items = with_pod_spec(waiting(said=said), nodeSelector={"gpu": "9"})
     items += local() + cluster(quotas={"a": 8, "b": 8}) + flavor(**LABELLED) + flavor("b")
     items[3]["status"]["flavorsReservation"][0] = {
         "name": "b",
         "resources": [{"name": GPU, "total": 8}],
     }
-    assert first(ask, [*items, deployment])["name"] == diagnosis
+    assert first(ask, items + kueue(tag))["name"] == diagnosis

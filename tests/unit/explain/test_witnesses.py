@@ -22,6 +22,7 @@ from tests.support.worlds import (
     configuration,
     first,
     holding,
+    kueue,
     local,
     too_large,
     waiting,
@@ -93,6 +94,24 @@ def test_a_transformation_is_followed(ask):
     as_gpus = {"input": "slices", "strategy": "Replace", "outputs": {GPU: "500m"}}
     settings = configuration(resources={"transformations": [as_gpus]})
     assert f"needs 9 {GPU}" in first(ask, asking({"slices": 18}) + FULL + settings)["why"]
+
+
+@pytest.mark.parametrize(
+    ("tag", "name"),
+    [
+        ("v0.16.9", "queued"),
+        ("v0.18.4", "queued"),
+        ("v0.19.0", "queued"),
+        ("main", "queued"),
+        ("v0.18.5", "inadmissible"),
+        ("v0.19.1", "inadmissible"),
+    ],
+)
+def test_an_output_is_added_to_a_request_only_if_kueue_is_known_to_do_so(ask, tag, name):
+    as_gpus = {"input": "slices", "strategy": "Replace", "outputs": {GPU: 2}}
+    settings = configuration(resources={"transformations": [as_gpus]})
+    found = first(ask, asking({GPU: 3, "slices": 3}) + FULL + settings + kueue(tag))
+    assert (found["name"], "is not known" in found["why"]) == (name, name == "queued")
 
 
 def test_a_limit_range_is_applied_as_kueue_does(ask):
