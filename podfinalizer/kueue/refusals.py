@@ -26,10 +26,12 @@ _REASONS = {
     "level": rf'Flavor "{_NAME}" does not contain',
     "slice": rf"could not assign {_NAME} flavor since the original workload",
     "nodes": r"allows? to fit|no topology domains",
+    "no-ready-node": r"no topology domains",
     "busy": rf"insufficient unused quota for {_RESOURCE} in flavor {_NAME}",
 }
 _PATTERNS = {kind: re.compile(pattern) for kind, pattern in _REASONS.items()}
-_PASSING_KINDS = ("busy", "nodes")
+# What is said of nodes names no flavor, so it rules none out.
+_PASSING_KINDS = ("busy", "nodes", "no-ready-node")
 _INVALID = re.compile(
     r"validation failed|satisfy LimitRange|is above the podset topology|no requested topology level"
     r"|slice size not provided|must evenly divide|must be at a lower level"

@@ -17,7 +17,10 @@ def why_no_nodes(demand: Demand, backlog: Backlog, queue: ClusterQueue) -> str:
     """Say why no Workload's end will make room on the nodes. This is empty if one may."""
     usable = _usable_flavors(demand, queue)
     # Kueue places a Workload in one flavor at a time, and its message is about that one.
-    if demand.was_refused_for("excluded") and len(usable & _with_topology(backlog, queue)) <= 1:
+    has_one_topology = len(usable & _with_topology(backlog, queue)) <= 1
+    if has_one_topology and demand.was_refused_for("no-ready-node"):
+        return "No nodes have room for its topology, since its flavor has no node that is ready."
+    if has_one_topology and demand.was_refused_for("excluded"):
         return (
             "Every node of its topology rules its pods out, by a taint, a selector or an affinity."
         )

@@ -291,6 +291,12 @@ def test_no_room_for_a_topology_passes_only_if_someone_books_those_nodes(ask):
     assert "waits for nodes" in first(ask, items + holding("h", 1) + cluster(used=1))["why"]
 
 
+def test_a_flavor_with_no_ready_node_gets_no_room_when_others_end(ask):
+    said = f"{ROLE}no topology domains at level: kubernetes.io/hostname"
+    found = first(ask, waiting(gpus=2, said=said) + local() + holding("h", 1) + cluster(used=1))
+    assert (found["name"], "no node that is ready" in found["why"]) == ("inadmissible", True)
+
+
 LOWER = {"withinClusterQueue": "LowerPriority", "reclaimWithinCohort": "LowerPriority"}
 
 
