@@ -109,13 +109,13 @@ def _domains_too_small(demand: Demand, backlog: Backlog, queue: ClusterQueue) ->
 
 def _largest_domain(template: Template, flavor: Flavor, backlog: Backlog) -> int:
     """Return at least as many pods of the role as one domain could hold."""
+    keys = {requirement.key for requirement in template.requirements}
     room = Counter[str]()
     for node in backlog.snapshot.nodes:
         if not _has(node, flavor):
             continue
         if not node.allocatable:  # it has only just joined
             return template.least
-        keys = {requirement.key for requirement in template.requirements}
         is_ruled_out = template.unselected(node.labels, keys) or template.untolerated(
             node.taints, flavor.tolerations
         )
