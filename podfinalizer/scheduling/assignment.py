@@ -13,11 +13,9 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from podfinalizer.objects.queues import ClusterQueue, FlavorResource, ResourceGroup
-from podfinalizer.objects.workloads import Workload
 from podfinalizer.scheduling.fit import Need
-from podfinalizer.scheduling.needs import reserved_by_flavor
 from podfinalizer.scheduling.tree import Tree, TreeNode, queue_node
-from podfinalizer.scheduling.victims import Amounts, Preemptor
+from podfinalizer.scheduling.victims import Amounts, Preemptor, count_in
 
 # For a role and one of the queue's resource groups, the index of the first flavor to try.
 Starts = frozenset[tuple[tuple[str, int], int]]
@@ -145,9 +143,9 @@ class Assigner(Struct, frozen=True):
         victims = self.preemptor.victims({quota: amount}, [quota])
         if not victims:
             return _Rating(Mode.NO_VICTIMS, borrowing)
-        self._change(victims, -1)
+        count_in(self.tree, victims, -1)
         borrowing = self._borrowing(quota, amount)
-        self._change(victims, 1)
+        count_in(self.tree, victims, 1)
         is_within_the_queue = any(victim.cluster_queue == name for victim in victims)
         return _Rating(Mode.PREEMPT if is_within_the_queue else Mode.RECLAIM, borrowing)
 
@@ -161,7 +159,3 @@ class Assigner(Struct, frozen=True):
                 return node
             amount -= self.tree.unused_of_kept(node, quota)
         return None
-
-    def _change(self, workloads: Sequence[Workload], sign: int) -> None:
-        for workload in workloads:
-            self.tree.reserve(workload.cluster_queue, reserved_by_flavor(workload), sign)

@@ -15,9 +15,8 @@ from podfinalizer.scheduling.assignment import Assigner, Assignment, Mode, Start
 from podfinalizer.scheduling.fit import MOST_PASSES, usable_quotas
 from podfinalizer.scheduling.forecast import Simulation
 from podfinalizer.scheduling.line import kueues_order
-from podfinalizer.scheduling.needs import reserved_by_flavor
 from podfinalizer.scheduling.tree import Tree
-from podfinalizer.scheduling.victims import Amounts, Preemptor, policy_allows
+from podfinalizer.scheduling.victims import Amounts, Preemptor, count_in, policy_allows
 
 
 class Admission(Struct, frozen=True):
@@ -106,25 +105,21 @@ class Cycles:
         return Assigner(queue, self._tree, self._backlog.idle, preemptor)
 
     def _apply(self, admission: Admission, sign: int) -> None:
-        self._free(admission.victims, sign)
+        count_in(self._tree, admission.victims, -sign)
         self._tree.reserve(self._queue.name, admission.usage, sign)
-
-    def _free(self, victims: list[Workload], sign: int) -> None:
-        for victim in victims:
-            self._tree.reserve(victim.cluster_queue, reserved_by_flavor(victim), -sign)
 
     def _is_not_kept_for_a_head(self, assignment: Assignment, admission: Admission) -> bool:
         """A waiting head that is earlier in the cycle sets aside the quota that it is short of."""
         rank = assignment.borrowing, kueues_order(self._workload)
         earlier = [head for head in self._waiting_heads() if head.rank < rank]
-        self._free(admission.victims, 1)
+        count_in(self._tree, admission.victims, -1)
         for head in earlier:
             self._tree.reserve(head.queue, head.set_aside)
         usage = admission.usage
         short = {key for key in usage if usage[key] > self._tree.available(self._queue.name, key)}
         for head in earlier:
             self._tree.reserve(head.queue, head.set_aside, -1)
-        self._free(admission.victims, -1)
+        count_in(self._tree, admission.victims, 1)
         in_the_way = (head.workload for head in earlier if short & head.set_aside.keys())
         self.kept_for = next(in_the_way, self.kept_for)
         return not short
@@ -133,10 +128,9 @@ class Cycles:
         """Only a StrictFIFO queue keeps a Workload that does not fit at its head."""
         root = self._tree.root(self._queue.name)
         for queue in () if self._is_idle else self._backlog.queues_in_tree(root):
-            can_reclaim = queue.preemption.reclaim_within_cohort == "Any"
-            if queue is self._queue or not queue.strict or queue.stop_policy or can_reclaim:
+            if queue is self._queue:
                 continue
-            if head := self._simulation.admissible_head(queue):
+            if head := self._simulation.head_that_keeps_quota(queue):
                 assignment = self._assigner(head, queue).assign(self._backlog.demand(head).needs)
                 if Mode.NO_FIT < assignment.mode < Mode.FIT:
                     rank = assignment.borrowing, kueues_order(head)

@@ -165,11 +165,7 @@ class Simulation:
         """Return the quota that the waiting heads of StrictFIFO queues keep from borrowers."""
         kept = defaultdict(list)
         for queue in self.backlog.queues_in_tree(root):
-            # A head that can take its quota back by preemption lets others borrow meanwhile.
-            can_reclaim = queue.preemption.reclaim_within_cohort == "Any"
-            if not queue.strict or can_reclaim or queue.stop_policy:
-                continue
-            head = self.admissible_head(queue)
+            head = self.head_that_keeps_quota(queue)
             if head is None:
                 continue
             demand = self.backlog.demand(head)
@@ -178,7 +174,12 @@ class Simulation:
                     kept[quota].append(Holder(head, amount))
         return kept
 
-    def admissible_head(self, queue: ClusterQueue) -> Workload | None:
+    def head_that_keeps_quota(self, queue: ClusterQueue) -> Workload | None:
+        """Return the Workload for which the queue keeps its quota from borrowers while it waits."""
+        # A head that can take its quota back by preemption lets others borrow meanwhile.
+        can_reclaim = queue.preemption.reclaim_within_cohort == "Any"
+        if not queue.strict or can_reclaim or queue.stop_policy:
+            return None
         for workload in self.backlog.line(queue.name):
             obstacle = find_obstacle(workload, self.backlog.demand(workload), self.backlog)
             if obstacle is None:

@@ -20,6 +20,12 @@ def policy_allows(policy: str, preemptor: Workload, other: Workload) -> bool:
     return policy == "Any" or (policy != "Never" and other.priority < preemptor.priority)
 
 
+def count_in(tree: Tree, workloads: Sequence[Workload], sign: int) -> None:
+    """Add the Workloads' quota to the tree's usage, or with a sign of -1 take it out."""
+    for workload in workloads:
+        tree.reserve(workload.cluster_queue, reserved_by_flavor(workload), sign)
+
+
 class _Candidate(NamedTuple):
     workload: Workload
     borrowers: Sequence[TreeNode]  # it may go only while these nodes borrow; none in the own queue
@@ -78,19 +84,18 @@ class Preemptor:
             is_allowed = candidate.while_borrowing or not may_borrow
             if is_allowed and all(self._borrows(node, short) for node in candidate.borrowers):
                 victims.append(candidate.workload)
-                self._change(candidate.workload, -1)
+                count_in(self._tree, [candidate.workload], -1)
                 fits = self._fits(wanted, may_borrow)
                 if fits:
                     break
         # Those that were taken early may not be needed after all.
         for victim in victims[-2::-1] if fits else ():
-            self._change(victim, 1)
+            count_in(self._tree, [victim], 1)
             if self._fits(wanted, may_borrow):
                 victims.remove(victim)
             else:
-                self._change(victim, -1)
-        for victim in victims:
-            self._change(victim, 1)
+                count_in(self._tree, [victim], -1)
+        count_in(self._tree, victims, 1)
         return victims if fits else []
 
     def _candidates(
@@ -147,9 +152,6 @@ class Preemptor:
             if amount > self._tree.available(name, quota) or (borrows and not may_borrow):
                 return False
         return True
-
-    def _change(self, workload: Workload, sign: int) -> None:
-        self._tree.reserve(workload.cluster_queue, reserved_by_flavor(workload), sign)
 
 
 def _first_to_go(candidate: _Candidate) -> tuple[object, ...]:
