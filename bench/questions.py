@@ -73,9 +73,11 @@ def crowd(rounds, _panels):
         row(f"The same, times that of {who}", {OURS: ratio(taken[OURS], taken[who])}, ".3f")
 
 
-@on_a_sandbox
-def questions(plane, rounds, _panels):
-    """All the Workloads wait in one ClusterQueue, so none can be left unread."""
+def fill_one_queue(plane):
+    """Has all the Workloads wait in one ClusterQueue, so none can be left unread.
+
+    Returns one of their namespaces, and the manifest of one more Job.
+    """
     scenes = [new_scene(plane) for _ in range(_NAMESPACES)]
     for scene in scenes:
         scene.add_queue("shared", gpus=8)
@@ -102,11 +104,16 @@ def questions(plane, rounds, _panels):
         plane.client.create("workloads", namespace, workload)
 
     each(add, range(WORKLOADS))
-    namespace = scenes[0].namespace
     labels = {objects.KUEUE + "queue-name": objects.QUEUE}
     job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "new", "labels": labels}}
     job["spec"] = {"template": {"spec": template["spec"] | {"restartPolicy": "Never"}}}
     (manifest := plane.directory / "job.json").write_text(json.dumps(job))
+    return scenes[0].namespace, manifest
+
+
+@on_a_sandbox
+def questions(plane, rounds, _panels):
+    namespace, manifest = fill_one_queue(plane)
     commands = {
         "kubectl": ("kubectl", "get", "workloads.kueue.x-k8s.io", "-A", "-o", "json"),
         "`explain job/NAME`": (*MODULE, "explain", "job/j0", "-n", namespace),

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Generic, TypeVar
 
@@ -75,6 +76,41 @@ class _Line(Struct):
     object: Raw
 
 
+class _Pages:
+    """The pages of one consistent list. It names no version, so it is not stale."""
+
+    def __init__(self, api: Api, path: str, query: Query) -> None:
+        self.are_all_read = False
+        self.version = ""
+        self._api = api
+        self._path = path
+        self._query = query
+        self._size = PAGE_SIZE
+
+    def read_next(self) -> list[Raw]:
+        """Return the objects of the next page, or none if it must be asked for in smaller parts."""
+        # The server bounds a page only by its count, and one object can have megabytes.
+        limit = PAGE_BYTES if self._size > 1 else math.inf
+        query = {**self._query, "limit": self._size}
+        try:
+            reply = self._api.request("list", self._path, query, timeout=_PAGE_TIMEOUT, limit=limit)
+        except TooLarge:
+            self._size = max(1, self._size // 8)
+            return []
+        page = parse(reply, _Page)
+        self.are_all_read = not page.metadata.next_page
+        self.version = page.metadata.version
+        self._query = {**self._query, "continue": page.metadata.next_page}
+        # The next page may be twice as long, if that should fill under three quarters of the limit.
+        fitting = self._size * PAGE_BYTES * 3 // 4 // len(reply)
+        self._size = max(1, min(PAGE_SIZE, 2 * self._size, fitting))
+        return page.items or []
+
+
+def _decoded(page: list[Raw], decoder: Decoder[T]) -> list[Changed[T]]:
+    return [Changed((meta.namespace, meta.name), value) for meta, value in map(decoder, page)]
+
+
 def list_all(
     api: Api,
     path: str,
@@ -83,40 +119,31 @@ def list_all(
     on_page: Callable[[], None] = lambda: None,
     gate: Gate = UNBOUNDED,
 ) -> Iterator[Event[T]]:
-    """Yield one consistent list, a page at a time. It names no version, so it is not stale."""
+    """Yield one list, with no more than one page in memory."""
     yield Listing()
-    size = PAGE_SIZE
-    after = dict[str, str]()
-    while True:
+    pages = _Pages(api, path, query)
+    while not pages.are_all_read:
         on_page()
-        try:
-            with gate:
-                changes, metadata, length = _page(api, path, {**query, **after}, size, decoder)
-        except TooLarge:
-            size = max(1, size // 8)
-            continue
+        with gate:
+            changes = _decoded(pages.read_next(), decoder)
         yield from changes
         del changes  # hundreds of lists can be waiting at the gate, and each would keep its page
-        if not metadata.next_page:
-            yield Listed(metadata.version)
-            return
-        after = {"continue": metadata.next_page}
-        # The next page may be twice as long, if that should fill under three quarters of the limit.
-        fitting = size * PAGE_BYTES * 3 // 4 // length
-        size = max(1, min(PAGE_SIZE, 2 * size, fitting))
+    yield Listed(pages.version)
 
 
-def _page(
-    api: Api, path: str, query: Query, size: int, decoder: Decoder[T]
-) -> tuple[list[Changed[T]], _ListMetadata, int]:
-    """Read one page. As a function of its own, it frees the bytes before the next page is read."""
-    # The server bounds a page only by its count, and one object can have megabytes.
-    limit = PAGE_BYTES if size > 1 else math.inf
-    reply = api.request("list", path, {**query, "limit": size}, timeout=_PAGE_TIMEOUT, limit=limit)
-    page = parse(reply, _Page)
-    decoded = map(decoder, page.items or ())
-    changes = [Changed((meta.namespace, meta.name), value) for meta, value in decoded]
-    return changes, page.metadata, len(reply)
+def list_quickly(api: Api, path: str, query: Query, decoder: Decoder[T]) -> list[T]:
+    """Return the objects of interest in one list. Each page is decoded while the next is read."""
+    pages = _Pages(api, path, query)
+    changes: list[Changed[T]] = []
+    page = pages.read_next()
+    # The reading stays on this thread, so that Ctrl-C need not wait for the server.
+    with ThreadPoolExecutor(max_workers=1) as helper:
+        while not pages.are_all_read:
+            decoding = helper.submit(_decoded, page, decoder)
+            page = pages.read_next()
+            changes += decoding.result()
+    changes += _decoded(page, decoder)
+    return [change.value for change in changes if change.value is not None]
 
 
 def list_objects(

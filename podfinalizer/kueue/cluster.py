@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, TypeVar
 
@@ -12,7 +12,7 @@ from podfinalizer.kube.api import STRATEGIC_MERGE, Api, Query, parse, path
 from podfinalizer.kube.errors import ApiError, log_failure
 from podfinalizer.kube.informer import Resource
 from podfinalizer.kube.retry_policies import RETRY_EXPIRED_LIST
-from podfinalizer.kube.watch import Decoder, list_objects
+from podfinalizer.kube.watch import Decoder, list_objects, list_quickly
 from podfinalizer.kueue import configuration, decode, deployment
 from podfinalizer.kueue.deployment import FoundKueue
 from podfinalizer.kueue.wire import KUEUE
@@ -24,6 +24,7 @@ from podfinalizer.objects.versions import KUEUE_DEPLOYMENT
 from podfinalizer.objects.workloads import Workload
 
 T = TypeVar("T")
+_Lister = Callable[[Api, str, Query, Decoder[T]], Iterable[T]]
 
 CORE = "/api/v1"
 APPS = "/apis/apps/v1"
@@ -246,18 +247,18 @@ class Cluster:
             raise
         return configuration.decode(reply)
 
-    def look(self, resource: Resource[T]) -> Iterator[T]:
+    def look(self, resource: Resource[T], lister: _Lister[T] = list_objects) -> Iterator[T]:
         """List a resource once, and yield the objects of interest."""
         try:
             if target := resource.locate():
-                yield from list_objects(self.api, target, resource.query, resource.decoder)
+                yield from lister(self.api, target, resource.query, resource.decoder)
         except ApiError as error:
             if not (resource.optional and error.code == 403):
                 raise
 
     def read_all(self, resource: Resource[T]) -> list[T]:
         """List a resource for a command, which has no work queue that would try again."""
-        return RETRY_EXPIRED_LIST(lambda: list(self.look(resource)))
+        return RETRY_EXPIRED_LIST(lambda: list(self.look(resource, list_quickly)))
 
     def list_pods(
         self, namespace: str, on_page: Callable[[], None] = lambda: None
