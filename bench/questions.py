@@ -19,7 +19,6 @@ from tests.support.stage import each
 
 GPU = worlds.GPU
 WORKLOADS = 20_000
-_NAMESPACES = 20
 
 
 def _of_a_job(name, roles, queue):
@@ -76,9 +75,9 @@ def crowd(rounds, _panels):
 def fill_one_queue(plane):
     """Has all the Workloads wait in one ClusterQueue, so none can be left unread.
 
-    Returns one of their namespaces, and the manifest of one more Job.
+    Returns a namespace that has only j0, one that has all the rest, and a new Job's manifest.
     """
-    scenes = [new_scene(plane) for _ in range(_NAMESPACES)]
+    scenes = quiet, crowded = new_scene(plane), new_scene(plane)
     for scene in scenes:
         scene.add_queue("shared", gpus=8)
     used = [{"name": "any", "resources": [{"name": GPU, "total": 8}]}]
@@ -100,25 +99,26 @@ def fill_one_queue(plane):
         workload = _of_a_job(
             f"j{number}", [{"name": "main", "count": 1, "template": own}], objects.QUEUE
         )
-        namespace = scenes[number % _NAMESPACES].namespace
-        plane.client.create("workloads", namespace, workload)
+        plane.client.create("workloads", (crowded if number else quiet).namespace, workload)
 
     each(add, range(WORKLOADS))
     labels = {objects.KUEUE + "queue-name": objects.QUEUE}
     job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "new", "labels": labels}}
     job["spec"] = {"template": {"spec": template["spec"] | {"restartPolicy": "Never"}}}
     (manifest := plane.directory / "job.json").write_text(json.dumps(job))
-    return scenes[0].namespace, manifest
+    return quiet.namespace, crowded.namespace, manifest
 
 
 @on_a_sandbox
 def questions(plane, rounds, _panels):
-    namespace, manifest = fill_one_queue(plane)
+    quiet, crowded, manifest = fill_one_queue(plane)
     commands = {
         "kubectl": ("kubectl", "get", "workloads.kueue.x-k8s.io", "-A", "-o", "json"),
-        "`explain job/NAME`": (*MODULE, "explain", "job/j0", "-n", namespace),
-        "`preflight`": (*MODULE, "preflight", "-f", manifest, "-n", namespace),
     }
+    for where, namespace, name in (("another", quiet, "job/j0"), ("the job's", crowded, "job/j1")):
+        among = f"with {WORKLOADS:,} Workloads in {where} namespace"
+        commands[f"`explain job/NAME` {among}"] = (*MODULE, "explain", name, "-n", namespace)
+        commands[f"`preflight` {among}"] = (*MODULE, "preflight", "-f", manifest, "-n", namespace)
     taken, variables = defaultdict(list), with_kubectl(plane.kubeconfig, HOME=plane.directory)
     for turn in range(rounds):
         for name in in_turns(list(commands), turn):
@@ -127,4 +127,4 @@ def questions(plane, rounds, _panels):
             taken[name].append(time.perf_counter() - started)
     for name in list(commands)[1:]:
         share = {OURS: ratio(taken[name], taken["kubectl"])}
-        row(f"{name} among {WORKLOADS:,} Workloads, times `kubectl get`", share, ".2f", at_most=0.5)
+        row(f"{name}, times `kubectl get`", share, ".2f", at_most=0.5)
