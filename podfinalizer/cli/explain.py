@@ -113,12 +113,13 @@ def _show_queue(asked: str, settings: Settings, files: Sequence[str], as_json: b
         snapshot = read_dumps(files, settings, no_workloads=True, needs_jobs=False)
         now = time.time()
     else:
-        from podfinalizer.commands.reading import in_one_line
+        from podfinalizer.commands import reading
 
         cluster = options.cluster_of(settings)
-        snapshot = queues.read_cluster(cluster, settings.namespaces)
+        namespaces = settings.namespaces or [cluster.api.namespace]
+        snapshot = reading.insist_on_every_read(reading.read_the_lines(cluster, namespaces))
         now = cluster.api.server_time()
-        warnings = [warning.text for warning in in_one_line(snapshot.warnings)]
+        warnings = [warning.text for warning in reading.in_one_line(snapshot.warnings)]
     for warning in warnings:
         page.warn(warning)
     views = queues.views(asked, settings.namespaces, snapshot)

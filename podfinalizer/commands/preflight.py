@@ -80,21 +80,17 @@ def jobs_in(
 
 
 def read_cluster(cluster: "Cluster", given: Sequence[Manifest]) -> ClusterSnapshot:
-    """Read the queues and every Workload. No pod is needed."""
-    from podfinalizer.commands.reading import read_the_queues
-    from podfinalizer.kueue import extras, sources
+    """Read the queues, the Workloads, and what applies to a new pod."""
+    from podfinalizer.commands import reading
+    from podfinalizer.kueue import extras
 
     namespaces = sorted({manifest.namespace for manifest in given})
-    snapshot = sources.from_cluster(cluster, namespaces, with_pods=False)
-    snapshot += sources.read_kueue_version(cluster) + read_the_queues(cluster, namespaces)
-    snapshot += sources.read_neighbours(cluster, snapshot) + extras.read_configuration(cluster)
+    snapshot = reading.read_the_lines(cluster, namespaces)
     for kind in ("WorkloadPriorityClass", "PriorityClass"):
         snapshot += extras.read_optional(cluster, kind)
     for namespace in namespaces:
         snapshot += extras.read_resource_quotas(cluster, namespace)
-    if failure := next((warning for warning in snapshot.warnings if warning.failed), None):
-        raise Failed(failure.text)
-    return snapshot
+    return reading.insist_on_every_read(snapshot)
 
 
 def asking(cluster: "Cluster", given: Sequence[Manifest]) -> Callable[[Manifest], DryRun]:

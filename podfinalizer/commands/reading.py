@@ -98,6 +98,23 @@ def read_the_queues(cluster: Cluster, namespaces: Collection[str]) -> ClusterSna
     return snapshot
 
 
+def read_the_lines(cluster: Cluster, namespaces: Sequence[str]) -> ClusterSnapshot:
+    """Read the queues and all the Workloads, or else those of these namespaces, and no pod."""
+    snapshot = sources.from_cluster(cluster, namespaces, with_pods=False)
+    snapshot += sources.read_kueue_version(cluster) + read_the_queues(cluster, namespaces)
+    return (
+        snapshot + sources.read_neighbours(cluster, snapshot) + extras.read_configuration(cluster)
+    )
+
+
+def insist_on_every_read(snapshot: ClusterSnapshot) -> ClusterSnapshot:
+    """Return the snapshot. Raise Failed if a read has failed that was not just forbidden."""
+    for warning in snapshot.warnings:
+        if warning.failed:
+            raise Failed(warning.text)
+    return snapshot
+
+
 def in_one_line(warnings: Sequence[ReadWarning]) -> list[ReadWarning]:
     """Return the warnings with one for all that is forbidden, which says what would help."""
     forbidden = list(dict.fromkeys(warning.forbidden for warning in warnings if warning.forbidden))

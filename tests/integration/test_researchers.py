@@ -159,6 +159,15 @@ def test_a_question_about_a_job_lists_no_pod_of_another_namespace(stage, proxy, 
     assert paths == {f"/api/v1/namespaces/{stage.namespace}/pods"}
 
 
+def test_no_workload_is_listed_twice(stage, proxy):
+    add_queue(stage, used=8)
+    submit(stage)
+    assert preflight(stage, job("next"), proxy.kubeconfig)[1]["answer"] == "waits"
+    own, others = proxy.seen(verb="list", resource="workloads")
+    assert f"/namespaces/{stage.namespace}/" in own["path"]
+    assert others["query"]["fieldSelector"] == f"metadata.namespace!={stage.namespace}"
+
+
 class Watch:
     def __init__(self, stage, kubeconfig, directory, program=MODULE):
         self.output = directory / "output"
