@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Generic, TypeVar
 
@@ -139,7 +139,7 @@ def list_quickly(api: Api, path: str, query: Query, decoder: Decoder[T]) -> list
     # The reading stays on this thread, so that Ctrl-C need not wait for the server.
     with ThreadPoolExecutor(max_workers=1) as helper:
         while not pages.are_all_read:
-            decoding = helper.submit(_decoded, page, decoder)
+            decoding: Future[list[Changed[T]]] = helper.submit(_decoded, page, decoder)
             page = pages.read_next()
             changes += decoding.result()
     changes += _decoded(page, decoder)

@@ -83,13 +83,11 @@ def demand_of(
             defaulted = template.resources.with_defaults(shape.limit_ranges)
             violations += defaulted.violations(shape.limit_ranges)
             template = replace(template, resources=defaulted)
-        amounts = _amounts(template, counted, counting)
-        if not counted:
-            doubts += [
-                f"it asks for {name}, which a transformation also puts out, and Kueue may count"
-                " either the request or the sum"
-                for name in _left_to_chance(template, counting)
-            ]
+        if counted:
+            amounts = _counted_by_kueue(template, counted.get(template.role, {}))
+        else:
+            amounts, its_doubts = _counted_by_us(template, counting)
+            doubts += its_doubts
         if queue and queue.covers("pods"):
             amounts["pods"] = Decimal(template.least)
         if queue:
@@ -114,24 +112,25 @@ def demand_of(
     )
 
 
-def _amounts(
-    template: Template, counted: Mapping[str, Mapping[str, Decimal]], counting: Counting
-) -> dict[str, Decimal]:
-    if counted:
-        of_the_role = counted.get(template.role, {})
-        return {name: _for_the_least(template, amount) for name, amount in of_the_role.items()}
+def _counted_by_kueue(template: Template, of_the_role: Mapping[str, Decimal]) -> dict[str, Decimal]:
+    return {name: _for_the_least(template, amount) for name, amount in of_the_role.items()}
+
+
+def _counted_by_us(template: Template, counting: Counting) -> tuple[dict[str, Decimal], list[str]]:
+    """Return the least that Kueue would count for the role, and why it may count more."""
     of_one_pod = template.requests
-    if counting.configuration:
-        of_one_pod = counting.configuration.counted(of_one_pod)
-        of_one_pod |= _left_to_chance(template, counting)
-    return {name: quota.bounded(amount * template.least) for name, amount in of_one_pod.items()}
-
-
-def _left_to_chance(template: Template, counting: Counting) -> dict[str, Decimal]:
-    """Return the requests to which Kueue may or may not add a transformation's output."""
-    if not counting.configuration or counting.version.adds_outputs_to_requests:
-        return {}
-    return counting.configuration.requested_and_generated(template.requests)
+    left_to_chance: dict[str, Decimal] = {}
+    if configuration := counting.configuration:
+        if not counting.version.adds_outputs_to_requests:
+            left_to_chance = configuration.requested_and_generated(of_one_pod)
+        of_one_pod = configuration.counted(of_one_pod) | left_to_chance
+    amounts = {name: quota.bounded(amount * template.least) for name, amount in of_one_pod.items()}
+    doubts = [
+        f"it asks for {name}, which a transformation also puts out, and Kueue may count either the"
+        " request or the sum"
+        for name in left_to_chance
+    ]
+    return amounts, doubts
 
 
 def _for_the_least(template: Template, for_all_pods: Decimal) -> Decimal:
