@@ -20,6 +20,12 @@ from podfinalizer.objects.submissions import Submission
 if TYPE_CHECKING:  # a dump is judged without importing the client
     from podfinalizer.kueue.cluster import Cluster
 
+_NAMED_BY_A_POD = {  # each kind, and the field that names one
+    "ServiceAccount": "serviceAccountName",
+    "PriorityClass": "priorityClassName",
+    "RuntimeClass": "runtimeClassName",
+}
+
 
 def read_manifests(files: Sequence[str], namespace: str) -> list[Manifest]:
     found = []
@@ -60,6 +66,8 @@ def _setting(manifest: Manifest, source: bytes) -> AnyObject | None:
         _, found = limits.limit_range(source)
     elif manifest.kind == "ResourceQuota":
         _, found = limits.resource_quota(source)
+    elif manifest.kind == "RuntimeClass":
+        _, found = limits.runtime_class(source)
     return found
 
 
@@ -103,9 +111,8 @@ def asking(cluster: "Cluster", given: Sequence[Manifest]) -> Callable[[Manifest]
     def depends_on_the_rest(manifest: Manifest) -> bool:
         """The server would refuse it now, and not once the objects before it exist."""
         spec = manifest.body["spec"] if manifest.kind == "Pod" else {}
-        account = "ServiceAccount", str(spec.get("serviceAccountName"))
-        priority = "PriorityClass", str(spec.get("priorityClassName"))
-        if account in to_be_created or priority in to_be_created:
+        named = {(kind, str(spec.get(field))) for kind, field in _NAMED_BY_A_POD.items()}
+        if not named.isdisjoint(to_be_created):
             return True
         namespace = manifest.namespace
         return ("Namespace", namespace) in to_be_created and cluster.lacks_namespace(namespace)

@@ -93,6 +93,7 @@ def read_the_queues(cluster: Cluster, namespaces: Collection[str]) -> ClusterSna
     snapshot += extras.read_limit_ranges(cluster, namespaces)
     if snapshot.queues.cluster:
         snapshot += extras.read_optional(cluster, "ResourceFlavor")
+        snapshot += extras.read_runtime_classes(cluster)
     if any(flavor.has_topology for flavor in snapshot.queues.flavors.values()):
         snapshot += extras.read_all_nodes(cluster) + extras.read_optional(cluster, "Topology")
     return snapshot

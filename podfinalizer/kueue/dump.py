@@ -52,6 +52,7 @@ _APIS = {  # of the kinds that are read
     **dict.fromkeys(("Deployment", "ReplicaSet", "StatefulSet"), ("apps",)),
     **dict.fromkeys(("Workload", *queues.RESOURCES), (wire.KUEUE,)),
     "PriorityClass": ("scheduling.k8s.io",),
+    "RuntimeClass": ("node.k8s.io",),
 }
 _JOB_KINDS = {kind.name: kind for kind in job_objects.KINDS}
 _DECODERS: dict[str, Callable[[Raw], tuple[parsing.Identity, AnyObject | None]]] = {
@@ -61,6 +62,7 @@ _DECODERS: dict[str, Callable[[Raw], tuple[parsing.Identity, AnyObject | None]]]
     "Node": decode.node,
     "LimitRange": limits.limit_range,
     "ResourceQuota": limits.resource_quota,
+    "RuntimeClass": limits.runtime_class,
     "Event": decode.event,
     "Deployment": partial(decode.owner, "deployment"),
     "ReplicaSet": partial(decode.owner, "replicaset"),
@@ -175,6 +177,8 @@ class Dump:
         """Yield the lists of which kubectl gives either all or nothing."""
         if "Node" in self._kinds:
             yield "nodes", ALL_NAMESPACES
+        if "RuntimeClass" in self._kinds:
+            yield "runtimeclasses", ALL_NAMESPACES
         for kind in self._kinds & {
             "Cohort",
             "AdmissionCheck",

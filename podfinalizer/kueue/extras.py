@@ -57,6 +57,11 @@ def read_resource_quotas(cluster: Cluster, namespace: str) -> ClusterSnapshot:
     )
 
 
+def read_runtime_classes(cluster: Cluster) -> ClusterSnapshot:
+    locate = partial(path, "/apis/node.k8s.io/v1", "", "runtimeclasses")
+    return _read_whole(cluster, Resource("runtimeclasses", locate, limits.runtime_class))
+
+
 def read_configuration(cluster: Cluster) -> ClusterSnapshot:
     warnings: list[ReadWarning] = []
     try:

@@ -17,6 +17,7 @@ from podfinalizer.objects.job_objects import JobObject
 from podfinalizer.objects.pods import GroupKey
 from podfinalizer.objects.snapshot import ClusterSnapshot
 from podfinalizer.objects.submissions import Submission
+from podfinalizer.objects.templates import Template
 from podfinalizer.objects.workloads import Workload
 from podfinalizer.text import counted
 
@@ -176,8 +177,6 @@ def _submission(owner: str, about: JobObject, pods: Pods, snapshot: ClusterSnaps
     queue = about.queue or _default_queue(about.namespace, snapshot)
     about = replace(about, queue=queue, pod_priority_class=str(priority))
     warnings = []
-    if any(spec.get("runtimeClassName") and not spec.get("overhead") for spec in specs):
-        warnings.append("Any overhead of its RuntimeClass is not counted.")
     if pods.surges:
         warnings.append(
             "Its rollouts start new pods before they stop old ones, and hang if the queue has no"
@@ -188,18 +187,21 @@ def _submission(owner: str, about: JobObject, pods: Pods, snapshot: ClusterSnaps
         fault = f"It has {len(pods.sets)} roles, and a Workload takes at most {_MOST_ROLES}."
     workload = workload_of(about.namespace, owner, queue, pods.sets)
     if about.kind in ("Pod", "Deployment"):
-        workload = _from_stored_pods(workload)
+        workload = _from_stored_pods(workload, snapshot)
     return Submission(
         about.namespace, owner, about, workload, pods.copies, fault=fault, warnings=tuple(warnings)
     )
 
 
-def _from_stored_pods(workload: Workload) -> Workload:
+def _from_stored_pods(workload: Workload, snapshot: ClusterSnapshot) -> Workload:
     """Kueue makes these Workloads from pods that exist, and not from a template."""
-    roles = tuple(
-        replace(role, resources=role.resources.as_stored()) if role.resources else role
-        for role in workload.progress.templates
-    )
+
+    def as_stored(role: Template) -> Template:
+        if runtime_class := snapshot.runtime_classes.get(role.runtime_class):
+            role = runtime_class.with_placement(role)
+        return replace(role, resources=role.resources.as_stored()) if role.resources else role
+
+    roles = tuple(map(as_stored, workload.progress.templates))
     return replace(workload, progress=replace(workload.progress, templates=roles))
 
 

@@ -65,6 +65,8 @@ class _PodSpec(Struct, rename="camel"):
     node_selector: dict[str, str] | None = None
     affinity: _Affinity | None = None
     runtime_class_name: str | None = None
+    priority_class_name: str | None = None
+    active_deadline_seconds: Any = None
     resource_claims: list[Any] | None = None
 
 
@@ -97,8 +99,7 @@ def _of_one_pod(pod_spec: bytes, topology_request: bytes) -> Template:
         parsing.decode(topology_request, dict[str, Any]) if _is_given(topology_request) else {}
     )
     pod = parsing.decode(pod_spec, _PodSpec) if _is_given(pod_spec) else _PodSpec()
-    # Kueue adds a RuntimeClass's overhead, and counts the devices of a claim.
-    other_shape = sorted(topology.items()), pod.runtime_class_name, pod.resource_claims
+    other_shape = sorted(topology.items()), pod.resource_claims  # Kueue counts a claim's devices
     return Template(
         role="",
         count=1,
@@ -110,6 +111,9 @@ def _of_one_pod(pod_spec: bytes, topology_request: bytes) -> Template:
         wants_topology=not _ASKS_FOR_TOPOLOGY.isdisjoint(topology),
         levels=tuple(str(topology[key]) for key in _NAMES_A_LEVEL if key in topology),
         required_level=str(topology.get("required", "")),
+        runtime_class=clipped(pod.runtime_class_name or ""),
+        priority_class=clipped(pod.priority_class_name or ""),
+        has_deadline=pod.active_deadline_seconds is not None,
         other_shape=clipped(repr(other_shape)),
         unread=next(_unread(pod), ""),
         set_group=str(topology.get("podSetGroupName", "")),

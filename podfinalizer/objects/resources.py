@@ -39,12 +39,6 @@ class LimitRange(Struct, frozen=True):
     bounds: tuple[Bounds, ...] = ()
 
 
-class ResourceQuota(Struct, frozen=True):
-    namespace: str
-    name: str
-    hard: Amounts = ()  # empty if it has scopes, and so counts only some pods
-
-
 class Violation(NamedTuple):
     limit_range: str
     bound: str  # such as "max for a Container"
@@ -63,7 +57,8 @@ class PodResources(NamedTuple):
         return _sum(self._peak(asked) | dict(self.of_the_pod), dict(self.overhead))
 
     def limits(self) -> dict[str, Decimal]:
-        return self._peak(dict(container.limits) for container in self.containers)
+        limits = self._peak(dict(container.limits) for container in self.containers)
+        return _sum(limits, {name: amount for name, amount in self.overhead if name in limits})
 
     def as_stored(self) -> "PodResources":
         """Return them as the API server stores a pod, with a request for each limit."""

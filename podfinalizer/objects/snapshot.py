@@ -13,13 +13,15 @@ from msgspec import Struct
 from podfinalizer.objects.configuration import Configuration
 from podfinalizer.objects.events import ClusterEvent
 from podfinalizer.objects.job_objects import JobObject
+from podfinalizer.objects.limits import ResourceQuota, RuntimeClass
 from podfinalizer.objects.namespaces import Namespace
 from podfinalizer.objects.nodes import Node
 from podfinalizer.objects.owners import Owner
 from podfinalizer.objects.pods import GroupKey, Pod
 from podfinalizer.objects.queues import QueueObject, Queues
-from podfinalizer.objects.resources import LimitRange, ResourceQuota
+from podfinalizer.objects.resources import LimitRange
 from podfinalizer.objects.scopes import ALL_NAMESPACES, Scopes, includes
+from podfinalizer.objects.templates import Template
 from podfinalizer.objects.versions import UNKNOWN_KUEUE, KueueVersion
 from podfinalizer.objects.workloads import Workload
 
@@ -33,6 +35,7 @@ AnyObject = (
     | ClusterEvent
     | LimitRange
     | ResourceQuota
+    | RuntimeClass
     | QueueObject
 )
 T = TypeVar("T", Pod, Workload, Owner, JobObject, LimitRange, ResourceQuota)
@@ -120,6 +123,15 @@ class ClusterSnapshot(Struct, frozen=True, dict=True):
     @cached_property
     def resource_quotas(self) -> list[ResourceQuota]:
         return list(self._by_name(ResourceQuota).values())
+
+    @cached_property
+    def runtime_classes(self) -> dict[str, RuntimeClass]:
+        return {found.name: found for found in self.objects if isinstance(found, RuntimeClass)}
+
+    def with_overhead(self, template: Template) -> Template:
+        """Return the role with the overhead of its RuntimeClass, if that was read."""
+        runtime_class = self.runtime_classes.get(template.runtime_class)
+        return runtime_class.with_overhead(template) if runtime_class else template
 
     def members(self, key: GroupKey) -> tuple[Pod, ...]:
         return tuple(self.kueues_pods.get(key, ()))

@@ -69,6 +69,9 @@ class Template(Struct, frozen=True, gc=False):
     wants_topology: bool = False
     levels: tuple[str, ...] = ()  # of a topology, all that it names
     required_level: str = ""  # all of its pods must be in one domain of this level
+    runtime_class: str = ""
+    priority_class: str = ""  # its pods' PriorityClass, and not the Workload's
+    has_deadline: bool = False  # its pods have activeDeadlineSeconds
     other_shape: str = ""  # what else can make Kueue treat two roles differently
     unread: str = ""  # a request that could not be read or counted, and is not among `resources`
     set_group: str = ""  # roles that share this name get one flavor

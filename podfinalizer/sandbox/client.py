@@ -17,6 +17,7 @@ _ROOTS = {
     "/apis/apps/v1": "deployments replicasets statefulsets",
     "/apis/coordination.k8s.io/v1": "leases",
     "/apis/kueue.x-k8s.io/v1beta2": "clusterqueues localqueues resourceflavors workloads",
+    "/apis/node.k8s.io/v1": "runtimeclasses",
     "/apis/scheduling.k8s.io/v1": "priorityclasses",
     "/apis/rbac.authorization.k8s.io/v1": "clusterrolebindings clusterroles rolebindings roles",
 }

@@ -192,7 +192,7 @@ class Backlog:
         )
         limit_ranges = self.snapshot.limit_ranges(workload.namespace)
         shape = Shape(
-            templates,
+            tuple(map(self.snapshot.with_overhead, templates)),
             said.requests,
             said.word,
             said.refusals,

@@ -30,7 +30,7 @@ _ALL_BUT_CONFIG_MAPS = [
     {"apiGroups": groups, "resources": resources, "verbs": ["get", "list"]}
     for groups, resources in (
         ([""], ["pods", "namespaces", "nodes", "events", "limitranges", "resourcequotas"]),
-        (["apps", "batch", "kueue.x-k8s.io", "scheduling.k8s.io"], ["*"]),
+        (["apps", "batch", "kueue.x-k8s.io", "node.k8s.io", "scheduling.k8s.io"], ["*"]),
     )
 ]
 

@@ -16,7 +16,7 @@ _QUIET = 4
 _LONGEST_WAIT = 30
 
 
-def _new_job(seed, namespaces, version):
+def _new_job(seed, namespaces, version, runtime_class):
     """Return its namespace, its objects, and the number of Workloads that Kueue makes for it."""
     dice = Random(f"preflight {seed}")
     kind = dice.choice(submissions.KINDS)
@@ -30,6 +30,8 @@ def _new_job(seed, namespaces, version):
     if dice.random() < 0.7:  # or most of them would never fit
         spec["containers"][0]["resources"]["limits"] = {GPU: dice.randint(1, 5 - size)}
         spec = {"containers": spec["containers"], "tolerations": [{"operator": "Exists"}]}
+    if runtime_class:
+        spec["runtimeClassName"] = runtime_class
     objects = submissions.manifest(kind, NAME, labels, spec, size, version)
     if kind == "group" and size > 1 and dice.random() < 0.5:
         objects[0]["spec"] = pod_spec(dice, flavors=1, cpu=2)
@@ -82,7 +84,10 @@ class Trial:
             found for found in busy if "-t" in found
         ] * 3  # where there is most to decide
         version = future.arena.kueue.version
-        self._namespace, self.objects, self._copies = _new_job(self._seed, namespaces, version)
+        classes = (body for kind, _, body in future.world.queues if kind == "runtimeclasses")
+        self._namespace, self.objects, self._copies = _new_job(
+            self._seed, namespaces, version, next(map(name, classes), "")
+        )
         self.said = _ask(self._future, self._namespace, self.objects)
         if self.said["answer"] != "unknown":
             self._outcome, self._flavors = self._submit()

@@ -52,7 +52,7 @@ def glance(future):
 
 def end_the_holds(future):
     for resource, _, body in future.world.queues:
-        if body["spec"].get("stopPolicy") == "Hold":
+        if body.get("spec", {}).get("stopPolicy") == "Hold":
             future.client.patch(resource, "", name(body), {"spec": {"stopPolicy": "None"}})
 
 

@@ -1,4 +1,4 @@
-"""Adds Kueue's settings, topologies, LimitRanges, checks and elastic Jobs to a world."""
+"""Adds Kueue's settings, topologies, LimitRanges, checks, elastic Jobs and overhead to a world."""
 
 import copy
 import dataclasses
@@ -55,6 +55,8 @@ def wide_world_of(seed):
         _add_a_topology(dice, world)
     if dice.random() < 0.15:
         world = _with_an_elastic_job(dice, world)
+    if dice.random() < 0.25:
+        _add_a_runtime_class(dice, world)
     return world
 
 
@@ -72,6 +74,18 @@ def _add_a_limit_range(dice, world):
     limits = [{"type": "Container", "default": gpus, "defaultRequest": gpus}]
     namespace = dice.choice(world.namespaces)
     world.queues.append(("limitranges", namespace, _object("LimitRange", "gpus", limits=limits)))
+
+
+def _add_a_runtime_class(dice, world):
+    """Its overhead is large enough to decide. Its toleration reaches only the pods that exist."""
+    body = {"kind": "RuntimeClass", "metadata": {"name": world.name}, "handler": "runc"}
+    body["overhead"] = {"podFixed": {"cpu": dice.randint(2, 7)}}
+    body["scheduling"] = {"tolerations": [{"key": "spot", "operator": "Exists"}]}
+    world.queues.insert(0, ("runtimeclasses", "", body))
+    for work in world.work:
+        if "-t" in work.namespace and dice.random() < 0.3:
+            for spec in pod_specs(work):
+                spec["runtimeClassName"] = world.name
 
 
 def _add_a_check(dice, world):

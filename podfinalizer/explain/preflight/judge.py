@@ -62,6 +62,14 @@ class _Judge(Struct, frozen=True):
         refusal = next(resource_quotas.refusals(workload, submission.copies, self.snapshot), "")
         if refusal and has_pods:
             return never(refusal, "ask for less, or have an administrator change that quota.")
+        for name in self._runtime_classes_not_found(workload):
+            if not self.snapshot.has_every("runtimeclasses"):
+                return unknown(f"its RuntimeClass {name} could not be read, and may add overhead")
+            if has_pods:
+                why = (
+                    f"The API server would refuse its pods: the RuntimeClass {name} does not exist."
+                )
+                return never(why, "name another, or have an administrator create that class.")
         return answer_in_line(submission, workload, report, self.commands)
 
     def other_queues(self, submission: Submission) -> Iterator[str]:
@@ -103,6 +111,10 @@ class _Judge(Struct, frozen=True):
         else:
             return next((found.value for found in classes.values() if found.is_default), 0)
         return named.value if named else None
+
+    def _runtime_classes_not_found(self, workload: Workload) -> list[str]:
+        named = {role.runtime_class for role in workload.progress.templates if role.count}
+        return sorted(named - {"", *self.snapshot.runtime_classes})
 
     def _without_a_workload(self, submission: Submission, about: JobObject) -> Answer | None:
         """Return the answer for a job of which Kueue would make no Workload."""

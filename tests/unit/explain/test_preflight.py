@@ -255,3 +255,39 @@ def test_a_job_that_labels_only_its_pods_has_them_queued_if_kueue_queues_pods(an
     assert outcome(answers, [body]) == "starts"
     only_jobs = configuration(integrations={"frameworks": ["batch/job"]})
     assert outcome(answers, [body], IDLE + only_jobs) == "never"
+
+
+def in_a_runtime_class(kind="job", gpus=2):
+    spec = {"containers": [{"resources": {"limits": {GPU: gpus}}}], "runtimeClassName": "kata"}
+    return manifest(kind, "train", {KUEUE + "queue-name": "q"}, spec, 1)
+
+
+def runtime_class(name="kata", **fields):
+    metadata = {"name": name}
+    return [{"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": metadata} | fields]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_overhead_of_a_runtime_class_counts(answers, kind):
+    kata = runtime_class(overhead={"podFixed": {GPU: 3}})
+    half_full = local() + cluster(used=4) + holding("old", 4, kind="Job")
+    assert outcome(answers, in_a_runtime_class(kind), half_full + runtime_class()) == "starts"
+    assert outcome(answers, in_a_runtime_class(kind), half_full + kata) == "waits"
+    assert outcome(answers, kata + in_a_runtime_class(kind), half_full) == "waits"
+    assert outcome(answers, in_a_runtime_class(kind, gpus=6), IDLE + kata) == "never"
+
+
+def test_a_runtime_class_that_is_missing_is_told_from_one_that_was_not_read(answers):
+    assert outcome(answers, in_a_runtime_class(), IDLE + runtime_class("other")) == "never"
+    assert outcome(answers, in_a_runtime_class()) == "unknown"
+    assert outcome(answers, in_a_runtime_class(gpus=9)) == "never"
+
+
+@pytest.mark.parametrize(("kind", "expected"), [("deployment", "starts"), ("job", "never")])
+def test_a_runtime_classes_toleration_reaches_kueue_only_through_a_pod(answers, kind, expected):
+    taint = {"key": "kata", "effect": "NoSchedule"}
+    spot = {"apiVersion": API, "kind": "ResourceFlavor", "metadata": {"name": "spot"}}
+    [queue] = cluster(quotas={"spot": 8})
+    world = [*local(), queue, spot | {"spec": {"nodeTaints": [taint]}}]
+    world += runtime_class(scheduling={"tolerations": [taint | {"operator": "Exists"}]})
+    assert outcome(answers, in_a_runtime_class(kind), world) == expected
