@@ -150,7 +150,8 @@ def _cycle(queue: ClusterQueue, backlog: Backlog) -> Obstacle | None:
     return Obstacle(
         f"Its ClusterQueue {queue.name} is below a cycle: the Cohort {easiest} is its own ancestor."
         " Kueue admits nothing there, though the queue shows as active.",
-        f"have an administrator remove that Cohort's {to_remove}:",
+        f"have an administrator remove that Cohort's {to_remove}, and then restart Kueue. It loads"
+        " only part of a ClusterQueue that it first sees below a cycle, and can crash on it:",
         LookAt("cohort", easiest),
     )
 

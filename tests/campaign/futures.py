@@ -11,6 +11,7 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import groupby
 
 from podfinalizer.kube.errors import ApiError
@@ -40,7 +41,8 @@ class Restarts:
 
     def __init__(self, arena):
         self._arena, self._changed = arena, threading.Condition()
-        self._playing = self._asking = self._done = 0
+        self._playing = self._done = 0
+        self._asking = []  # what each world wants done just before the restart
 
     @contextlib.contextmanager
     def playing(self):
@@ -53,18 +55,21 @@ class Restarts:
                 self._playing -= 1
                 self._restart_if_all_ask()
 
-    def ask(self):
+    def ask(self, first=lambda: None):
         with self._changed:
-            self._asking, before = self._asking + 1, self._done
+            self._asking.append(first)
+            before = self._done
             self._restart_if_all_ask()
             self._changed.wait_for(lambda: self._done > before)
 
     def _restart_if_all_ask(self):
-        if self._asking and self._asking == self._playing:
+        if self._asking and len(self._asking) == self._playing:
             try:
+                for first in self._asking:
+                    first()
                 self._arena.prepare("alone")
             finally:
-                self._asking, self._done = 0, self._done + 1
+                self._asking, self._done = [], self._done + 1
                 self._changed.notify_all()
 
 
@@ -350,7 +355,10 @@ def _cure(future, seed, restarts):
             future.drain(promised=left)
         advice = [each for each in advice if each.name != "kueue-stalled"]
         for each in {(each.why, each.command): each for each in advice}.values():
-            if (done := remedies.follow(future, each)) is None:
+            if "and then restart Kueue" in each.cure:
+                restarts.ask(first=partial(remedies.follow, future, each))
+                done = "change a setting, and restart Kueue"
+            elif (done := remedies.follow(future, each)) is None:
                 return [f"no cure for {each.name}: {each.why}"]
             future.arena.pasted[each.name, done] += 1
         future.rest(succeeding=True)

@@ -22,6 +22,7 @@ class Said(NamedTuple):
     name: str
     namespace: str
     why: str
+    cure: str
     command: str
 
 
@@ -45,7 +46,7 @@ def glance(future):
                 continue
             advice, workload = report.advice(each, Commands()), report.workloads[0]
             found[work_of(workload.name)] = Said(
-                each, workload.namespace, advice.why, advice.command
+                each, workload.namespace, advice.why, advice.cure, advice.command
             )
     return found
 

@@ -151,6 +151,7 @@ def test_a_cycle_of_cohorts_admits_nothing(ask):
         "d", "Cohort", parentName="c"
     )
     found = first(ask, waiting() + local() + cluster(cohortName="c") + cycle)
+    assert "and then restart Kueue" in found["cure"]
     assert (found["name"], "Cohort d is its own" in found["why"]) == ("inadmissible", True)
 
 
