@@ -50,8 +50,8 @@ def find_obstacle(workload: Workload, demand: Demand, backlog: Backlog) -> Obsta
             or _no_fit_by_the_message(workload, demand)
         )
     return (
-        _inactive_queue(workload, backlog.queues, queue)
-        or _cycle(queue, backlog)
+        _cycle(queue, backlog)
+        or _inactive_queue(workload, backlog.queues, queue)
         or _unselected_namespace(workload, demand, backlog, queue)
         or _refusal(workload, demand)
         or _no_fit(workload, demand, backlog, queue)
@@ -120,6 +120,13 @@ def _inactive_queue(workload: Workload, queues: Queues, queue: ClusterQueue) -> 
     # The reason Stopped hides any other reason. The message then lists that after a comma.
     if active.reason == "Stopped" and "," not in active.message:
         return None
+    if active.reason == "Ready":
+        return Obstacle(
+            f"Its ClusterQueue {queue.name} is inactive, and Kueue names no cause. That happens to"
+            " a queue that Kueue has first seen below a cycle of Cohorts.",
+            "have an administrator see that no Cohort is its own ancestor, and then restart Kueue:",
+            LookAt("cohort"),
+        )
     return Obstacle(
         f'Its ClusterQueue {queue.name} is inactive. Kueue says: "{active.message}"',
         "have an administrator fix what that names:",
@@ -149,7 +156,7 @@ def _cycle(queue: ClusterQueue, backlog: Backlog) -> Obstacle | None:
         to_remove += ", and its borrowing and lending limits"
     return Obstacle(
         f"Its ClusterQueue {queue.name} is below a cycle: the Cohort {easiest} is its own ancestor."
-        " Kueue admits nothing there, though the queue shows as active.",
+        " Kueue admits nothing there, whatever the queue's status says.",
         f"have an administrator remove that Cohort's {to_remove}, and then restart Kueue. It loads"
         " only part of a ClusterQueue that it first sees below a cycle, and can crash on it:",
         LookAt("cohort", easiest),

@@ -146,13 +146,20 @@ def test_a_queue_can_take_exactly_what_is_available(seed):
         usage[name] += dice.randint(0, int(most))
 
 
-def test_a_cycle_of_cohorts_admits_nothing(ask):
+@pytest.mark.parametrize("is_active", [True, False])  # the cycle came after the queue, or before it
+def test_a_cycle_of_cohorts_admits_nothing(ask, is_active):
     cycle = cluster("c", "Cohort", parentName="d", limits={"lendingLimit": 1}) + cluster(
         "d", "Cohort", parentName="c"
     )
-    found = first(ask, waiting() + local() + cluster(cohortName="c") + cycle)
+    queue = cluster(cohortName="c", active=(is_active, "Ready"))
+    found = first(ask, waiting() + local() + queue + cycle)
     assert "and then restart Kueue" in found["cure"]
     assert (found["name"], "Cohort d is its own" in found["why"]) == ("inadmissible", True)
+
+
+def test_a_queue_that_stays_inactive_after_its_cycle_needs_a_restart(ask):
+    found = first(ask, waiting() + local() + cluster(cohortName="c", active=(False, "Ready")))
+    assert (found["name"], "restart Kueue" in found["cure"]) == ("inadmissible", True)
 
 
 @pytest.mark.parametrize(
