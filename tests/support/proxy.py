@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import json
+import re
 import socket
 import ssl
 import threading
@@ -19,6 +20,15 @@ def status(code, message="injected"):
     return {"kind": "Status", "status": "Failure", "code": code, "message": message}
 
 
+_TARGET = re.compile(r"/(?:api|apis/[^/]+)/[^/]+(?:/namespaces/[^/]+)?/([^/]+)(?:/([^/]+))?")
+
+
+def _target_of(path):
+    """Return the resource and the object's name, in a namespace or not. Either can be empty."""
+    match = _TARGET.match(path)
+    return match.groups("") if match else ("", "")
+
+
 class Exchange(BaseHTTPRequestHandler):
     """One request. A fault is a function that takes it and deals with it in some wrong way."""
 
@@ -33,9 +43,7 @@ class Exchange(BaseHTTPRequestHandler):
         url = urlsplit(self.path)
         self.query = dict(parse_qsl(url.query))
         self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        self.resource, self.name = (url.path.partition("/namespaces/")[2] + "//").split("/")[1:3]
-        if url.path.endswith("/namespaces"):
-            self.resource = "namespaces"
+        self.resource, self.name = _target_of(url.path)
         reading = (
             "watch"
             if "watch" in self.query

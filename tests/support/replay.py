@@ -9,7 +9,6 @@ import threading
 import time
 import uuid
 import zlib
-from urllib.parse import urlsplit
 
 from podfinalizer.sandbox.objects import KUEUE, condition
 from tests.support.proxy import status
@@ -125,9 +124,7 @@ class Replay:
     def __init__(self, proxy, recording):
         self.open, self._proxy, self._recording = threading.Event(), proxy, recording
         self._expire, self._expired = threading.Event(), set()
-        proxy.inject(
-            self._serve, when=lambda exchange: _resource(exchange) in ("pods", "workloads")
-        )
+        proxy.inject(self._serve, when=lambda exchange: exchange.resource in ("pods", "workloads"))
 
     def change_everything(self):
         """And end both watches, so that all is listed again."""
@@ -135,7 +132,7 @@ class Replay:
         self._expire.set()
 
     def _serve(self, exchange):
-        resource = _resource(exchange)
+        resource = exchange.resource
         namespace = exchange.path.partition("/namespaces/")[2].partition("/")[0]
         if exchange.verb != "watch":
             self.open.wait()
@@ -150,7 +147,3 @@ class Replay:
                 json.dumps({"type": "ERROR", "object": status(410)}).encode() + b"\n"
             )
         return exchange.send_chunk(b"")
-
-
-def _resource(exchange):
-    return urlsplit(exchange.path).path.rpartition("/")[2]
