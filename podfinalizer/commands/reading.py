@@ -31,7 +31,10 @@ def at_cluster(cluster: Cluster, settings: Settings, focus: Focus, may_narrow: b
     """Read the pods and Workloads, and then what else the jobs that do not plainly run need."""
     warnings: list[ReadWarning] = []
     namespaces = settings.namespaces or locate(cluster, focus.owner, may_narrow)
-    snapshot, namespaces = _read_pods(cluster, namespaces, may_narrow, warnings)
+    # A job that waits needs every Workload. It may not wait, so they are read early only if
+    # reading its own namespace's twice would cost much.
+    with_neighbours = bool(focus.owner) and any(map(cluster.is_crowded, namespaces))
+    snapshot, namespaces = _read_pods(cluster, namespaces, may_narrow, with_neighbours, warnings)
     snapshot += sources.read_kueue_version(cluster) + extras.read_submitted(cluster, namespaces)
     focus = replace(focus, namespaces=namespaces)
     look = look_at(snapshot, cluster.api.server_time(), focus)
@@ -41,7 +44,7 @@ def at_cluster(cluster: Cluster, settings: Settings, focus: Focus, may_narrow: b
     waiting = [workload for workload in waiting if workload.in_use and not workload.holds_quota]
     if waiting:
         snapshot += read_the_queues(cluster, {workload.namespace for workload in waiting})
-        if namespaces:
+        if namespaces and not with_neighbours:
             # A question about one owner must be quick, so it reads no other namespace's pods.
             snapshot += sources.read_neighbours(cluster, snapshot, () if focus.owner else waiting)
             look = look if focus.owner else look_at(snapshot, look.now, focus)
@@ -101,11 +104,9 @@ def read_the_queues(cluster: Cluster, namespaces: Collection[str]) -> ClusterSna
 
 def read_the_lines(cluster: Cluster, namespaces: Sequence[str]) -> ClusterSnapshot:
     """Read the queues and all the Workloads, or else those of these namespaces, and no pod."""
-    snapshot = sources.from_cluster(cluster, namespaces, with_pods=False)
-    snapshot += sources.read_kueue_version(cluster) + read_the_queues(cluster, namespaces)
-    return (
-        snapshot + sources.read_neighbours(cluster, snapshot) + extras.read_configuration(cluster)
-    )
+    snapshot = sources.from_cluster(cluster, namespaces, with_pods=False, with_neighbours=True)
+    snapshot += sources.read_kueue_version(cluster) + extras.read_configuration(cluster)
+    return snapshot + read_the_queues(cluster, namespaces)
 
 
 def insist_on_every_read(snapshot: ClusterSnapshot) -> ClusterSnapshot:
@@ -161,11 +162,16 @@ def _settings_that_explain(job: Job) -> Iterator[str]:
 
 
 def _read_pods(
-    cluster: Cluster, namespaces: Sequence[str], may_narrow: bool, warnings: list[ReadWarning]
+    cluster: Cluster,
+    namespaces: Sequence[str],
+    may_narrow: bool,
+    with_neighbours: bool,
+    warnings: list[ReadWarning],
 ) -> tuple[ClusterSnapshot, Sequence[str]]:
     """Return the first snapshot and its namespaces, which may be only the context's."""
+    read = partial(sources.from_cluster, cluster, namespaces, with_neighbours=with_neighbours)
     try:
-        return sources.from_cluster(cluster, namespaces), namespaces
+        return read(), namespaces
     except ApiError as error:
         if error.code != 403 or not (namespaces or may_narrow):
             raise Failed(f"cannot read pods: {error}; {error.cure}") from None
@@ -174,8 +180,8 @@ def _read_pods(
         own = cluster.api.namespace
         what = f"all namespaces (this is only the context's, {own}; -n names another)"
         warnings.append(ReadWarning("", forbidden=what))
-        return _read_pods(cluster, [own], may_narrow, warnings)
-    snapshot = sources.from_cluster(cluster, namespaces, with_pods=False)
+        return _read_pods(cluster, [own], may_narrow, with_neighbours, warnings)
+    snapshot = read(with_pods=False)
     if not all(snapshot.knows("workloads", namespace) for namespace in namespaces):
         raise Failed(f"cannot read pods: {refusal}; name a namespace that you may read with -n")
     warnings.append(ReadWarning("", forbidden="pods"))

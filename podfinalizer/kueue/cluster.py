@@ -12,7 +12,7 @@ from podfinalizer.kube.api import STRATEGIC_MERGE, Api, Query, parse, path
 from podfinalizer.kube.errors import ApiError, log_failure
 from podfinalizer.kube.informer import Resource
 from podfinalizer.kube.retry_policies import RETRY_EXPIRED_LIST
-from podfinalizer.kube.watch import Decoder, list_objects, list_quickly
+from podfinalizer.kube.watch import PAGE_SIZE, Decoder, list_objects, list_quickly
 from podfinalizer.kueue import configuration, decode, deployment
 from podfinalizer.kueue.deployment import FoundKueue
 from podfinalizer.kueue.wire import KUEUE
@@ -29,6 +29,7 @@ _Lister = Callable[[Api, str, Query, Decoder[T]], Iterable[T]]
 CORE = "/api/v1"
 APPS = "/apis/apps/v1"
 VERSIONS = ("v1beta2", "v1beta1")
+CROWDED_SHARE = 0.1  # a namespace with more of all the Workloads takes too long to list twice
 
 _OBJECT_NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
 
@@ -195,6 +196,18 @@ class Cluster:
             return 0
         page = parse(self.api.request("list", target, {**resource.query, "limit": 1}), _Items)
         return len(page.items or ()) + page.metadata.remaining_item_count
+
+    def is_crowded(self, namespace: str) -> bool:
+        """Return True if the namespace has several pages of Workloads, and a large share of all."""
+        try:
+            own = self.count(self.of_kueue("workloads", namespace, decode.workload))
+            if own <= PAGE_SIZE:
+                return False
+            return own >= CROWDED_SHARE * self.count(
+                self.of_kueue("workloads", "", decode.workload)
+            )
+        except ApiError:  # the answer only saves time, and the lists report their own failures
+            return False
 
     def read_owner(self, namespace: str, owner: str) -> Owner:
         """Read an owner such as "statefulset/db". Any doubt is an ApiError."""

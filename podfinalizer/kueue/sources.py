@@ -21,8 +21,9 @@ from podfinalizer.kueue.wire import KUEUE
 from podfinalizer.objects.events import ClusterEvent
 from podfinalizer.objects.nodes import Node
 from podfinalizer.objects.owners import Owner
+from podfinalizer.objects.pods import Pod
 from podfinalizer.objects.queues import Queues
-from podfinalizer.objects.scopes import ALL_NAMESPACES
+from podfinalizer.objects.scopes import ALL_NAMESPACES, includes
 from podfinalizer.objects.snapshot import AnyObject, ClusterSnapshot, ReadWarning
 from podfinalizer.objects.workloads import Workload
 
@@ -51,22 +52,31 @@ def noting(
 
 
 def from_cluster(
-    cluster: Cluster, namespaces: Sequence[str], with_pods: bool = True
+    cluster: Cluster,
+    namespaces: Sequence[str],
+    with_pods: bool = True,
+    with_neighbours: bool = False,
 ) -> ClusterSnapshot:
-    """Read the pods, Workloads and Namespaces. Raise ApiError if the pods cannot be read."""
+    """Read the pods, Workloads and Namespaces. Raise ApiError if the pods cannot be read.
+
+    `with_neighbours` reads the Workloads of all namespaces in one list, if that is allowed.
+    """
+    scopes = namespaces or [ALL_NAMESPACES]
+    snapshot = ClusterSnapshot([], frozenset(("pods", scope) for scope in scopes))
+    if with_pods:
+        snapshot = _read_pods(cluster, scopes)
+    if with_neighbours:
+        snapshot += read_neighbours(cluster, snapshot)
+
     objects: list[AnyObject] = []
     warnings: list[ReadWarning] = []
     unknown = set[tuple[str, str]]()
     complete = set[tuple[str, str]]()
-    for namespace in namespaces or [ALL_NAMESPACES]:
-        # Every pod is kept, Kueue's or not, since that shows which pods have vanished.
-        pods = replace(cluster.pods(namespace), decoder=_whole_pod)
-        objects += cluster.read_all(pods) if with_pods else ()
-        (complete if with_pods else unknown).add(("pods", namespace))
-        resources: list[Resource[Any]] = [
-            replace(cluster.workloads(namespace), decoder=_whole_workload),
-            replace(cluster.namespaces(namespace), decoder=decode.labelled_namespace),
-        ]
+    for namespace in scopes:
+        resources: list[Resource[Any]] = []
+        if not snapshot.has_every("workloads"):
+            resources.append(replace(cluster.workloads(namespace), decoder=_whole_workload))
+        resources.append(replace(cluster.namespaces(namespace), decoder=decode.labelled_namespace))
         # ReplicaSets carry their pods' labels, and tell of pods that never last or never come.
         for selector in (_OF_GROUPS, _OF_SINGLE_PODS) if with_pods else ():
             replica_sets = _owners("replicaset", namespace, {"labelSelector": selector})
@@ -79,7 +89,15 @@ def from_cluster(
         if ("workloads", namespace) not in unknown:
             complete.add(("workloads", namespace))
     warnings = list(dict.fromkeys(warnings))
-    return ClusterSnapshot(objects, frozenset(unknown), warnings, frozenset(complete))
+    return snapshot + ClusterSnapshot(objects, frozenset(unknown), warnings, frozenset(complete))
+
+
+def _read_pods(cluster: Cluster, scopes: Sequence[str]) -> ClusterSnapshot:
+    pods: list[Pod] = []
+    for scope in scopes:
+        # Every pod is kept, Kueue's or not, since that shows which pods have vanished.
+        pods += cluster.read_all(replace(cluster.pods(scope), decoder=_whole_pod))
+    return ClusterSnapshot(pods, complete=frozenset(("pods", scope) for scope in scopes))
 
 
 def read_kueue_version(cluster: Cluster) -> ClusterSnapshot:
@@ -105,12 +123,12 @@ def read_neighbours(
     cluster: Cluster, snapshot: ClusterSnapshot, waiting: Iterable[Workload] = ()
 ) -> ClusterSnapshot:
     """Read the Workloads of other namespaces, and the pods of those that `waiting` wait for."""
-    seen = {namespace for resource, namespace in snapshot.complete if resource == "workloads"}
-    elsewhere = ",".join(f"metadata.namespace!={name}" for name in sorted(filter(is_a_name, seen)))
+    what = "the Workloads of other namespaces"
     resource = cluster.of_kueue("workloads", ALL_NAMESPACES, _whole_workload)
-    resource = replace(resource, query={"fieldSelector": elsewhere})
-    neighbours = _read_list(cluster, "the Workloads of other namespaces", resource, ALL_NAMESPACES)
-    workloads = neighbours.workloads
+    everywhere = _read_list(cluster, what, resource, ALL_NAMESPACES)
+    seen = {namespace for resource, namespace in snapshot.complete if resource == "workloads"}
+    workloads = [found for found in everywhere.workloads if found.namespace not in seen]
+    neighbours = replace(everywhere, objects=workloads)
 
     # Whether a holder of the quota is in trouble shows in its pods.
     queue_names = _queues_that_share_quota(snapshot.queues, waiting)
@@ -123,7 +141,8 @@ def read_neighbours(
             neighbours += replace(theirs, objects=new)
     # Without their pods, these Workloads would pass for groups that have lost their pods.
     namespaces = {workload.namespace for workload in workloads}
-    unlisted = (name for name in namespaces if not neighbours.has_every("pods", name))
+    with_pods = snapshot.complete | neighbours.complete
+    unlisted = (name for name in namespaces if not includes(with_pods, "pods", name))
     unknown = frozenset(("pods", name) for name in unlisted)
     return neighbours + ClusterSnapshot([], unknown, warnings)
 

@@ -93,6 +93,9 @@ class WatchedCluster(Cluster):
     def lacks_namespace(self, name: str) -> bool:
         return self._once(super().lacks_namespace, name)
 
+    def is_crowded(self, namespace: str) -> bool:
+        return self._once(super().is_crowded, namespace)
+
     def _once(self, read: Callable[..., T], *arguments: str) -> T:
         key = read.__name__, arguments
         if key in self._refusals:

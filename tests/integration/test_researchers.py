@@ -159,13 +159,35 @@ def test_a_question_about_a_job_lists_no_pod_of_another_namespace(stage, proxy, 
     assert paths == {f"/api/v1/namespaces/{stage.namespace}/pods"}
 
 
-def test_no_workload_is_listed_twice(stage, proxy):
+def workload_lists(proxy):
+    """Return the namespace of each list that was begun, leaving out those that only count."""
+    lists = proxy.seen(verb="list", resource="workloads")
+    begun = [seen for seen in lists if "continue" not in seen["query"]]
+    paths = [seen["path"].partition("?")[0] for seen in begun if seen["query"]["limit"] != "1"]
+    return [path.partition("/namespaces/")[2].removesuffix("/workloads") for path in paths]
+
+
+def test_preflight_lists_the_workloads_once(stage, proxy):
     add_queue(stage, used=8)
     submit(stage)
     assert preflight(stage, job("next"), proxy.kubeconfig)[1]["answer"] == "waits"
-    own, others = proxy.seen(verb="list", resource="workloads")
-    assert f"/namespaces/{stage.namespace}/" in own["path"]
-    assert others["query"]["fieldSelector"] == f"metadata.namespace!={stage.namespace}"
+    assert workload_lists(proxy) == [""]
+
+
+def test_a_crowded_namespace_is_listed_once_and_gets_the_same_answer(stage, proxy):
+    add_queue(stage, used=8)
+    submit(stage)
+    flags = ("explain", "job/train", "-ojson", "-n", stage.namespace)
+    crowded = tuned(kueue__cluster__PAGE_SIZE=0, kueue__cluster__CROWDED_SHARE=0)
+    answers = [
+        json.loads(podfinalizer(*flags, program=program, KUBECONFIG=proxy.kubeconfig).stdout)
+        for program in (MODULE, crowded)
+    ]
+    assert workload_lists(proxy) == [stage.namespace, "", ""]
+    # The first sentence says how long it has waited.
+    usual, early = (answer["diagnoses"][0]["why"].partition(". ")[2] for answer in answers)
+    assert usual == early
+    assert "first in line" in early
 
 
 class Watch:
