@@ -1,5 +1,6 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from random import Random
 
 import pytest
 
@@ -41,6 +42,15 @@ def test_an_event_that_changes_nothing_is_dropped(store, changes):
 def test_a_list_notices_what_was_deleted_meanwhile(store, changes):
     feed(store, Changed(A, "x1"), Changed(B, "x2"), Listing(), Changed(B, "x2"), Listed("9"))
     assert changes[2:] == [("x1", None)]
+
+
+def test_after_a_list_in_any_order_the_store_has_just_what_was_listed(store):
+    dice = Random(0)
+    names = [(namespace, str(number)) for namespace in "abc" for number in range(12)]
+    for _ in range(300):
+        listed = dice.sample(names, dice.randint(0, len(names)))
+        feed(store, Listing(), *(Changed(name, "x") for name in listed), Listed("1"))
+        assert {name for name in names if store.get(name)} == set(listed)
 
 
 def test_a_list_that_is_cut_short_deletes_nothing_and_the_next_starts_over(store):
