@@ -22,7 +22,7 @@ from podfinalizer.kueue.decode.fields import (
 from podfinalizer.kueue.templates import templates
 from podfinalizer.objects import quota
 from podfinalizer.objects.templates import Template
-from podfinalizer.objects.workloads import CheckState, Progress, ResourceUsage, Workload
+from podfinalizer.objects.workloads import CheckState, Progress, Request, ResourceUsage, Workload
 from podfinalizer.text import clipped
 
 _NO_PROGRESS = Progress()
@@ -142,16 +142,25 @@ def _main_owner(owners: Sequence[wire.Owner]) -> wire.Owner:
 
 
 def _uncounted(found: Workload, roles: Sequence[Template]) -> tuple[str, ...]:
-    """Return the resources that the templates ask for, and that Kueue has left out of its count."""
+    """Return the resources that the templates ask for, and that Kueue plainly ignores."""
     # A resource that got no flavor is not counted.
-    counted = {usage.resource for usage in found.usage if usage.flavor}
-    if not counted:
-        counted = {usage.resource for usage in found.usage}
-        counted |= {request.resource for request in found.progress.requests}
-    if not counted:
+    entries: Sequence[ResourceUsage | Request] = [usage for usage in found.usage if usage.flavor]
+    entries = entries or found.usage or found.progress.requests
+    if not entries:
         return ()
-    requests = (request for role in roles if role.count for request in role.requests.items())
-    return tuple({name for name, amount in requests if amount} - counted)
+    counted = {entry.resource for entry in entries}
+    asked = [
+        (name, amount * role.count) for role in roles for name, amount in role.requests.items()
+    ]
+    left_out = {name for name, amount in asked if amount} - counted
+    if not left_out:
+        return ()
+    # If Kueue counts more of another resource, it may have transformed these into that one.
+    by_the_templates = quota.total(asked)
+    by_kueue = quota.total((entry.resource, quota.parse(entry.quantity)) for entry in entries)
+    by_kueue.pop("pods", None)
+    has_added = any(amount > by_the_templates.get(name, 0) for name, amount in by_kueue.items())
+    return () if has_added else tuple(left_out)
 
 
 def _usage(

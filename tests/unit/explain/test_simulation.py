@@ -212,6 +212,14 @@ def test_a_resource_that_kueue_is_seen_to_ignore_is_no_obstacle(ask):
     assert first(ask, items + with_pod_spec(holding("h", 8), **scratch))["name"] == "queued"
 
 
+def test_a_resource_that_kueue_may_have_transformed_is_not_taken_for_ignored(ask):
+    fpga = {"overhead": {"example.com/fpga": 1}}
+    items = with_pod_spec(waiting(), **fpga) + local() + cluster(used=8)
+    holder = with_pod_spec(holding("h", 6), **fpga)
+    holder[1]["status"]["admission"]["podSetAssignments"][0]["resourceUsage"][GPU] = 8
+    assert "is not known: it asks for example.com/fpga" in first(ask, items + holder)["why"]
+
+
 def test_a_count_from_before_the_workload_was_changed_is_not_used(ask):
     items = waiting(gpus=4, said=ROLE + BUSY) + local() + cluster(used=8)
     items[1]["status"]["resourceRequests"] = [{"name": "main", "resources": {GPU: 80}}]
