@@ -206,7 +206,9 @@ class Future:
         for work in self.world.work:
             its = workloads.get(work.name, {})
             # Nobody makes a preempted pod again, so its launcher gives up.
-            if work.kind != "job" and holds(its, "Evicted") and work.name not in self.given_up:
+            # Kueue can admit a group again before the eviction is seen here.
+            lost_pods = holds(its, "Evicted") or holds(its, "WaitingForReplacementPods")
+            if work.kind != "job" and lost_pods and work.name not in self.given_up:
                 self.given_up.add(work.name)
                 self.remove(work)
         pods = [pod for each in self.world.namespaces for pod in self.mirror.items("pods", each)]
