@@ -1,9 +1,7 @@
 """The objects that one informer has seen, by name and by an index. It consumes watch events."""
 
 import threading
-from bisect import bisect_left
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from itertools import compress
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
@@ -21,22 +19,6 @@ class Packing(Struct, Generic[T], frozen=True):
 
     pack: Callable[[T], object] = lambda value: value
     unpack: Callable[[ObjectName, Any], T] = lambda name, packed: packed
-
-
-class _Unmentioned:
-    """The names that a list has yet to mention, in a third of the memory that a dict takes."""
-
-    def __init__(self, names: Iterable[str]) -> None:
-        self._names = sorted(names)
-        self._is_left = bytearray([True]) * len(self._names)
-
-    def __iter__(self) -> Iterator[str]:
-        return compress(self._names, self._is_left)
-
-    def discard(self, name: str) -> None:
-        place = bisect_left(self._names, name)
-        if place < len(self._names) and self._names[place] == name:
-            self._is_left[place] = False
 
 
 class Store(Generic[T]):
@@ -59,7 +41,7 @@ class Store(Generic[T]):
         # By namespace, since a pair for each object's key would be a tenth of the memory.
         self._objects: dict[str, dict[str, object]] = {}  # it has no empty namespace
         self._index: dict[str, dict[Hashable, tuple[str, ...] | dict[str, None]]] = {}
-        self._unmentioned: dict[str, _Unmentioned] = {}  # by namespace, during a list
+        self._unlisted: dict[str, dict[str, object]] = {}  # what a list has yet to mention
 
     def __len__(self) -> int:
         with self.lock:
@@ -97,24 +79,21 @@ class Store(Generic[T]):
         with self.lock:
             match event:
                 case Changed(name, value):
-                    namespace, own_name = name
-                    if namespace in self._unmentioned:
-                        self._unmentioned[namespace].discard(own_name)
+                    if self._unlisted:
+                        _drop(self._unlisted, *name)
                     self._put(name, value)
                 case Listing():
                     # A list updates objects in place, so that it never holds two copies of the
                     # cache. Until it ends, the store is a mix of old and new.
                     self._set_synced(False)
-                    self._unmentioned = {
-                        namespace: _Unmentioned(names) for namespace, names in self._objects.items()
-                    }
+                    self._unlisted = {key: inner.copy() for key, inner in self._objects.items()}
                     self.on_listing()
                 case Listed():
-                    deleted = self._unmentioned
-                    self._unmentioned = {}
-                    for namespace in sorted(deleted):
-                        for own_name in deleted[namespace]:
-                            self._put((namespace, own_name), None)
+                    deleted = self._unlisted
+                    self._unlisted = {}
+                    for namespace, names in sorted(deleted.items()):
+                        for unlisted in sorted(names):
+                            self._put((namespace, unlisted), None)
                 case InSync():
                     self._set_synced(True)
                 case Interrupted():
