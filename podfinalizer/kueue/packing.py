@@ -17,7 +17,8 @@ from podfinalizer.objects.conditions import Condition
 from podfinalizer.objects.pods import Pod, Traits
 from podfinalizer.objects.workloads import Progress, Request, ResourceUsage, Workload
 
-_RECENT = 1024
+_SHARED_SHAPES = 1024  # an object shares its common part only with one of so many recent shapes
+_UNPACKED_SHAPES = 256  # these only save time, and each takes kilobytes
 
 
 class _Packed(Struct, frozen=True, gc=False):
@@ -56,14 +57,14 @@ _EXAMPLES = _examples()
 _RAW_AND_SMALL = -11  # deflate with no header, and a window of 2 KiB
 
 
-@lru_cache(_RECENT)
+@lru_cache(_SHARED_SHAPES)
 def _encode_once(common: Pod | Workload) -> bytes:
     """Encode and deflate, so that the result is small even if no other object shares it."""
     deflater = zlib.compressobj(wbits=_RAW_AND_SMALL, memLevel=2, zdict=_EXAMPLES)
     return deflater.compress(msgpack.encode(common)) + deflater.flush()
 
 
-@lru_cache(_RECENT)
+@lru_cache(_UNPACKED_SHAPES)
 def _decode_once(common: bytes, kind: type[Pod | Workload]) -> Any:
     inflater = zlib.decompressobj(_RAW_AND_SMALL, _EXAMPLES)
     return msgpack.decode(inflater.decompress(common), type=kind)
