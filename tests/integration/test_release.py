@@ -94,7 +94,8 @@ def test_a_dry_run_shows_the_cost_of_a_last_owner_and_writes_nothing(stage, prox
     assert outcomes(result) == {"a": (False, []), "b": (False, ["workload", "deactivation"])}
     assert "its place in the queue" in " ".join(result.stderr.split())
     assert result.returncode == 0
-    assert {each["verb"] for each in proxy.requests if each["resource"]} == {"get", "list"}
+    writes = [seen for seen in proxy.requests if seen["verb"] not in ("get", "list")]
+    assert {seen["resource"] for seen in writes} == {"selfsubjectaccessreviews"}  # it only asks
 
 
 @pytest.mark.usefixtures("group")
