@@ -20,6 +20,7 @@ from podfinalizer.objects.configuration import Configuration
 from podfinalizer.objects.namespaces import Namespace
 from podfinalizer.objects.owners import Owner
 from podfinalizer.objects.pods import FINALIZER, GroupKey, Pod
+from podfinalizer.objects.scopes import ALL_NAMESPACES
 from podfinalizer.objects.versions import KUEUE_DEPLOYMENT
 from podfinalizer.objects.workloads import Workload
 
@@ -199,13 +200,13 @@ class Cluster:
 
     def is_crowded(self, namespace: str) -> bool:
         """Return True if the namespace has several pages of Workloads, and a large share of all."""
+
+        def count_in(scope: str) -> int:
+            return self.count(self.of_kueue("workloads", scope, decode.workload))
+
         try:
-            own = self.count(self.of_kueue("workloads", namespace, decode.workload))
-            if own <= PAGE_SIZE:
-                return False
-            return own >= CROWDED_SHARE * self.count(
-                self.of_kueue("workloads", "", decode.workload)
-            )
+            own = count_in(namespace)
+            return own > PAGE_SIZE and own >= CROWDED_SHARE * count_in(ALL_NAMESPACES)
         except ApiError:  # the answer only saves time, and the lists report their own failures
             return False
 
