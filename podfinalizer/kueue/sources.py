@@ -124,8 +124,7 @@ def read_neighbours(
 ) -> ClusterSnapshot:
     """Read the Workloads of other namespaces, and the pods of those that `waiting` wait for."""
     what = "the Workloads of other namespaces"
-    resource = cluster.of_kueue("workloads", ALL_NAMESPACES, _whole_workload)
-    everywhere = _read_list(cluster, what, resource, ALL_NAMESPACES)
+    everywhere = _read_list(cluster, what, "workloads", _whole_workload, ALL_NAMESPACES)
     seen = {namespace for resource, namespace in snapshot.complete if resource == "workloads"}
     workloads = [found for found in everywhere.workloads if found.namespace not in seen]
     neighbours = replace(everywhere, objects=workloads)
@@ -205,15 +204,17 @@ def past_releases(cluster: Cluster, namespaces: Sequence[str], pod: str) -> list
 def read_kind(
     cluster: Cluster, kind: str, namespace: str = ALL_NAMESPACES, unless_forbidden: bool = False
 ) -> ClusterSnapshot:
-    resource = cluster.of_kueue(queues.RESOURCES[kind], namespace, partial(queues.decode, kind))
-    what = kind[:-1] + resource.name[len(kind) - 1 :]  # the plural, with its capitals
-    return _read_list(cluster, what, resource, namespace, unless_forbidden)
+    resource = queues.RESOURCES[kind]
+    decoder = partial(queues.decode, kind)
+    what = kind[:-1] + resource[len(kind) - 1 :]  # the plural, with its capitals
+    return _read_list(cluster, what, resource, decoder, namespace, unless_forbidden)
 
 
 def _read_list(
     cluster: Cluster,
     what: str,
-    resource: Resource[Any],
+    resource: str,
+    decoder: Any,
     namespace: str,
     unless_forbidden: bool = False,
 ) -> ClusterSnapshot:
@@ -221,15 +222,15 @@ def _read_list(
     warnings: list[ReadWarning] = []
     with noting(warnings, what, unless_forbidden):
         try:
-            objects = cluster.read_all(resource)
+            objects = cluster.read_all(cluster.of_kueue(resource, namespace, decoder))
         except ValueError as error:
             raise ApiError(0, f"one of them is not as Kueue writes it: {error}") from None
         except ApiError as error:
-            if error.code != 404 or resource.name in cluster.served:
+            if error.code != 404 or resource in cluster.served:
                 raise
             text = f"cannot read {what}, so some causes cannot be told: they are not served"
             return ClusterSnapshot([], warnings=[ReadWarning(text)])
-        return ClusterSnapshot(objects, complete=frozenset({(resource.name, namespace)}))
+        return ClusterSnapshot(objects, complete=frozenset({(resource, namespace)}))
     return ClusterSnapshot([], warnings=warnings)
 
 
