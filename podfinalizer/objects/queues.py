@@ -171,6 +171,11 @@ class Queues(Struct, frozen=True):
             flavors[name] = replace(flavor, levels=levels.get(flavor.topology, ()))
         return cls(local, cluster, cohorts, flavors, frozenset(complete), checks, priorities)
 
+    @property
+    def default_priority(self) -> PriorityClass | None:
+        """The class that the API server gives to a pod that names none."""
+        return next((found for found in self.priorities.values() if found.is_default), None)
+
     def has_every(self, resource: str, namespace: str = "") -> bool:
         """Return True if all objects of the resource were read, so that no other exists."""
         return includes(self.complete, resource, namespace)

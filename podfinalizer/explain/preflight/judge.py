@@ -109,7 +109,8 @@ class _Judge(Struct, frozen=True):
         elif about.pod_priority_class:
             named = classes.get(("PriorityClass", about.pod_priority_class))
         else:
-            return next((found.value for found in classes.values() if found.is_default), 0)
+            default = self.snapshot.queues.default_priority
+            return default.value if default else 0
         return named.value if named else None
 
     def _runtime_classes_not_found(self, workload: Workload) -> list[str]:

@@ -54,8 +54,8 @@ def refusals(workload: Workload, copies: int, snapshot: ClusterSnapshot) -> Iter
 
 
 def _as_stored(workload: Workload, copies: int, snapshot: ClusterSnapshot) -> Iterator[_Pods]:
-    classes = snapshot.queues.priorities.values()
-    default_class = next((found.name for found in classes if found.is_default), "")
+    default = snapshot.queues.default_priority
+    default_class = default.name if default else ""
     for role in map(snapshot.with_overhead, workload.progress.templates):
         if role.resources is None or not role.count:
             continue
