@@ -96,6 +96,11 @@ def test_a_dry_run_shows_the_cost_of_a_last_owner_and_writes_nothing(stage, prox
     assert result.returncode == 0
     writes = [seen for seen in proxy.requests if seen["verb"] not in ("get", "list")]
     assert {seen["resource"] for seen in writes} == {"selfsubjectaccessreviews"}  # it only asks
+    assert {seen["verb"] for seen in proxy.requests if seen["resource"]} == {
+        "get",
+        "list",
+        "create",
+    }
 
 
 @pytest.mark.usefixtures("group")
